@@ -1,0 +1,56 @@
+/* Statuses, messages and text: what every other header uses. */
+#ifndef LOCKSTEP_BASE_H
+#define LOCKSTEP_BASE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define LS_API __attribute__((visibility("default")))
+#define LS_NODISCARD __attribute__((warn_unused_result))
+
+#ifdef __cplusplus
+#define LS_BEGIN_DECLS extern "C" {
+#define LS_END_DECLS }
+#else
+#define LS_BEGIN_DECLS
+#define LS_END_DECLS
+#endif
+
+LS_BEGIN_DECLS
+
+/* Later releases may add values: treat one that you do not know as a failure. */
+typedef enum ls_status {
+    LS_OK = 0,
+    LS_ERR_ARGUMENT = 1,    /* a setting or argument is invalid */
+    LS_ERR_NOT_FOUND = 2,   /* a file, model, column or name does not exist, or may not be read */
+    LS_ERR_FORMAT = 3,      /* a file or text is malformed or inconsistent */
+    LS_ERR_UNSUPPORTED = 4, /* the input is valid, but needs something that lockstep lacks */
+    LS_ERR_BAD_ROW = 5,     /* one row of a table is malformed; the rest can still be read */
+    LS_ERR_EXISTS = 6,      /* the output exists, and overwriting was not asked for */
+    LS_ERR_IO = 7,          /* reading or writing failed */
+    LS_ERR_NETWORK = 8,     /* a download failed */
+    LS_ERR_NOMEM = 9,       /* memory or threads ran out */
+    LS_ERR_NUMERIC = 10,    /* a NaN or an infinity arose */
+    LS_ERR_CANCELLED = 11,  /* the caller asked to stop */
+    LS_ERR_INTERNAL = 12    /* a bug in lockstep */
+} ls_status;
+
+/* UTF-8 bytes. They need no terminator and may contain NUL. */
+typedef struct ls_text {
+    const char *data;
+    size_t size;
+} ls_text;
+
+/* Says why this thread's latest failed call failed. Valid until its next call into the library. */
+LS_API const char *ls_last_error(void);
+
+/* "MAJOR.MINOR.PATCH" */
+LS_API const char *ls_version(void);
+
+/* Equal recipes give equal bits in all releases that share this number. */
+LS_API int ls_numerics_version(void);
+
+LS_END_DECLS
+
+#endif

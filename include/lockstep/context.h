@@ -1,0 +1,59 @@
+/* Running a model: embeddings, predictions and evaluation. */
+#ifndef LOCKSTEP_CONTEXT_H
+#define LOCKSTEP_CONTEXT_H
+
+#include <lockstep/dataset.h>
+#include <lockstep/layout.h>
+#include <lockstep/metrics.h>
+#include <lockstep/model.h>
+
+LS_BEGIN_DECLS
+
+/* Threads, plans and scratch memory for one model. It serves one caller at a time. */
+typedef struct ls_context ls_context;
+
+/* How texts are read. The prompt is for embeddings alone. */
+typedef struct ls_text_options {
+    size_t size;             /* set by ls_text_options_init() */
+    const char *prompt;      /* a prefix for every text; NULL: the named prompt */
+    const char *prompt_name; /* one of the model's prompts; NULL: its default prompt, if it has one */
+    int32_t max_length;      /* in tokens; 0: ls_model_max_length() */
+} ls_text_options;
+
+/* Fills in the defaults. Pass sizeof *options. */
+LS_API void ls_text_options_init(ls_text_options *options, size_t size);
+
+/* `layout` may be NULL.
+ * On success the caller releases *out with ls_context_free(); on failure *out is NULL. */
+LS_API LS_NODISCARD ls_status ls_context_create(ls_context **out, const ls_model *model,
+                                                const ls_layout *layout);
+
+/* Accepts NULL. */
+LS_API void ls_context_free(ls_context *context);
+
+/* Makes the running call, or else the next one, return LS_ERR_CANCELLED soon.
+ * Safe from any thread and from a signal handler. */
+LS_API void ls_context_cancel(ls_context *context);
+
+/* How many texts this context has cut at the maximum length so far. */
+LS_API uint64_t ls_context_truncated(const ls_context *context);
+
+/* In the calls below, `options` may be NULL, and a text's result does not depend on the other texts.
+ * With a `count` of 0 they only check the model and the options. */
+
+/* embeddings: [count, ls_model_embedding_size()] */
+LS_API LS_NODISCARD ls_status ls_embed(ls_context *context, const ls_text *texts, size_t count,
+                                       const ls_text_options *options, float *embeddings);
+
+/* probabilities: [count, ls_model_label_count()] */
+LS_API LS_NODISCARD ls_status ls_predict(ls_context *context, const ls_text *texts, size_t count,
+                                         const ls_text_options *options, float *probabilities);
+
+/* The data set's labels are the model's label names or, if none of those is a number, their ids.
+ * On success the caller releases *out with ls_metrics_free(); on failure *out is NULL. */
+LS_API LS_NODISCARD ls_status ls_evaluate(ls_metrics **out, ls_context *context, const ls_dataset *dataset,
+                                          const ls_text_options *options);
+
+LS_END_DECLS
+
+#endif

@@ -1,0 +1,26 @@
+/* Labelled texts, for training and evaluation. */
+#ifndef LOCKSTEP_DATASET_H
+#define LOCKSTEP_DATASET_H
+
+#include <lockstep/base.h>
+
+LS_BEGIN_DECLS
+
+typedef struct ls_dataset ls_dataset;
+
+/* `name`, usually a file's, is what messages call the data set.
+ * On success the caller releases *out with ls_dataset_free(); on failure *out is NULL. */
+LS_API LS_NODISCARD ls_status ls_dataset_create(ls_dataset **out, const char *name);
+
+/* Accepts NULL. */
+LS_API void ls_dataset_free(ls_dataset *dataset);
+
+/* Copies one sample. `line` places it in messages. White space around the label is dropped.
+ * An empty label or invalid UTF-8 is LS_ERR_BAD_ROW, and adds nothing. */
+LS_API LS_NODISCARD ls_status ls_dataset_add(ls_dataset *dataset, ls_text text, ls_text label, uint64_t line);
+
+LS_API size_t ls_dataset_size(const ls_dataset *dataset);
+
+LS_END_DECLS
+
+#endif

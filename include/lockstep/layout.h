@@ -1,0 +1,25 @@
+/* Settings that change time and memory, and never a result. */
+#ifndef LOCKSTEP_LAYOUT_H
+#define LOCKSTEP_LAYOUT_H
+
+#include <lockstep/base.h>
+
+LS_BEGIN_DECLS
+
+typedef struct ls_layout {
+    size_t size;         /* set by ls_layout_init() */
+    const char *isa;     /* "portable" or "avx2"; NULL: LOCKSTEP_ISA, or else the fastest here */
+    int32_t threads;     /* 0: every core that affinity and the cgroup quota allow */
+    int32_t micro_batch; /* most samples in one pass; 0: chosen by size. In training, whole groups */
+    bool no_fuse;        /* run each op on its own */
+} ls_layout;
+
+/* Fills in the defaults. Pass sizeof *layout. */
+LS_API void ls_layout_init(ls_layout *layout, size_t size);
+
+/* Checks `layout`, and replaces a NULL `isa` and a `threads` of 0 with what they mean on this machine. */
+LS_API LS_NODISCARD ls_status ls_layout_resolve(ls_layout *layout);
+
+LS_END_DECLS
+
+#endif

@@ -1,0 +1,16 @@
+/* The whole public API. */
+#ifndef LOCKSTEP_LOCKSTEP_H
+#define LOCKSTEP_LOCKSTEP_H
+
+#include <lockstep/base.h>
+#include <lockstep/context.h>
+#include <lockstep/dataset.h>
+#include <lockstep/hub.h>
+#include <lockstep/layout.h>
+#include <lockstep/metrics.h>
+#include <lockstep/model.h>
+#include <lockstep/table.h>
+#include <lockstep/tokenizer.h>
+#include <lockstep/trainer.h>
+
+#endif

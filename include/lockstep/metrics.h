@@ -1,0 +1,31 @@
+/* The result of an evaluation. */
+#ifndef LOCKSTEP_METRICS_H
+#define LOCKSTEP_METRICS_H
+
+#include <lockstep/base.h>
+
+LS_BEGIN_DECLS
+
+typedef struct ls_metrics ls_metrics;
+
+/* Only the library makes these, so later releases can add fields at the end. */
+typedef struct ls_class_metrics {
+    const char *label;
+    uint64_t support;   /* samples that have this label */
+    uint64_t predicted; /* samples that were given it */
+    double precision, recall, f1;
+} ls_class_metrics;
+
+/* Accepts NULL. */
+LS_API void ls_metrics_free(ls_metrics *metrics);
+
+/* "samples", "loss", "accuracy" or "f1" (macro, over the classes that occur or are predicted).
+ * NaN for any other name. */
+LS_API double ls_metrics_value(const ls_metrics *metrics, const char *name);
+
+/* The figures of class `id`, owned by `metrics`; NULL past the last class. */
+LS_API const ls_class_metrics *ls_metrics_class(const ls_metrics *metrics, size_t id);
+
+LS_END_DECLS
+
+#endif

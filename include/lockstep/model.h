@@ -1,0 +1,39 @@
+/* A Hugging Face model folder, loaded. */
+#ifndef LOCKSTEP_MODEL_H
+#define LOCKSTEP_MODEL_H
+
+#include <lockstep/base.h>
+
+LS_BEGIN_DECLS
+
+/* Immutable: threads may share one. It must outlive the contexts and trainers made from it. */
+typedef struct ls_model ls_model;
+
+/* Opens a model folder and checks its configuration, tokenizer and tensor shapes against each other.
+ * Weights are read on first use, so the files must not be rewritten in place while the model lives.
+ * On success the caller releases *out with ls_model_free(); on failure *out is NULL. */
+LS_API LS_NODISCARD ls_status ls_model_load(ls_model **out, const char *folder);
+
+/* Accepts NULL. */
+LS_API void ls_model_free(ls_model *model);
+
+/* The model_type of config.json, such as "bert". */
+LS_API const char *ls_model_architecture(const ls_model *model);
+
+LS_API uint64_t ls_model_parameter_count(const ls_model *model);
+
+/* The number of floats in one embedding. */
+LS_API size_t ls_model_embedding_size(const ls_model *model);
+
+/* Texts are cut to this many tokens, special tokens included, unless a call says otherwise. */
+LS_API size_t ls_model_max_length(const ls_model *model);
+
+/* The number of classes; 0 if the model has no single-label classification head. */
+LS_API size_t ls_model_label_count(const ls_model *model);
+
+/* The name of class `id`, owned by the model; NULL if there is no such class. */
+LS_API const char *ls_model_label(const ls_model *model, size_t id);
+
+LS_END_DECLS
+
+#endif

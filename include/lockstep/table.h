@@ -1,0 +1,53 @@
+/* Streams the rows of CSV, TSV, JSON Lines, JSON array and plain text files, gzipped or not. */
+#ifndef LOCKSTEP_TABLE_H
+#define LOCKSTEP_TABLE_H
+
+#include <lockstep/base.h>
+
+LS_BEGIN_DECLS
+
+/* A column index that has not been chosen. */
+#define LS_NO_COLUMN SIZE_MAX
+
+typedef struct ls_table ls_table;
+
+typedef struct ls_table_options {
+    size_t size;          /* set by ls_table_options_init() */
+    const char *format;   /* "csv", "tsv", "jsonl", "json" or "text"; NULL: by the name, else the content */
+    const char *encoding; /* an iconv name; NULL means UTF-8 */
+    char delimiter;       /* of a CSV file; 0: inferred */
+    bool no_header;       /* the first row of a CSV or TSV file is data */
+} ls_table_options;
+
+/* Fills in the defaults. Pass sizeof *options. */
+LS_API void ls_table_options_init(ls_table_options *options, size_t size);
+
+/* Opens `path`, or standard input for "-". `options` may be NULL.
+ * On success the caller releases *out with ls_table_close(); on failure *out is NULL. */
+LS_API LS_NODISCARD ls_status ls_table_open(ls_table **out, const char *path,
+                                            const ls_table_options *options);
+
+/* Accepts NULL. */
+LS_API void ls_table_close(ls_table *table);
+
+/* Plain text has one column, "text". Without a header, the columns are named "1", "2" and so on. */
+LS_API size_t ls_table_column_count(const ls_table *table);
+LS_API const char *ls_table_column_name(const ls_table *table, size_t column);
+
+/* Finds a column by name, or by its number from 1. A failure's message lists the columns. */
+LS_API LS_NODISCARD ls_status ls_table_find_column(const ls_table *table, const char *name, size_t *column);
+
+/* Chooses whichever of *text and *label is LS_NO_COLUMN, or fails if the choice is ambiguous.
+ * `label` is NULL when no label is wanted. */
+LS_API LS_NODISCARD ls_status ls_table_infer_columns(const ls_table *table, size_t *text, size_t *label);
+
+/* Points *fields at the next record: one field of valid UTF-8 for each column, valid until the next call.
+ * At the end *fields is NULL. After LS_ERR_BAD_ROW, the next call goes on with the row that follows. */
+LS_API LS_NODISCARD ls_status ls_table_next(ls_table *table, const ls_text **fields);
+
+/* The line, from 1, on which the latest record or bad row starts. */
+LS_API uint64_t ls_table_line(const ls_table *table);
+
+LS_END_DECLS
+
+#endif

@@ -1,0 +1,29 @@
+/* Paths and whole files. */
+#ifndef LS_CORE_FILES_H
+#define LS_CORE_FILES_H
+
+#include "core/status.h"
+
+#include <limits.h>
+
+typedef struct ls_path {
+    char text[PATH_MAX];
+} ls_path;
+
+/* Formats a path; fails if it is too long. */
+LS_NODISCARD LS_PRINTF(2) ls_status ls_path_format(ls_path *path, const char *format, ...);
+
+/* Both follow links. */
+bool ls_is_file(const char *path);
+bool ls_is_folder(const char *path);
+
+/* Makes a folder and any missing parents. */
+LS_NODISCARD ls_status ls_make_folders(const char *path);
+
+/* Reads a regular file of at most `limit` bytes, and adds a NUL. Release *data with ls_free(). */
+LS_NODISCARD ls_status ls_read_file(const char *path, size_t limit, char **data, size_t *size);
+
+/* Writes all of `data` to `fd`. `path` is for the message. */
+LS_NODISCARD ls_status ls_write_all(int fd, const void *data, size_t size, const char *path);
+
+#endif

@@ -1,0 +1,38 @@
+#include "formats/json.h"
+
+#include "core/files.h"
+#include "core/memory.h"
+
+#include <string.h>
+
+enum {
+    MAX_JSON_BYTES = 256 << 20
+};
+
+ls_status ls_json_load(json_t **out, const char *folder, const char *name, json_type type, bool required) {
+    *out = NULL;
+    ls_path path;
+    LS_TRY(ls_path_format(&path, "%s/%s", folder, name));
+    if (!required && !ls_is_file(path.text))
+        return LS_OK;
+    char *text;
+    size_t size;
+    LS_TRY(ls_read_file(path.text, MAX_JSON_BYTES, &text, &size));
+
+    size_t mark = strncmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
+    json_error_t error;
+    json_t *root = json_loadb(text + mark, size - mark, JSON_ALLOW_NUL, &error);
+    /* transformers writes 10^30, as an integer, for "no maximum length". */
+    if (!root && json_error_code(&error) == json_error_numeric_overflow)
+        root = json_loadb(text + mark, size - mark, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &error);
+    ls_free(text);
+    if (!root)
+        return ls_fail(LS_ERR_FORMAT, "%s, line %d: not valid JSON: %s", path.text, error.line, error.text);
+    if (json_typeof(root) != type) {
+        json_decref(root);
+        return ls_fail(LS_ERR_FORMAT, "%s must hold a JSON %s", path.text,
+                       type == JSON_ARRAY ? "array" : "object");
+    }
+    *out = root;
+    return LS_OK;
+}

@@ -1,0 +1,27 @@
+/* What the rest of the library needs from a tokenizer, beyond the public calls. */
+#ifndef LS_TEXT_TOKENIZER_H
+#define LS_TEXT_TOKENIZER_H
+
+#include <lockstep/tokenizer.h>
+
+/* A growing list of ids. Zero it to start; release `ids` with ls_free(). */
+typedef struct ls_token_list {
+    int32_t *ids;
+    size_t count, capacity;
+} ls_token_list;
+
+/* Appends the ids of `text`, with special tokens, cut so that there are at most `max_length`, which is at
+ * least ls_tokenizer_special_count(). *cut says whether any were dropped. A failure appends nothing. */
+LS_NODISCARD ls_status ls_tokenizer_append(const ls_tokenizer *tokenizer, ls_text text, size_t max_length,
+                                           ls_token_list *list, bool *cut);
+
+/* The number of special tokens around one text. */
+size_t ls_tokenizer_special_count(const ls_tokenizer *tokenizer);
+
+/* One more than the largest id that the tokenizer can give. */
+size_t ls_tokenizer_id_limit(const ls_tokenizer *tokenizer);
+
+/* model_max_length of tokenizer_config.json; SIZE_MAX if it sets none. */
+size_t ls_tokenizer_max_length(const ls_tokenizer *tokenizer);
+
+#endif
