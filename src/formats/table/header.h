@@ -1,0 +1,27 @@
+/* Tells a header from a title and from a record. */
+#ifndef LS_TABLE_HEADER_H
+#define LS_TABLE_HEADER_H
+
+#include "formats/table/row.h"
+
+enum {
+    LS_MAX_TITLE_ROWS = 20
+};
+
+typedef enum ls_verdict {
+    LS_IS_HEADER,
+    LS_MAY_BE_HEADER,
+    LS_IS_RECORD
+} ls_verdict;
+
+size_t ls_count_known_names(const ls_row *row);
+
+/* The row is a header whatever follows it: all names, one of them well known, and not a sentence with commas.
+ */
+bool ls_is_plain_header(const ls_row *row);
+
+/* Sets *index to the row that is the header, or failing that to the first, and says which it is.
+ * The sample is not empty. */
+ls_verdict ls_find_header(const ls_sample *sample, size_t usual_width, size_t *index);
+
+#endif

@@ -1,0 +1,123 @@
+/* The public face of the table readers. */
+#include "core/memory.h"
+#include "core/options.h"
+#include "formats/table/reader.h"
+
+struct ls_table {
+    ls_reader *reader; /* Choosing columns reads ahead, which changes nothing that a caller can see. */
+    ls_row row;
+    ls_text *fields;
+    ls_status failure; /* once reading cannot go on */
+    char *failure_message;
+};
+
+static const ls_table_options default_options = {.size = sizeof default_options};
+
+void ls_table_options_init(ls_table_options *options, size_t size) {
+    ls_options_init(options, size, &default_options, sizeof default_options);
+}
+
+static ls_status open_reader(ls_reader *reader, const char *path, const ls_table_options *options) {
+    char delimiter = options->delimiter;
+    if (delimiter == '"' || delimiter == '\n' || delimiter == '\r' || (unsigned char)delimiter >= 0x80)
+        return ls_fail(LS_ERR_ARGUMENT,
+                       "--delimiter must be an ASCII character, and not a quote or line end");
+    LS_TRY(ls_source_open(&reader->source, path, options->encoding));
+    LS_TRY(ls_choose_format(reader, path, options));
+    switch (reader->format) {
+    case LS_TABLE_CSV:
+    case LS_TABLE_TSV:
+        return ls_open_delimited(reader, options);
+    case LS_TABLE_JSON:
+    case LS_TABLE_JSON_LINES:
+        return ls_open_json(reader);
+    default:
+        return ls_open_text(reader);
+    }
+}
+
+static ls_status open_table(ls_table *table, const char *path, const ls_table_options *options) {
+    table->reader = ls_alloc(1, sizeof *table->reader);
+    if (!table->reader)
+        return ls_fail_nomem();
+    LS_TRY(open_reader(table->reader, path, options));
+    table->fields = ls_alloc(table->reader->names.count, sizeof *table->fields);
+    return table->fields ? LS_OK : ls_fail_nomem();
+}
+
+ls_status ls_table_open(ls_table **out, const char *path, const ls_table_options *options) {
+    *out = NULL;
+    if (!path)
+        return ls_fail(LS_ERR_ARGUMENT, "a table needs a path");
+    ls_table_options known = default_options;
+    LS_TRY(ls_options_read(&known, sizeof known, options, "ls_table_options"));
+    ls_table *table = ls_alloc(1, sizeof *table);
+    if (!table)
+        return ls_fail_nomem();
+    ls_status status = open_table(table, path, &known);
+    if (status == LS_OK)
+        *out = table;
+    else
+        ls_table_close(table);
+    return status;
+}
+
+void ls_table_close(ls_table *table) {
+    if (!table)
+        return;
+    ls_reader *reader = table->reader;
+    if (reader) {
+        if (reader->state)
+            reader->free_state(reader->state);
+        ls_source_close(&reader->source);
+        ls_row_free(&reader->names);
+        ls_free(reader->shared_name);
+        ls_free(reader);
+    }
+    ls_row_free(&table->row);
+    ls_free(table->fields);
+    ls_free(table->failure_message);
+    ls_free(table);
+}
+
+size_t ls_table_column_count(const ls_table *table) {
+    return table->reader->names.count;
+}
+
+const char *ls_table_column_name(const ls_table *table, size_t column) {
+    return column < ls_table_column_count(table) ? ls_row_field(&table->reader->names, column).data : NULL;
+}
+
+ls_status ls_table_find_column(const ls_table *table, const char *name, size_t *column) {
+    return ls_find_column(table->reader, name, column);
+}
+
+ls_status ls_table_infer_columns(const ls_table *table, size_t *text, size_t *label) {
+    return ls_infer_columns(table->reader, text, label);
+}
+
+ls_status ls_table_next(ls_table *table, const ls_text **fields) {
+    *fields = NULL;
+    if (table->failure != LS_OK)
+        return ls_fail(table->failure, "%s",
+                       table->failure_message ? table->failure_message : "out of memory");
+    uint64_t latest_line = table->row.line;
+    ls_status status = table->reader->next(table->reader, &table->row);
+    if (status != LS_OK && status != LS_ERR_BAD_ROW) {
+        table->failure = status;
+        table->failure_message = ls_format("%s", ls_last_error());
+    }
+    LS_TRY(status);
+    if (!table->row.count) {
+        table->row.line = latest_line;
+        return LS_OK;
+    }
+    for (size_t column = 0; column < ls_table_column_count(table); column++)
+        table->fields[column] = ls_row_field(&table->row, column);
+    *fields = table->fields;
+    return LS_OK;
+}
+
+uint64_t ls_table_line(const ls_table *table) {
+    return table->row.line;
+}
