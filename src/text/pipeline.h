@@ -1,0 +1,24 @@
+/* A tokenizer's stages, in the order that text meets them. load.c builds them and encode.c runs them. */
+#ifndef LS_TEXT_PIPELINE_H
+#define LS_TEXT_PIPELINE_H
+
+#include "text/added_tokens.h"
+#include "text/normalizer.h"
+#include "text/post_processor.h"
+#include "text/pre_tokenizer.h"
+#include "text/wordpiece.h"
+
+struct ls_tokenizer {
+    ls_added_tokens raw_tokens;
+    ls_normalizer normalizer;
+    ls_added_tokens normalized_tokens;
+    ls_pre_tokenizer pre_tokenizer;
+    ls_wordpiece model;
+    ls_template single;
+
+    ls_vocabulary vocabulary;
+    size_t id_limit, max_length;
+    bool cuts_left;
+};
+
+#endif
