@@ -1,8 +1,7 @@
-#!/usr/bin/env python3
 """Writes tiny random models into tests/fixtures, each with what transformers makes of it.
 
 The tests read these, so they need no Python. Values are computed in float64 from the weights as saved, and
-rounded to float32. The sizes fit no vector or tile on purpose. Needs bench/requirements.txt.
+rounded to float32. The sizes fit no vector or tile on purpose. Run it with tools/peer-python.sh.
 """
 
 import argparse
@@ -37,9 +36,10 @@ VOCABULARY = list(
         ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
         + list(string.ascii_lowercase + string.digits + ".,!?:'-\u00e9")
         + ["##" + piece for piece in string.ascii_lowercase + string.digits]
-        + "##ing ##ed ##er ##ly ##est ##tion".split()
+        + ["##ing", "##ed", "##er", "##ly", "##est", "##tion"]
         + WORDS.split()
-        + "The Where Query I A T W Q B ##A ##E ##O".split()  # so that a missed lower-casing changes the ids
+        # Capitals, so that a missed lower-casing changes the ids.
+        + ["The", "Where", "Query", "I", "A", "T", "W", "Q", "B", "##A", "##E", "##O"]
     )
 )
 
@@ -86,7 +86,14 @@ RECIPE = Recipe(
     batch_size=8, steps=30, learning_rate=2e-3, warmup_steps=3, weight_decay=0.01, max_grad_norm=1.0
 )
 
-POOLING_FLAGS = "cls_token mean_tokens max_tokens mean_sqrt_len_tokens weightedmean_tokens lasttoken".split()
+POOLING_FLAGS = [
+    "cls_token",
+    "mean_tokens",
+    "max_tokens",
+    "mean_sqrt_len_tokens",
+    "weightedmean_tokens",
+    "lasttoken",
+]
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -312,7 +319,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path(__file__).resolve().parents[1] / "tests/fixtures")
     out = parser.parse_args().out
-    transformers.logging.set_verbosity_error()  # unused heads are expected
     torch.set_num_threads(1)
     for name, make in MAKERS.items():
         folder = out / name

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoModelForSequenceClassification, AutoTokenizer, get_linear_schedule_with_warmup
+from transformers import AutoModelForSequenceClassification, AutoTokenizer, get_scheduler
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Classifier:
         """Trains on batches in file order. Returns each step's loss and its gradient norm before clipping."""
         targets = self.label_ids(labels)
         optimizer = torch.optim.AdamW(decay_groups(self.model, recipe.weight_decay), lr=recipe.learning_rate)
-        schedule = get_linear_schedule_with_warmup(optimizer, recipe.warmup_steps, recipe.steps)
+        schedule = get_scheduler("linear", optimizer, recipe.warmup_steps, recipe.steps)
         batches = math.ceil(len(texts) / recipe.batch_size)
         losses, norms = [], []
         for step in range(recipe.steps):
