@@ -1,0 +1,2 @@
+add_executable(embed_latency embed_latency.c)
+target_link_libraries(embed_latency PRIVATE lockstep)

@@ -1,0 +1,60 @@
+"""The fine-tuning peer: a plain PyTorch loop over the first batches of a CSV. Prints its speed as JSON.
+
+Each batch is padded to its longest text. Dropout is on. Loading, tokenizing and warming up are not timed.
+"""
+
+import argparse
+import csv
+import json
+import time
+from typing import Any
+
+import torch
+import transformers
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", required=True)
+    parser.add_argument("--train", required=True, help="a CSV with the columns text and label")
+    for name in ("--max-steps", "--batch-size", "--max-length", "--threads"):
+        parser.add_argument(name, type=int, required=True)
+    args = parser.parse_args()
+    torch.set_num_threads(args.threads)
+
+    with open(args.train, newline="", encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    label_ids = {label: at for at, label in enumerate(sorted({row["label"] for row in rows}))}
+    tokenizer = transformers.AutoTokenizer.from_pretrained(args.model)
+    batches = []
+    for step in range(args.max_steps):
+        chosen = rows[step * args.batch_size : (step + 1) * args.batch_size]
+        texts = [row["text"] for row in chosen]
+        batch = tokenizer(
+            texts, padding=True, truncation=True, max_length=args.max_length, return_tensors="pt"
+        )
+        batches.append({**batch, "labels": torch.tensor([label_ids[row["label"]] for row in chosen])})
+
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(
+        args.model, num_labels=len(label_ids), attn_implementation="sdpa"
+    ).train()
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
+
+    def train_on(batch: dict[str, Any]) -> None:
+        model(**batch).loss.backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
+        optimizer.step()
+        optimizer.zero_grad()
+
+    # Twice on the largest batch, so that the optimizer's state exists and the heap is at its full size.
+    for _ in range(2):
+        train_on(max(batches, key=lambda batch: batch["input_ids"].numel()))
+    start = time.perf_counter()
+    for batch in batches:
+        train_on(batch)
+    seconds = time.perf_counter() - start
+    print(json.dumps({"samples": sum(len(batch["labels"]) for batch in batches), "seconds": seconds}))
+
+
+if __name__ == "__main__":
+    main()
