@@ -134,6 +134,11 @@ static ls_status find_columns(ls_reader *reader, const ls_sample *sample, bool n
         return ls_fail(LS_ERR_FORMAT, "%s is empty", reader->source.name);
     size_t width = ls_usual_width(sample), index = 0;
     ls_verdict verdict = no_header ? LS_IS_RECORD : ls_find_header(sample, width, &index);
+    if (verdict == LS_IS_MISPLACED_HEADER)
+        return ls_fail_at(
+            LS_ERR_FORMAT, &reader->source, sample->rows[index].line,
+            "this looks like the header, but the rows above it could be records; move it to the top, "
+            "or use --no-header if it is a record");
     reader->numbered = verdict == LS_IS_RECORD;
     if (!reader->numbered) {
         LS_TRY(take_header(file, index));

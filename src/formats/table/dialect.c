@@ -4,11 +4,7 @@
 #include "formats/table/cell.h"
 #include "formats/table/header.h"
 
-#include <string.h>
-
-enum {
-    MAX_HEADER_BYTES = 64 << 10
-};
+#include <limits.h>
 
 ls_status ls_sample_delimited(ls_splitter *splitter, size_t rows, ls_sample *sample) {
     ls_position start = ls_source_hold(splitter->source);
@@ -99,25 +95,25 @@ ls_status ls_choose_delimiter(ls_splitter *splitter, char usual) {
     return status;
 }
 
-/* The first of `candidates` whose first `rows` rows pass `test`. */
+/* The first of `candidates` whose first `rows` rows pass `test`. Only those in the first line are tried, so
+ * that ordinary text on a pipe is not kept waiting. */
 static ls_status find_delimiter(ls_source *source, const char *candidates, size_t rows,
                                 bool (*test)(const ls_sample *, char), char *delimiter) {
     *delimiter = 0;
     ls_text line;
-    LS_TRY(ls_source_peek_line(source, MAX_HEADER_BYTES, &line));
-    size_t line_size = line.size;
+    LS_TRY(ls_source_peek_line(source, LS_FIRST_LINE_BYTES, &line));
+    size_t counts[UCHAR_MAX + 1] = {0};
+    for (size_t i = 0; i < line.size; i++)
+        counts[(unsigned char)line.data[i]]++;
+    if (rows == 1 && counts['"'] % 2) /* Splitting would wait for the quote to close. */
+        return LS_OK;
+
     ls_splitter splitter;
     ls_splitter_init(&splitter, source);
     ls_sample sample = {0};
     ls_status status = LS_OK;
     for (; *candidates && !*delimiter && status == LS_OK; candidates++) {
-        /* The line has arrived already. Splitting waits for more if a quote is left open, so a header, which
-         * has none, is never looked for in such a line. */
-        status = ls_source_peek(source, line_size, &line);
-        size_t quotes = 0;
-        for (size_t i = 0; i < line_size && status == LS_OK; i++)
-            quotes += line.data[i] == '"';
-        if (status != LS_OK || (rows == 1 && quotes % 2) || !memchr(line.data, *candidates, line_size))
+        if (!counts[(unsigned char)*candidates])
             continue;
         splitter.delimiter = *candidates;
         status = ls_sample_delimited(&splitter, rows, &sample);

@@ -9,8 +9,7 @@
 #include <strings.h>
 
 enum {
-    SIGNATURE_BYTES = 256,
-    FIRST_LINE_BYTES = 64 << 10
+    SIGNATURE_BYTES = 256
 };
 
 static const struct {
@@ -65,12 +64,12 @@ static ls_status refuse_binary(ls_source *source) {
 static ls_status find_first_line(ls_source *source, ls_text *line) {
     for (;;) {
         ls_source_release(source);
-        LS_TRY(ls_source_peek_line(source, FIRST_LINE_BYTES, line));
+        LS_TRY(ls_source_peek_line(source, LS_FIRST_LINE_BYTES, line));
         if (starts_with(*line, "\xEF\xBB\xBF")) {
             ls_source_skip(source, 3);
             continue;
         }
-        if (line->size == FIRST_LINE_BYTES || !ls_cell_is_blank(*line))
+        if (line->size == LS_FIRST_LINE_BYTES || !ls_cell_is_blank(*line))
             return LS_OK;
         LS_TRY(ls_source_read_line(source, line));
         if (!line->data)
@@ -96,7 +95,7 @@ static ls_table_format format_of_path(const char *path) {
 
 /* `[music]`, `[1] Smith` and `{name} says hello` are text. */
 static ls_table_format json_format_of(ls_text line) {
-    bool cut = line.size == FIRST_LINE_BYTES;
+    bool cut = line.size == LS_FIRST_LINE_BYTES;
     line = ls_cell_trim(line);
     if (!starts_with(line, "{") && !starts_with(line, "["))
         return LS_TABLE_UNKNOWN;

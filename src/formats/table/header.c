@@ -6,6 +6,10 @@
 #include <stdio.h>
 #include <string.h>
 
+enum {
+    MANY_ROWS = 6 /* Fewer show a pattern by chance. */
+};
+
 size_t ls_count_known_names(const ls_row *row) {
     size_t known = 0;
     for (size_t column = 0; column < row->count; column++)
@@ -14,22 +18,26 @@ size_t ls_count_known_names(const ls_row *row) {
 }
 
 bool ls_is_plain_header(const ls_row *row) {
-    size_t known = 0, filled = 0, usual = 0;
-    bool spaced = false;
+    size_t known = 0, filled = 0;
+    int best_rank = 0;
+    bool spaced = false, phrase = false;
     for (size_t column = 0; column < row->count; column++) {
         ls_text name = ls_row_field(row, column);
         if (ls_cell_is_blank(name))
             continue;
         if (!ls_cell_could_be_name(name))
             return false;
-        ls_meaning meaning = ls_name_meaning(name);
+        int rank = ls_name_meaning(name).rank;
         filled++;
-        known += meaning.role != LS_ROLE_UNKNOWN;
-        usual += meaning.rank >= LS_RANK_USUAL;
-        spaced = spaced || (column > 0 && name.data[0] == ' ');
+        known += rank > 0;
+        best_rank = LS_MAX(best_rank, rank);
+        spaced |= column > 0 && name.data[0] == ' ';
+        phrase |= !rank && ls_cell_words(name) > 1;
     }
-    /* "text, label" is a header, and "Text, please" is a sentence. */
-    return spaced ? usual > 0 && (known == filled || known > 2) : known > 0;
+    if (spaced) /* "text, label" is a header, and "Text, please" is a sentence. */
+        return known > 1 && best_rank >= LS_RANK_USUAL && !phrase;
+    bool salutation = filled == 1 && !ls_cell_is_blank(ls_row_field(row, 0)); /* "Author," */
+    return known > 1 || best_rank >= (salutation ? LS_RANK_EXACT : LS_RANK_USUAL);
 }
 
 /* pandas names the columns 0, 1, 2... when it was given no names, after a blank one for its index. */
@@ -48,13 +56,14 @@ static bool counts_from_zero(const ls_row *row) {
 typedef struct evidence {
     size_t known;       /* well-known names */
     bool exact;         /* "text" or "label" */
-    bool recurs;        /* the value comes again further down */
     bool figure;        /* a figure above figures */
-    bool sentence;      /* too long for a name */
+    bool phrase;        /* several words that are not a well-known name */
+    bool sentence;      /* too much for a name */
+    bool miscast;       /* a name for texts above single words: "question" is a label too */
     bool above_figures; /* something else above figures */
     bool above_words;   /* a figure above something else */
-    bool above_classes; /* above a few values that repeat */
-    bool above_phrases; /* every value below is a longer phrase */
+    bool above_classes; /* above many rows of a few values */
+    bool above_phrases; /* one word above phrases */
 } evidence;
 
 static evidence gather_evidence(const ls_row *row, const ls_row *below, size_t count) {
@@ -63,53 +72,70 @@ static evidence gather_evidence(const ls_row *row, const ls_row *below, size_t c
         ls_text cell = ls_row_field(row, column);
         if (ls_cell_is_blank(cell))
             continue;
+        ls_meaning meaning = ls_name_meaning(cell);
         ls_profile rest = ls_profile_column(below, count, column);
         bool figure = ls_cell_is_figure(cell), figures = rest.values && rest.figures == rest.values;
-        found.exact |= ls_name_meaning(cell).rank == LS_RANK_EXACT;
+        bool one_word = ls_cell_words(cell) == 1, many = rest.values >= MANY_ROWS;
+        found.exact |= meaning.rank == LS_RANK_EXACT;
         found.figure |= figure && (figures || !rest.values);
+        found.phrase |= !one_word && !meaning.rank;
         found.sentence |= !figure && !ls_cell_could_be_name(cell);
+        found.miscast |= meaning.role == LS_ROLE_TEXT && rest.values && !rest.phrases;
         found.above_figures |= !figure && figures;
         found.above_words |= figure && rest.values && !rest.figures;
-        found.above_classes |= rest.values && 2 * rest.distinct <= rest.values;
-        found.above_phrases |= rest.values && rest.fewest_words > LS_MAX(ls_cell_words(cell), 2);
-    }
-    for (size_t i = 0; i < count && !found.recurs; i++) {
-        if (ls_rows_match(row, &below[i])) /* a repeated header */
-            continue;
-        for (size_t column = 0; column < row->count; column++)
-            found.recurs |= !ls_cell_is_blank(ls_row_field(row, column)) &&
-                            ls_cells_match(ls_row_field(row, column), ls_row_field(&below[i], column));
+        found.above_classes |= many && 2 * rest.distinct <= rest.values;
+        found.above_phrases |= many && one_word && 10 * rest.phrases >= 9 * rest.values;
     }
     return found;
 }
 
+/* One of the row's values comes again in its column, other than in a copy of the whole row. */
+static bool recurs(const ls_row *row, const ls_row *below, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        if (ls_rows_match(row, &below[i]))
+            continue;
+        for (size_t column = 0; column < row->count; column++) {
+            ls_text cell = ls_row_field(row, column);
+            if (!ls_cell_is_blank(cell) && ls_cells_match(cell, ls_row_field(&below[i], column)))
+                return true;
+        }
+    }
+    return false;
+}
+
+/* The strongest evidence comes first. */
 static ls_verdict judge(const ls_sample *sample, size_t index) {
     const ls_row *row = &sample->rows[index];
-    evidence found = gather_evidence(row, row + 1, sample->count - index - 1);
-    if (found.known > 1 || (found.above_words && counts_from_zero(row)))
+    size_t below = sample->count - index - 1;
+    evidence found = gather_evidence(row, row + 1, below);
+    if (found.known > 1 || (found.exact && !found.sentence) || (found.above_words && counts_from_zero(row)))
         return LS_IS_HEADER;
-    if (found.recurs && !(found.exact && !found.sentence))
+    if (recurs(row, row + 1, below))
         return LS_IS_RECORD;
-    if (found.exact)
-        return LS_IS_HEADER;
     if (found.figure)
         return found.known && !found.sentence ? LS_MAY_BE_HEADER : LS_IS_RECORD;
-    if (found.sentence && found.known && found.above_figures)
+    if (found.known && found.above_figures)
         return LS_IS_HEADER;
     if (found.sentence)
         return found.known || found.above_figures ? LS_MAY_BE_HEADER : LS_IS_RECORD;
-    if (found.known || found.above_figures)
-        return LS_IS_HEADER;
-    return row->count > 1 && (found.above_classes || found.above_phrases) ? LS_IS_HEADER : LS_MAY_BE_HEADER;
+    if (found.known)
+        return found.miscast && found.phrase ? LS_MAY_BE_HEADER : LS_IS_HEADER;
+    bool text_and_label = row->count > 1 && found.above_phrases && found.above_classes;
+    return found.above_figures || text_and_label ? LS_IS_HEADER : LS_MAY_BE_HEADER;
+}
+
+/* An empty row is above this one, and not below it as it would be in a double-spaced file. */
+static bool follows_gap(const ls_sample *sample, size_t index) {
+    const ls_row *row = &sample->rows[index];
+    return row->line > row[-1].line + 1 && (index + 1 == sample->count || row[1].line == row->line + 1);
 }
 
 /* A title has another width than the table, or fewer filled fields than the header. */
-static bool only_titles_above(const ls_sample *sample, size_t usual_width, size_t index) {
-    size_t filled = ls_row_filled(&sample->rows[index]);
-    for (size_t i = 0; i < index; i++)
-        if (sample->rows[i].count == usual_width && ls_row_filled(&sample->rows[i]) >= filled &&
-            (ls_count_known_names(&sample->rows[i]) || !ls_is_plain_header(&sample->rows[index]) ||
-             ls_count_known_names(&sample->rows[index]) < 2))
+static bool only_titles_above(const ls_sample *sample, size_t index) {
+    const ls_row *header = &sample->rows[index];
+    size_t filled = ls_row_filled(header);
+    for (const ls_row *row = sample->rows; row < header; row++)
+        if (row->count == header->count && ls_row_filled(row) >= filled)
             return false;
     return true;
 }
@@ -123,10 +149,16 @@ ls_verdict ls_find_header(const ls_sample *sample, size_t usual_width, size_t *i
         size_t known = ls_count_known_names(row);
         bool lone_title = !most_known && ls_row_filled(&sample->rows[*index]) == 1 && ls_row_filled(row) > 1;
         if (row->count != usual_width || (known <= most_known && !lone_title) ||
-            !only_titles_above(sample, usual_width, i) || judge(sample, i) != LS_IS_HEADER)
+            judge(sample, i) != LS_IS_HEADER)
+            continue;
+        bool plain = ls_is_plain_header(row);
+        if (only_titles_above(sample, i) || (plain && follows_gap(sample, i)))
+            verdict = LS_IS_HEADER;
+        else if (plain && known > 1 && verdict != LS_IS_HEADER)
+            verdict = LS_IS_MISPLACED_HEADER;
+        else
             continue;
         *index = i;
-        verdict = LS_IS_HEADER;
         most_known = known;
     }
     return verdict;

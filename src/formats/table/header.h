@@ -11,7 +11,8 @@ enum {
 typedef enum ls_verdict {
     LS_IS_HEADER,
     LS_MAY_BE_HEADER,
-    LS_IS_RECORD
+    LS_IS_RECORD,
+    LS_IS_MISPLACED_HEADER /* what is above it may be records */
 } ls_verdict;
 
 size_t ls_count_known_names(const ls_row *row);

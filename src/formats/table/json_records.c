@@ -9,8 +9,8 @@
 #include <string.h>
 
 enum {
-    PATIENCE_MS = 200, /* how long a pipe is given to show more keys than its first record's */
-    FIRST_LINE_BYTES = 64 << 10
+    KEYED_RECORDS = 10000, /* Their keys are the columns. */
+    PATIENCE_MS = 200      /* how long a pipe is given to show more keys than its first record's */
 };
 
 typedef enum framing {
@@ -27,7 +27,6 @@ typedef struct json_file {
     ls_row key;
     bool *present; /* for each column, in the current record */
     size_t present_capacity;
-    bool has_string, has_nested; /* among the members of all records so far */
 } json_file;
 
 static void free_json(void *state) {
@@ -147,8 +146,6 @@ static ls_status add_column(ls_reader *reader, const char *key) {
 static ls_status set_member(ls_reader *reader, ls_row *row, const char *key, ls_text value) {
     json_file *file = reader->state;
     key = key[0] ? key : "unnamed";
-    file->has_string |= value.size && value.data[0] == '"';
-    file->has_nested |= value.size && (value.data[0] == '[' || value.data[0] == '{');
     if (file->collecting && !json_object_get(file->columns, key))
         LS_TRY(add_column(reader, key));
     json_t *found = json_object_get(file->columns, key);
@@ -243,7 +240,10 @@ static ls_status choose_framing(ls_reader *reader) {
     int first;
     ls_text line;
     LS_TRY(ls_source_skip_space(source, &first));
-    LS_TRY(ls_source_peek_line(source, FIRST_LINE_BYTES, &line));
+    LS_TRY(ls_source_peek_line(source, LS_FIRST_LINE_BYTES, &line));
+    if (reader->format == LS_TABLE_JSON && first != '[' && first != '{' && first != '"')
+        return ls_fail_at(LS_ERR_FORMAT, source, source->at.line,
+                          "not valid JSON: it must start with [ or {; if it is not JSON, give its --format");
     ls_json_scan scan = {0};
     bool whole = ls_json_scan_value(&scan, line), named_lines = reader->format == LS_TABLE_JSON_LINES;
     ls_text inside = advance(line, LS_MIN(line.size, 1));
@@ -257,33 +257,71 @@ static ls_status choose_framing(ls_reader *reader) {
     return LS_OK;
 }
 
-/* Reads the first records for their keys. *records counts the good ones. */
-static ls_status collect_keys(ls_reader *reader, size_t *records, bool *ended) {
+/* Reads the first records for their keys. *alone says that the file ended after one record. */
+static ls_status collect_keys(ls_reader *reader, ls_row *row, bool *alone) {
+    json_file *file = reader->state;
     ls_source *source = &reader->source;
     ls_position start = ls_source_hold(source);
-    ls_row row = {0};
     ls_status status = LS_OK;
-    while (!*ended && (status == LS_OK || status == LS_ERR_BAD_ROW) &&
-           source->at.offset - start.offset < LS_SAMPLE_BYTES) {
-        status = next_record(reader, &row);
-        *ended = status == LS_OK && !row.count;
-        if (status == LS_OK && row.count && reader->names.count && ++*records == 1)
+    bool found = false;
+    file->collecting = true;
+    for (size_t i = 0; i < KEYED_RECORDS && source->at.offset - start.offset < LS_SAMPLE_BYTES; i++) {
+        status = next_record(reader, row);
+        if (status == LS_ERR_BAD_ROW)
+            continue;
+        if (status != LS_OK || !row->count) {
+            *alone = status == LS_OK && i == 1 && found;
+            break;
+        }
+        if (!found && reader->names.count) {
+            found = true;
             ls_stream_set_deadline(source->stream, PATIENCE_MS);
+        }
     }
+    file->collecting = false;
     ls_stream_set_deadline(source->stream, -1);
     ls_source_rewind(source, start);
-    if (status == LS_ERR_CANCELLED || status == LS_ERR_BAD_ROW)
-        status = LS_OK;
-    if (status == LS_OK &&
-        !reader->names.count) { /* The first record's fault, if it has one, is the cause. */
-        status = next_record(reader, &row);
-        if (status == LS_OK)
-            status = ls_fail(LS_ERR_FORMAT, "%s is empty: it has no record with a field", source->name);
-        else if (status == LS_ERR_BAD_ROW)
-            status = LS_ERR_FORMAT;
+    return status == LS_ERR_CANCELLED || status == LS_ERR_BAD_ROW ? LS_OK : status;
+}
+
+/* Whether a file's only record is really {"data": [...]}, or pandas' default, {"text": {"0": ...}}. */
+static bool wraps_table(const ls_reader *reader, const ls_row *row) {
+    size_t nested = 0;
+    bool lists_objects = false;
+    for (size_t column = 0; column < row->count; column++) {
+        ls_text field = ls_row_field(row, column);
+        if ((field.data[0] == '[' || field.data[0] == '{') && ls_json_starts_validly(field, false)) {
+            nested++;
+            lists_objects |= field.data[1] == '{';
+        } else if (ls_name_meaning(ls_row_field(&reader->names, column)).role == LS_ROLE_TEXT) {
+            return false;
+        }
     }
-    ls_row_free(&row);
-    return status;
+    return nested && (nested == row->count || lists_objects || reader->format == LS_TABLE_JSON);
+}
+
+static ls_status find_columns(ls_reader *reader, ls_row *row) {
+    json_file *file = reader->state;
+    ls_source *source = &reader->source;
+    bool alone = false;
+    LS_TRY(collect_keys(reader, row, &alone));
+    if (reader->names.count && (!alone || file->framing == ARRAY))
+        return LS_OK;
+
+    ls_position start = ls_source_hold(source);
+    ls_status status = next_record(reader, row);
+    ls_source_rewind(source, start);
+    if (status != LS_OK) /* No record gave a key, and this is why. */
+        return status == LS_ERR_BAD_ROW ? LS_ERR_FORMAT : status;
+    if (!reader->names.count)
+        return ls_fail(LS_ERR_FORMAT, "%s is empty: it has no record with a field", source->name);
+    if (wraps_table(reader, row))
+        return ls_fail(
+            LS_ERR_FORMAT,
+            "%s holds one object with the data nested in it; save the records as a top-level array "
+            "or as JSON Lines (in pandas, orient=\"records\")",
+            source->name);
+    return LS_OK;
 }
 
 ls_status ls_open_json(ls_reader *reader) {
@@ -296,20 +334,8 @@ ls_status ls_open_json(ls_reader *reader) {
     if (!file->columns)
         return ls_fail_nomem();
     LS_TRY(choose_framing(reader));
-
-    size_t records = 0;
-    bool ended = false;
-    file->collecting = true;
-    LS_TRY(collect_keys(reader, &records, &ended));
-    file->collecting = false;
-
-    /* {"data": [...]} and pandas' default, {"text": {"0": ...}}, would otherwise pass for a single record. */
-    if (file->framing != ARRAY && ended && records == 1 && file->has_nested &&
-        (!file->has_string || (reader->format == LS_TABLE_JSON && !json_object_get(file->columns, "text"))))
-        return ls_fail(
-            LS_ERR_FORMAT,
-            "%s holds one object with the data nested in it; save the records as a top-level array "
-            "or as JSON Lines (in pandas, orient=\"records\")",
-            reader->source.name);
-    return LS_OK;
+    ls_row row = {0};
+    ls_status status = find_columns(reader, &row);
+    ls_row_free(&row);
+    return status;
 }

@@ -69,7 +69,7 @@ void ls_sample_free(ls_sample *sample) {
 }
 
 ls_profile ls_profile_column(const ls_row *rows, size_t count, size_t column) {
-    ls_profile profile = {.fewest_words = SIZE_MAX};
+    ls_profile profile = {0};
     ls_text seen[LS_SAMPLE_ROWS];
     for (size_t i = 0; i < LS_MIN(count, LS_COUNT(seen)); i++) {
         ls_text value = ls_cell_trim(ls_row_field(&rows[i], column));
@@ -85,7 +85,6 @@ ls_profile ls_profile_column(const ls_row *rows, size_t count, size_t column) {
         profile.values++;
         profile.figures += figure;
         profile.phrases += words > 1 && !figure;
-        profile.fewest_words = LS_MIN(profile.fewest_words, words);
     }
     return profile;
 }

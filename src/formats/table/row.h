@@ -55,7 +55,6 @@ typedef struct ls_profile {
     size_t distinct;
     size_t figures;
     size_t phrases; /* of two words or more, and not figures */
-    size_t fewest_words;
 } ls_profile;
 
 ls_profile ls_profile_column(const ls_row *rows, size_t count, size_t column);

@@ -6,7 +6,8 @@
 
 enum {
     LS_MAX_RECORD_MIB = 16,
-    LS_MAX_RECORD_BYTES = LS_MAX_RECORD_MIB << 20
+    LS_MAX_RECORD_BYTES = LS_MAX_RECORD_MIB << 20,
+    LS_FIRST_LINE_BYTES = 64 << 10 /* how much of the first line a format is judged by */
 };
 
 typedef struct ls_position {

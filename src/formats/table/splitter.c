@@ -107,9 +107,11 @@ static ls_status parse(ls_splitter *splitter, ls_position start, quoting mode, a
     for (size_t lines = 0; reading->outcome == OPEN && reading->row->count < most_fields; lines++) {
         ls_text line;
         LS_TRY(ls_source_read_line(source, &line));
-        if (!line.data || (lines == 1 && are_two_rows(splitter, first_tabs, line)) ||
+        if (!line.data || are_two_rows(splitter, first_tabs, line) ||
             (lines > 0 && source->at.offset - start.offset > LS_MAX_RECORD_BYTES))
             break;
+        if (first_tabs && !ls_cell_is_blank(line)) /* Only the next line that is not blank is compared. */
+            first_tabs = 0;
         reading->saw_quote = reading->saw_quote || memchr(line.data, '"', line.size);
         LS_TRY(feed(splitter, line, reading));
         LS_TRY(feed(splitter, (ls_text){"\n", 1}, reading));
@@ -150,6 +152,14 @@ static ls_status read_row(ls_splitter *splitter, ls_position start, attempt *rea
     return complete ? LS_OK : refuse_quoting(splitter, start, reading->outcome);
 }
 
+/* A spreadsheet's empty row can have separators even where there is one column. */
+static bool is_empty_row(const ls_splitter *splitter, ls_text line) {
+    while (splitter->delimiter == LS_NO_DELIMITER && line.size &&
+           (line.data[0] == ',' || line.data[0] == ';'))
+        line = (ls_text){line.data + 1, line.size - 1};
+    return ls_cell_is_blank(line);
+}
+
 ls_status ls_splitter_read(ls_splitter *splitter, ls_row *row) {
     ls_source *source = splitter->source;
     for (;;) {
@@ -161,7 +171,7 @@ ls_status ls_splitter_read(ls_splitter *splitter, ls_row *row) {
         LS_TRY(ls_source_read_line(source, &line));
         if (!line.data)
             return LS_OK;
-        if (ls_cell_is_blank(line))
+        if (is_empty_row(splitter, line))
             continue;
         attempt reading = {.row = row};
         LS_TRY(read_row(splitter, start, &reading));
