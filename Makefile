@@ -1,0 +1,38 @@
+# Shortcuts over CMake's presets. docs/development.md describes them.
+
+DEMO_MODEL := sentence-transformers/all-MiniLM-L6-v2
+JOBS ?= $(shell nproc)
+
+.PHONY: lockstep everything configure demo test bench check-peers peer-packages clean
+.NOTPARALLEL:
+
+lockstep: configure
+	cmake --build build --parallel $(JOBS) --target lockstep_command lockstep
+
+everything: configure
+	cmake --build build --parallel $(JOBS)
+
+configure:
+	@tools/install-packages.sh build
+	@test -f build/build.ninja || cmake --preset release
+
+demo: lockstep
+	build/lockstep download $(DEMO_MODEL)
+	build/lockstep train --model $(DEMO_MODEL) --train examples/tickets/train.csv \
+		--eval examples/tickets/test.csv --out build/demo-model --overwrite
+	build/lockstep predict --model build/demo-model --keep-columns text examples/tickets/new.csv
+
+test: everything
+	ctest --test-dir build --parallel $(JOBS) --output-on-failure --no-tests=error
+
+bench: everything peer-packages
+	bench/run.sh $(ARGS)
+
+check-peers: everything peer-packages
+	tools/check-peers.sh $(ARGS)
+
+peer-packages:
+	@tools/install-packages.sh python
+
+clean:
+	rm -rf build build-strict build-sanitize build-no-downloads
