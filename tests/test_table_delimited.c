@@ -87,6 +87,7 @@ static void a_record_with_empty_text_is_kept(void **state) {
 static void one_column_keeps_its_commas(void **state) {
     (void)state;
     assert_reads("a.csv", "text\nHi, you\n\"Bye, now\"\ntext\n", "text/Hi, you/Bye, now/text");
+    assert_reads("a.csv", "# May export\ntext\nHi, you\nBye\n", "text/Hi, you/Bye");
     assert_reads("a.csv", "May export\n\ntext\nHi, you\nBye\n", "text/Hi, you/Bye");
     assert_reads_with("a.csv", "text\nHi, you\nBye\n", TABLE_OPTIONS(.delimiter = ','), "text/!2/Bye");
     assert_reads("a.csv", "text\nHi,a\nBye,b\nWell,a\n", "text/!2/!3/!4");

@@ -84,7 +84,7 @@ static evidence gather_evidence(const ls_row *row, const ls_row *below, size_t c
         found.above_figures |= !figure && figures;
         found.above_words |= figure && rest.values && !rest.figures;
         found.above_classes |= many && 2 * rest.distinct <= rest.values;
-        found.above_phrases |= many && one_word && 10 * rest.phrases >= 9 * rest.values;
+        found.above_phrases |= many && one_word && 4 * rest.phrases >= 3 * rest.values;
     }
     return found;
 }
@@ -130,12 +130,13 @@ static bool follows_gap(const ls_sample *sample, size_t index) {
     return row->line > row[-1].line + 1 && (index + 1 == sample->count || row[1].line == row->line + 1);
 }
 
-/* A title has another width than the table, or fewer filled fields than the header. */
+/* A title has another width than the table, or fewer filled fields than the header, or is a comment. */
 static bool only_titles_above(const ls_sample *sample, size_t index) {
     const ls_row *header = &sample->rows[index];
     size_t filled = ls_row_filled(header);
     for (const ls_row *row = sample->rows; row < header; row++)
-        if (row->count == header->count && ls_row_filled(row) >= filled)
+        if (row->count == header->count && ls_row_filled(row) >= filled &&
+            strncmp(ls_row_field(row, 0).data, "# ", 2) != 0)
             return false;
     return true;
 }

@@ -2,6 +2,7 @@
 
 #include "core/memory.h"
 
+#include <errno.h>
 #include <jansson.h>
 #include <string.h>
 
@@ -58,7 +59,19 @@ static bool spells(ls_text text, const char *word) {
     return text.size == strlen(word) && memcmp(text.data, word, text.size) == 0;
 }
 
+/* Most strings have nothing to decode. */
+static bool is_plain_string(ls_text value) {
+    if (value.size < 2 || value.data[0] != '"' || value.data[value.size - 1] != '"')
+        return false;
+    for (size_t i = 1; i + 1 < value.size; i++)
+        if ((unsigned char)value.data[i] < ' ' || value.data[i] == '\\' || value.data[i] == '"')
+            return false;
+    return true;
+}
+
 ls_status ls_json_set_field(ls_row *row, size_t column, ls_text value) {
+    if (is_plain_string(value))
+        return ls_row_set(row, column, (ls_text){value.data + 1, value.size - 2});
     /* Python writes NaN, which is not JSON, for a missing value. */
     if (spells(value, "null") || spells(value, "NaN"))
         return ls_row_set(row, column, (ls_text){"", 0});
@@ -67,9 +80,13 @@ ls_status ls_json_set_field(ls_row *row, size_t column, ls_text value) {
     if (!value.size)
         return ls_fail(LS_ERR_BAD_ROW, "not valid JSON: a value is missing");
     json_error_t error = {0};
+    errno = 0;
     json_t *parsed = json_loadb(value.data, value.size, DECODE_FLAGS, &error);
-    if (!parsed && (!error.text[0] || json_error_code(&error) == json_error_out_of_memory))
+    /* jansson's lexer reports a failed allocation as a syntax error, or drops a character and goes on. */
+    if (errno == ENOMEM || (!parsed && !error.text[0])) {
+        json_decref(parsed);
         return ls_fail_nomem();
+    }
     if (!parsed)
         return ls_fail(LS_ERR_BAD_ROW, "not valid JSON: %s", error.text);
     bool string = json_is_string(parsed);

@@ -20,7 +20,8 @@ typedef struct ls_json_scan {
 bool ls_json_scan_value(ls_json_scan *scan, ls_text text);
 
 /* Sets a field to a string's text, to nothing for null and NaN, or else to the value as it is spelled, less
- * white space. Invalid JSON is LS_ERR_BAD_ROW, with a message that lacks the place. */
+ * white space. `value` is valid UTF-8. Invalid JSON is LS_ERR_BAD_ROW, with a message that lacks the place.
+ */
 LS_NODISCARD ls_status ls_json_set_field(ls_row *row, size_t column, ls_text value);
 
 /* Whether `text` is valid JSON as far as it goes. If it was `cut`, it may stop in the middle of a token. */
