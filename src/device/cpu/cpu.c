@@ -1,0 +1,101 @@
+#include "device/cpu/cpu.h"
+
+typedef struct cpu_device {
+    ls_device base;
+    ls_host host;
+} cpu_device;
+
+static void release_buffer(ls_buffer *handle) {
+    ls_cpu_buffer *buffer = (ls_cpu_buffer *)handle;
+    if (buffer->owned_bytes)
+        ls_free_pages(buffer->data, buffer->owned_bytes);
+    ls_free(buffer);
+}
+
+static ls_status adopt(ls_device *device, ls_buffer **out, const void *data, size_t bytes) {
+    (void)device, (void)bytes;
+    ls_cpu_buffer *buffer = ls_alloc(1, sizeof *buffer);
+    *out = (ls_buffer *)buffer;
+    if (!buffer)
+        return ls_fail_nomem();
+    *buffer = (ls_cpu_buffer){.base.release = release_buffer, .data = (char *)data};
+    return LS_OK;
+}
+
+static ls_status allocate(ls_device *device, ls_buffer **out, size_t bytes, bool dense) {
+    *out = NULL;
+    bytes = LS_MAX(bytes, 1);
+    void *data = ls_alloc_pages(bytes, dense);
+    if (!data || adopt(device, out, data, bytes) != LS_OK) {
+        ls_free_pages(data, bytes);
+        return ls_fail(LS_ERR_NOMEM, "out of memory: cannot allocate %zu MiB", ls_ceil_div(bytes, 1 << 20));
+    }
+    ((ls_cpu_buffer *)*out)->owned_bytes = bytes;
+    return LS_OK;
+}
+
+static ls_status upload(ls_device *device, ls_operand to, const void *data, size_t bytes) {
+    (void)device;
+    memcpy(((ls_cpu_buffer *)to.buffer)->data + to.offset, data, bytes);
+    return LS_OK;
+}
+
+static ls_status download(ls_device *device, void *data, ls_operand from, size_t bytes) {
+    (void)device;
+    memcpy(data, ((ls_cpu_buffer *)from.buffer)->data + from.offset, bytes);
+    return LS_OK;
+}
+
+static ls_status clear(ls_device *device, ls_operand at, size_t bytes) {
+    (void)device;
+    memset(((ls_cpu_buffer *)at.buffer)->data + at.offset, 0, bytes);
+    return LS_OK;
+}
+
+static ls_status run_launch(ls_device *device, const ls_launch *launch) {
+    ls_host *host = &((cpu_device *)device)->host;
+    host->pass = launch->pass;
+    host->offsets = ls_cpu_address(launch->offsets);
+    const ls_stage *stage = &launch->stages[0];
+    if (!stage->node->op->run)
+        return ls_cpu_run_fused(host, launch);
+    ls_call call = {.host = host, .node = stage->node, .out = ls_cpu_address(stage->out)};
+    for (size_t i = 0; i < LS_MAX_INPUTS; i++)
+        call.in[i] = ls_cpu_address(stage->in[i]);
+    return stage->node->op->run(&call);
+}
+
+static void rest(ls_device *device) {
+    ls_pool_rest(((cpu_device *)device)->host.pool);
+}
+
+static void release_device(ls_device *device) {
+    ls_host *host = &((cpu_device *)device)->host;
+    ls_pool_free(host->pool);
+    ls_host_release(host);
+    ls_free(device);
+}
+
+ls_status ls_cpu_device_create(ls_device **out, const ls_kernels *kernels, size_t threads) {
+    *out = NULL;
+    cpu_device *cpu = ls_alloc(1, sizeof *cpu);
+    if (!cpu)
+        return ls_fail_nomem();
+    cpu->base = (ls_device){.kernels = kernels->name,
+                            .threads = threads,
+                            .allocate = allocate,
+                            .adopt = adopt,
+                            .upload = upload,
+                            .download = download,
+                            .clear = clear,
+                            .launch = run_launch,
+                            .rest = rest,
+                            .release = release_device};
+    cpu->host.kernels = kernels;
+    ls_status status = ls_pool_create(&cpu->host.pool, threads);
+    if (status != LS_OK)
+        ls_free(cpu);
+    else
+        *out = &cpu->base;
+    return status;
+}

@@ -1,0 +1,141 @@
+/* A fused launch calls the same kernels as the ops would on their own, but takes each block of the product,
+ * and then each of its rows, through every stage while it is in the cache. */
+#include "core/split.h"
+#include "device/cpu/cpu.h"
+#include "kernels/product.h"
+
+enum {
+    /* A task's block of the result, with as much of the left operand as one chain reads, fits the L2 cache.
+     */
+    BLOCK_ROWS = 120,
+    BLOCK_COLUMNS = 384
+};
+
+typedef struct fused_job {
+    const ls_host *host;
+    const ls_launch *launch;
+    ls_type type; /* of the first stage */
+    size_t rows;
+    size_t widest; /* of the stages' results, rounded up to whole vectors */
+    ls_blocks blocks;
+    size_t stages_with_product;
+    size_t row_tasks;
+} fused_job;
+
+/* Where an operand's elements for the first row are, and how many bytes on the next row's. */
+typedef struct cursor {
+    char *at;
+    size_t step;
+} cursor;
+
+static cursor buffer_cursor(ls_operand operand, ls_type type, size_t row, size_t column) {
+    char *base = ls_cpu_address(operand);
+    if (!base || type.rows == LS_ROWS_FIXED)
+        return (cursor){base, 0};
+    return (cursor){base + (row * type.width + column) * sizeof(float), type.width * sizeof(float)};
+}
+
+static size_t sample_of_token(const ls_host *host, size_t token) {
+    size_t low = 0, high = host->pass->samples;
+    while (high - low > 1) {
+        size_t middle = (low + high) / 2;
+        *((size_t)host->offsets[middle] <= token ? &low : &high) = middle;
+    }
+    return low;
+}
+
+/* Runs a range of stages that work by row. `product` is where stage 0 left its block, if it is one. */
+static void run_rows(const fused_job *job, ls_range stages, ls_range rows, ls_range columns, cursor product,
+                     float *locals) {
+    const ls_host *host = job->host;
+    cursor in[LS_MAX_STAGES][LS_MAX_INPUTS], out[LS_MAX_STAGES] = {product};
+    ls_row calls[LS_MAX_STAGES];
+    size_t arity[LS_MAX_STAGES] = {0};
+    for (size_t s = stages.begin; s < stages.end; s++) {
+        const ls_stage *stage = &job->launch->stages[s];
+        const ls_node *node = stage->node;
+        out[s] = stage->out.buffer ? buffer_cursor(stage->out, node->type, rows.begin, columns.begin)
+                                   : (cursor){(char *)(locals + s * job->widest), 0};
+        for (size_t i = 0; i < LS_MAX_INPUTS; i++) {
+            in[s][i] = stage->local_in[i]
+                           ? out[stage->local_in[i] - 1]
+                           : buffer_cursor(stage->in[i], node->in_type[i], rows.begin, columns.begin);
+            if (in[s][i].at)
+                arity[s] = i + 1;
+        }
+        size_t width = s < job->launch->tile_stages ? columns.end - columns.begin : node->type.width;
+        calls[s] = (ls_row){.host = host, .node = node, .column = columns.begin, .width = width};
+    }
+
+    bool by_token = job->type.rows == LS_ROWS_TOKEN;
+    size_t sample = by_token ? sample_of_token(host, rows.begin) : rows.begin;
+    for (size_t row = rows.begin; row < rows.end; row++) {
+        if (by_token ? row == (size_t)host->offsets[sample + 1] : row > sample)
+            sample++;
+        for (size_t s = stages.begin; s < stages.end; s++) {
+            ls_row *call = &calls[s];
+            call->sample = sample;
+            call->position = by_token ? row - (size_t)host->offsets[sample] : 0;
+            for (size_t i = 0; i < arity[s]; i++)
+                call->in[i] = in[s][i].step ? in[s][i].at + (row - rows.begin) * in[s][i].step : in[s][i].at;
+            call->out = (float *)(out[s].at + (row - rows.begin) * out[s].step);
+            call->node->op->row(call);
+        }
+    }
+}
+
+static void product_task(void *argument, size_t task, size_t thread) {
+    const fused_job *job = argument;
+    const ls_stage *stage = &job->launch->stages[0];
+    size_t k = stage->node->in_type[0].width, n = job->type.width;
+    ls_range rows = ls_piece(job->rows, LS_TILE_ROWS, job->blocks.down, task / job->blocks.across);
+    ls_range columns = ls_piece(n, LS_LANES, job->blocks.across, task % job->blocks.across);
+    float *locals = ls_host_scratch(job->host, thread), *bias = ls_cpu_address(stage->in[2]);
+    cursor result = stage->out.buffer ? buffer_cursor(stage->out, job->type, rows.begin, columns.begin)
+                                      : (cursor){(char *)(locals + LS_MAX_STAGES * job->widest),
+                                                 (BLOCK_COLUMNS + LS_LANES) * sizeof(float)};
+    ls_product_block block = {
+        .m = rows.end - rows.begin,
+        .n = columns.end - columns.begin,
+        .a = (const float *)ls_cpu_address(stage->in[0]) + rows.begin * k,
+        .a_row = k,
+        .a_step = 1,
+        .c = (float *)result.at,
+        .c_row = result.step / sizeof(float),
+        .bias = bias ? bias + columns.begin : NULL,
+    };
+    ls_multiply(job->host->kernels, block, (ls_packed){ls_cpu_address(stage->in[1]), k, n}, columns.begin);
+    if (job->stages_with_product > 1)
+        run_rows(job, (ls_range){1, job->stages_with_product}, rows, columns, result, locals);
+}
+
+static void rows_task(void *argument, size_t task, size_t thread) {
+    const fused_job *job = argument;
+    run_rows(job, (ls_range){job->stages_with_product, job->launch->count},
+             ls_piece(job->rows, 1, job->row_tasks, task), (ls_range){0, 0}, (cursor){0},
+             ls_host_scratch(job->host, thread));
+}
+
+ls_status ls_cpu_run_fused(ls_host *host, const ls_launch *launch) {
+    const ls_node *first = launch->stages[0].node;
+    size_t threads = ls_pool_threads(host->pool);
+    fused_job job = {
+        .host = host, .launch = launch, .type = first->type, .rows = ls_row_count(host->pass, first->type)};
+    for (size_t s = 0; s < launch->count; s++)
+        job.widest = LS_MAX(job.widest, ls_round_up(launch->stages[s].node->type.width, LS_LANES));
+    size_t block_size = (size_t)BLOCK_ROWS * (BLOCK_COLUMNS + LS_LANES);
+    LS_TRY(ls_host_reserve(host, 0, (LS_MAX_STAGES * job.widest + block_size) * sizeof(float)));
+
+    if (first->op->kind == LS_OP_PRODUCT) {
+        job.blocks = ls_product_blocks(job.rows, job.type.width, first->in_type[0].width, BLOCK_ROWS,
+                                       BLOCK_COLUMNS, threads);
+        /* A task that holds whole rows can finish them. */
+        job.stages_with_product = job.blocks.across == 1 ? launch->count : launch->tile_stages;
+        ls_pool_run(host->pool, job.blocks.down * job.blocks.across, product_task, &job);
+    }
+    if (job.stages_with_product < launch->count) {
+        job.row_tasks = ls_task_count(job.rows, job.rows * job.widest, threads);
+        ls_pool_run(host->pool, job.row_tasks, rows_task, &job);
+    }
+    return LS_OK;
+}

@@ -1,0 +1,136 @@
+/* The IR: a list of nodes, each after its inputs and each with one result, a matrix of rows. */
+#ifndef LS_GRAPH_GRAPH_H
+#define LS_GRAPH_GRAPH_H
+
+#include "core/memory.h"
+#include "kernels/kernels.h"
+
+enum {
+    LS_MAX_INPUTS = 8,
+    LS_MAX_PARTS = 3,
+    LS_MAX_NAME = 128,
+    LS_MAX_POOLINGS = 6
+};
+
+/* A node's index. 0 is no value: an absent input, or what builders return once the graph has failed. */
+typedef uint32_t ls_value;
+
+/* What one row is. Only fixed rows have a known count, so a graph serves every batch. */
+typedef enum ls_rows {
+    LS_ROWS_FIXED,
+    LS_ROWS_SAMPLE,
+    LS_ROWS_TOKEN,
+    LS_ROWS_KINDS
+} ls_rows;
+
+/* Elements of every type take 4 bytes. */
+typedef enum ls_dtype {
+    LS_F32,
+    LS_I32,
+    LS_OPAQUE
+} ls_dtype;
+
+typedef struct ls_type {
+    ls_rows rows;
+    ls_dtype dtype;
+    size_t height; /* of fixed rows */
+    size_t width;
+} ls_type;
+
+/* What a batch supplies: one integer a token, or one a sample. */
+typedef enum ls_input {
+    LS_INPUT_TOKEN_IDS,
+    LS_INPUT_POSITIONS,
+    LS_INPUT_SEGMENTS,
+    LS_INPUT_LABELS,
+    LS_INPUT_POOLING_START
+} ls_input;
+
+typedef enum ls_pooling {
+    LS_POOL_FIRST,
+    LS_POOL_MAX,
+    LS_POOL_MEAN,
+    LS_POOL_MEAN_SQRT_LENGTH,
+    LS_POOL_WEIGHTED_MEAN,
+    LS_POOL_LAST
+} ls_pooling;
+
+typedef struct ls_poolings {
+    size_t count;
+    ls_pooling modes[LS_MAX_POOLINGS];
+} ls_poolings;
+
+/* Each op reads the fields that concern it. */
+typedef struct ls_attributes {
+    size_t parameter;
+    ls_input input;
+    ls_activation activation;
+    ls_poolings poolings;
+    size_t heads;
+    bool first_row_only; /* of each sample */
+    float epsilon;
+    float dropout_rate;
+    uint32_t dropout_site; /* the op's place among the dropouts of the model as written */
+    int64_t padding_row;   /* of a table: it gets no gradient; -1 for none */
+    float limit;
+} ls_attributes;
+
+typedef struct ls_op ls_op;
+
+typedef struct ls_node {
+    const ls_op *op;
+    ls_value in[LS_MAX_INPUTS];
+    ls_attributes attr;
+    ls_type in_type[LS_MAX_INPUTS], type; /* filled in by ls_graph_add() */
+} ls_node;
+
+/* A role fixes a parameter's saved rank, its fresh value and whether it decays. */
+typedef enum ls_role {
+    LS_ROLE_MATRIX, /* rank 2; normal; decays */
+    LS_ROLE_BIAS,   /* rank 1; zeros */
+    LS_ROLE_SCALE   /* rank 1; ones */
+} ls_role;
+
+/* One or more saved tensors of one shape, stacked: Q, K and V are three parts of one parameter. */
+typedef struct ls_parameter {
+    char names[LS_MAX_PARTS][LS_MAX_NAME];
+    size_t parts;
+    size_t part_height, width; /* a vector is one row */
+    ls_role role;
+} ls_parameter;
+
+static inline size_t ls_parameter_height(const ls_parameter *parameter) {
+    return parameter->parts * parameter->part_height;
+}
+
+static inline size_t ls_parameter_size(const ls_parameter *parameter) {
+    return ls_parameter_height(parameter) * parameter->width;
+}
+
+/* Zero it to start. A builder that fails sets `status`, which is checked once, when the graph is done. */
+typedef struct ls_graph {
+    ls_node *nodes;
+    size_t node_count, node_capacity;
+    ls_parameter *parameters;
+    size_t parameter_count, parameter_capacity;
+    uint32_t dropout_sites;
+    ls_status status;
+} ls_graph;
+
+void ls_graph_release(ls_graph *graph);
+
+/* Checks and appends a node, of which only op, in and attr need be set. */
+ls_value ls_graph_add(ls_graph *graph, ls_node node);
+
+/* Declares a parameter, and returns the node that stands for it. */
+ls_value ls_graph_parameter(ls_graph *graph, const ls_parameter *parameter);
+
+/* Makes *to the graph that computes `outputs` and nothing else, and updates `outputs` to match. Values of
+ * which only each sample's first row is read get one row a sample. Dropout stays only for `training`. */
+LS_NODISCARD ls_status ls_graph_extract(ls_graph *to, const ls_graph *from, ls_value *outputs, size_t count,
+                                        bool training);
+
+/* Appends the nodes that add the gradient of the scaled sum of `losses` to each parameter's exact sums. */
+LS_NODISCARD ls_status ls_graph_differentiate(ls_graph *graph, ls_value losses);
+
+#endif

@@ -1,0 +1,122 @@
+/* Arithmetic on raw buffers. Every instruction set's table gives the same bits. */
+#ifndef LS_KERNELS_KERNELS_H
+#define LS_KERNELS_KERNELS_H
+
+#include "core/random.h"
+#include "core/status.h"
+#include "kernels/exact.h"
+
+enum {
+    LS_LANES = 16,    /* of a row reduction, and the columns of a packed panel */
+    LS_BLOCK = 256,   /* terms in one chain of a product */
+    LS_TILE_ROWS = 6, /* of the outputs that a product keeps in registers */
+};
+
+typedef enum ls_activation {
+    LS_GELU,
+    LS_GELU_TANH,
+    LS_RELU,
+    LS_TANH,
+    LS_ACTIVATION_COUNT
+} ls_activation;
+
+/* One block of a product: c[m, n] = (c +) a[m, k] b[k, n] (+ bias[n]), with k at most LS_BLOCK. */
+typedef struct ls_product_block {
+    size_t m, n, k;
+    const float *a; /* element (i, j) is a[i * a_row + j * a_step]; one of the two is 1 */
+    size_t a_row, a_step;
+    const float *b; /* panels: [ceil(n / 16), k, 16] */
+    float *c;
+    size_t c_row;
+    bool accumulate;
+    const float *bias;   /* or NULL */
+    const float *b_next; /* what will be read after b, to prefetch */
+} ls_product_block;
+
+/* The exact sum, over a span of whole groups, of each group's product a^T b. The result is [m, n]. */
+typedef struct ls_outer_sum {
+    size_t m, n;
+    const float *a; /* [tokens, m] */
+    size_t a_row;
+    const float *b;        /* panels: [ceil(n / 16), tokens, 16] */
+    const int32_t *bounds; /* [groups + 1]: where each group starts; bounds[0] is the first row of a and b */
+    size_t groups;
+    size_t all_groups; /* in all spans */
+    bool first_span, last_span;
+    ls_grid grid;
+    float *a_packed;   /* scratch: [ceil(m / 6), tokens * 6 + 16] */
+    uint64_t *carried; /* scratch kept from span to span: m and n rounded up to 6 and 16 */
+    int64_t *sums;     /* the last span adds to this or, if it is NULL, */
+    float *gradient;   /* writes this */
+    size_t out_row;
+} ls_outer_sum;
+
+/* Where a dropout mask comes from. An element is dropped if its 16 random bits are below `threshold`. */
+typedef struct ls_dropout_mask {
+    ls_random_key key;
+    uint32_t site, sample, stream;
+    uint32_t threshold;
+    float scale;
+} ls_dropout_mask;
+
+typedef struct ls_adamw_step {
+    float beta2, one_minus_beta1, one_minus_beta2, epsilon;
+    float step_size;      /* lr / (1 - beta1^t) */
+    float variance_scale; /* 1 / sqrt(1 - beta2^t) */
+    float decay;          /* 1 - lr * weight decay */
+} ls_adamw_step;
+
+/* Unless it says otherwise, a kernel works on rows of n floats, and its output may be one of its inputs. */
+typedef struct ls_kernels {
+    const char *name;
+
+    void (*product_block)(const ls_product_block *block);
+    /* Returns the bits of the largest contribution's magnitude. */
+    uint32_t (*outer_sum)(const ls_outer_sum *sum);
+    /* b[k, n], or b[n, k], to panels of 16 columns that lie `panel_size` apart, padded with zeros. */
+    void (*pack)(float *panels, size_t panel_size, const float *b, size_t b_row, size_t k, size_t n);
+    void (*pack_transposed)(float *panels, size_t panel_size, const float *b, size_t b_row, size_t k,
+                            size_t n);
+
+    void (*add)(float *y, const float *a, const float *b, size_t n);
+    void (*add_scaled)(float *y, const float *x, float factor, size_t n); /* y += factor x, fused */
+    void (*scale)(float *y, const float *x, float factor, size_t n);
+    void (*maximum)(float *y, const float *a, const float *b, size_t n);
+    void (*activate[LS_ACTIVATION_COUNT])(float *y, const float *x, size_t n);
+    void (*activate_grad[LS_ACTIVATION_COUNT])(float *dx, const float *dy, const float *x, size_t n);
+    /* x[0] is element `first` of the mask. */
+    void (*dropout)(float *y, const float *x, size_t n, const ls_dropout_mask *mask, size_t first);
+
+    float (*dot)(const float *a, const float *b, size_t n);
+    /* Without gamma and beta it only standardises. */
+    void (*layer_norm)(float *y, const float *x, const float *gamma, const float *beta, size_t n,
+                       float epsilon);
+    void (*layer_norm_grad)(float *dx, const float *dy, const float *x, const float *gamma, size_t n,
+                            float epsilon);
+    /* softmax(scale x) for each of `rows` rows that lie `stride` apart. */
+    void (*softmax)(float *y, const float *x, size_t rows, size_t stride, size_t n, float scale);
+    /* `kept` is the softmax p after dropout, and dy the gradient of that. */
+    void (*softmax_grad)(float *dx, const float *dy, const float *p, const float *kept, size_t rows,
+                         size_t stride, size_t n, float scale);
+    /* The sum of exp(x - *largest). */
+    float (*exp_sum)(const float *x, size_t n, float *largest);
+
+    /* y[j] = the sum over rows of a[row, j] b[row, j], in blocks like a product. A NULL b is all ones. */
+    void (*column_sum)(float *y, const float *a, const float *b, size_t rows, size_t stride, size_t n);
+    /* Adds x, rounded to the grid, and returns the bits of its largest magnitude. */
+    uint32_t (*exact_add)(int64_t *sums, const float *x, size_t n, ls_grid grid);
+    /* Rounds the sums to f32 and clears them. */
+    void (*exact_finish)(float *y, int64_t *sums, size_t n, ls_grid grid);
+
+    /* The gradient is first multiplied by `clip`. A NULL gradient is all zeros. */
+    void (*adamw)(float *weights, float *mean, float *variance, const float *gradient, size_t n,
+                  const ls_adamw_step *step, float clip);
+} ls_kernels;
+
+/* The tables that this CPU can run, fastest first; NULL past the last. */
+const ls_kernels *ls_kernels_available(size_t index);
+
+/* The fastest table called `name`. NULL means LOCKSTEP_ISA, or else any. */
+LS_NODISCARD ls_status ls_kernels_choose(const ls_kernels **out, const char *name);
+
+#endif

@@ -1,0 +1,116 @@
+/* Kernels whose outputs each depend on one element of each input. */
+#include "kernels/simd/functions.h"
+
+static void add(float *y, const float *a, const float *b, size_t n) {
+    for (size_t i = 0; i < n; i += LS_LANES)
+        ls_vf_write(y + i, ls_vf_add(ls_vf_read(a + i, n - i), ls_vf_read(b + i, n - i)), n - i);
+}
+
+static void add_scaled(float *y, const float *x, float factor, size_t n) {
+    for (size_t i = 0; i < n; i += LS_LANES)
+        ls_vf_write(y + i, ls_vf_fma(ls_vf_read(x + i, n - i), ls_vf_set(factor), ls_vf_read(y + i, n - i)),
+                    n - i);
+}
+
+static void scale(float *y, const float *x, float factor, size_t n) {
+    for (size_t i = 0; i < n; i += LS_LANES)
+        ls_vf_write(y + i, ls_vf_mul(ls_vf_read(x + i, n - i), ls_vf_set(factor)), n - i);
+}
+
+static void maximum(float *y, const float *a, const float *b, size_t n) {
+    for (size_t i = 0; i < n; i += LS_LANES)
+        ls_vf_write(y + i, ls_vf_max(ls_vf_read(a + i, n - i), ls_vf_read(b + i, n - i)), n - i);
+}
+
+LS_INLINE ls_vf relu_value(ls_vf x) {
+    return ls_vf_max(ls_vf_zero(), x);
+}
+
+LS_INLINE ls_vf relu_slope(ls_vf x) {
+    return ls_vf_if_less(ls_vf_zero(), x, ls_vf_set(1), ls_vf_zero());
+}
+
+/* |x|, or zero where the tail no longer counts. */
+LS_INLINE ls_vf normal_distance(ls_vf x) {
+    ls_vf a = ls_vf_abs(x);
+    return ls_vf_zero_if_less(ls_vf_set(NORMAL_LIMIT), a, a);
+}
+
+/* x Phi(x) = max(x, 0) - |x| Phi(-|x|) */
+LS_INLINE ls_vf gelu_value(ls_vf x) {
+    ls_vf a = normal_distance(x);
+    return ls_vf_fnma(a, normal_tail(a), relu_value(x));
+}
+
+/* Phi(x) + x phi(x), which at |x| is 1 minus what it is at -|x|. */
+LS_INLINE ls_vf gelu_slope(ls_vf x) {
+    ls_vf a = normal_distance(x);
+    ls_vf density = vector_exp2(ls_vf_fma(ls_vf_mul(a, a), ls_vf_set(-LOG2_E / 2), ls_vf_set(-1.32574806F)));
+    ls_vf left = ls_vf_fnma(a, density, normal_tail(a));
+    left = ls_vf_zero_if_less(ls_vf_set(NORMAL_LIMIT), ls_vf_abs(x), left);
+    return ls_vf_if_less(x, ls_vf_zero(), left, ls_vf_sub(ls_vf_set(1), left));
+}
+
+/* (1 + tanh u) / 2 is the logistic function of 2u = x (LINEAR + CUBIC x^2). */
+#define GELU_LINEAR 1.59576912F
+#define GELU_CUBIC 0.0713548163F
+
+LS_INLINE ls_vf gelu_tanh_gate(ls_vf x) {
+    ls_vf minus_2u =
+        ls_vf_mul(x, ls_vf_fnma(ls_vf_mul(x, x), ls_vf_set(GELU_CUBIC), ls_vf_set(-GELU_LINEAR)));
+    ls_vf one = ls_vf_set(1), limit = ls_vf_set(44);
+    ls_vf gate = ls_vf_div(one, ls_vf_add(one, vector_exp(ls_vf_min(limit, minus_2u))));
+    return ls_vf_zero_if_less(limit, minus_2u, gate);
+}
+
+LS_INLINE ls_vf gelu_tanh_value(ls_vf x) {
+    return ls_vf_mul(x, gelu_tanh_gate(x));
+}
+
+LS_INLINE ls_vf gelu_tanh_slope(ls_vf x) {
+    ls_vf gate = gelu_tanh_gate(x), spread = ls_vf_mul(x, ls_vf_fnma(gate, gate, gate));
+    ls_vf inner = ls_vf_fma(ls_vf_mul(x, x), ls_vf_set(3 * GELU_CUBIC), ls_vf_set(GELU_LINEAR));
+    return ls_vf_fma(spread, inner, gate);
+}
+
+LS_INLINE ls_vf tanh_slope(ls_vf x) {
+    ls_vf y = vector_tanh(x);
+    return ls_vf_fnma(y, y, ls_vf_set(1));
+}
+
+#define DEFINE_ACTIVATION(forward, backward, value, slope)                                                   \
+    static void forward(float *y, const float *x, size_t n) {                                                \
+        for (size_t i = 0; i < n; i += LS_LANES)                                                             \
+            ls_vf_write(y + i, value(ls_vf_read(x + i, n - i)), n - i);                                      \
+    }                                                                                                        \
+    static void backward(float *dx, const float *dy, const float *x, size_t n) {                             \
+        for (size_t i = 0; i < n; i += LS_LANES) {                                                           \
+            ls_vf factor = slope(ls_vf_read(x + i, n - i));                                                  \
+            ls_vf_write(dx + i, ls_vf_mul(ls_vf_read(dy + i, n - i), factor), n - i);                        \
+        }                                                                                                    \
+    }
+
+DEFINE_ACTIVATION(gelu, gelu_grad, gelu_value, gelu_slope)
+DEFINE_ACTIVATION(gelu_tanh, gelu_tanh_grad, gelu_tanh_value, gelu_tanh_slope)
+DEFINE_ACTIVATION(relu, relu_grad, relu_value, relu_slope)
+DEFINE_ACTIVATION(hyperbolic_tangent, hyperbolic_tangent_grad, vector_tanh, tanh_slope)
+
+static void adamw(float *weights, float *mean, float *variance, const float *gradient, size_t n,
+                  const ls_adamw_step *step, float clip) {
+    const ls_adamw_step s = *step;
+    const ls_vf negligible = ls_vf_set(0x1p-100F); /* decaying moments never become subnormal */
+    for (size_t i = 0; i < n; i += LS_LANES) {
+        size_t left = n - i;
+        ls_vf g = gradient ? ls_vf_mul(ls_vf_read(gradient + i, left), ls_vf_set(clip)) : ls_vf_zero();
+        ls_vf m = ls_vf_read(mean + i, left), v = ls_vf_read(variance + i, left);
+        m = ls_vf_fma(ls_vf_sub(g, m), ls_vf_set(s.one_minus_beta1), m);
+        v = ls_vf_fma(ls_vf_mul(g, ls_vf_set(s.one_minus_beta2)), g, ls_vf_mul(v, ls_vf_set(s.beta2)));
+        m = ls_vf_zero_if_less(ls_vf_abs(m), negligible, m);
+        v = ls_vf_zero_if_less(v, negligible, v);
+        ls_vf deviation = ls_vf_fma(ls_vf_sqrt(v), ls_vf_set(s.variance_scale), ls_vf_set(s.epsilon));
+        ls_vf w = ls_vf_mul(ls_vf_read(weights + i, left), ls_vf_set(s.decay));
+        ls_vf_write(weights + i, ls_vf_fnma(ls_vf_set(s.step_size), ls_vf_div(m, deviation), w), left);
+        ls_vf_write(mean + i, m, left);
+        ls_vf_write(variance + i, v, left);
+    }
+}

@@ -1,0 +1,154 @@
+/* The product's tile of 6 x 16 outputs, and the packing that feeds it. */
+#ifndef LS_KERNELS_SIMD_PRODUCT_H
+#define LS_KERNELS_SIMD_PRODUCT_H
+
+#include "kernels/simd/vector.h"
+
+enum {
+    CHAIN_UNROLL = 4
+};
+
+/* Walks the panel that comes next into the L2 cache, a little for each step of the chains on this one. */
+typedef struct lookahead {
+    uintptr_t address;
+    size_t step;
+} lookahead;
+
+/* `uses` is how many tiles read each panel of `depth` rows. */
+LS_INLINE size_t lookahead_step(size_t uses) {
+    return ls_ceil_div(CHAIN_UNROLL * LS_LANES * sizeof(float), 2 * LS_MAX(uses, 2));
+}
+
+LS_INLINE void chain_step(ls_vf *tile, size_t rows, const float *a, size_t a_row, const float *b) {
+    ls_vf columns = ls_vf_load(b);
+    LS_UNROLL
+    for (size_t r = 0; r < rows; r++)
+        tile[r] = ls_vf_fma(ls_vf_set(a[r * a_row]), columns, tile[r]);
+}
+
+/* Each output is one chain of fused multiply-adds over ascending k, from +0. `rows` is a constant. */
+LS_INLINE void chain(ls_vf *tile, size_t rows, const float *a, size_t a_row, size_t a_step, const float *b,
+                     size_t k, lookahead *ahead) {
+    LS_UNROLL
+    for (size_t r = 0; r < rows; r++)
+        tile[r] = ls_vf_zero();
+    for (; k >= CHAIN_UNROLL; k -= CHAIN_UNROLL) {
+        LS_UNROLL
+        for (size_t i = 0; i < CHAIN_UNROLL; i++, a += a_step, b += LS_LANES) {
+            if (i % 2 == 0) {
+                __builtin_prefetch((const void *)ahead->address, 0, 2);
+                ahead->address += ahead->step;
+            }
+            chain_step(tile, rows, a, a_row, b);
+        }
+    }
+    for (; k > 0; k--, a += a_step, b += LS_LANES)
+        chain_step(tile, rows, a, a_row, b);
+}
+
+/* `count` tiles of `rows` rows each, from `row` down, on the panel at `column`. */
+LS_INLINE void tiles_of(const ls_product_block *p, size_t rows, size_t count, size_t row, size_t column,
+                        size_t a_row, size_t a_step, lookahead *ahead) {
+    const float *b = p->b + column * p->k;
+    size_t left = p->n - column;
+    lookahead next = *ahead;
+    for (; count > 0; count--, row += rows) {
+        ls_vf tile[LS_TILE_ROWS];
+        float *c = p->c + row * p->c_row + column;
+        LS_UNROLL
+        for (size_t r = 0; r < rows; r++)
+            __builtin_prefetch(c + r * p->c_row, 1, 3);
+        chain(tile, rows, p->a + row * a_row, a_row, a_step, b, p->k, &next);
+        const size_t c_row = p->c_row;
+        const bool accumulate = p->accumulate;
+        const float *bias = p->bias;
+        LS_UNROLL
+        for (size_t r = 0; r < rows; r++, c += c_row) {
+            if (accumulate)
+                tile[r] = ls_vf_add(ls_vf_read(c, left), tile[r]);
+            if (bias)
+                tile[r] = ls_vf_add(tile[r], ls_vf_read(bias + column, left));
+            ls_vf_write(c, tile[r], left);
+        }
+    }
+    *ahead = next;
+}
+
+/* Turns the height into a constant, so that each tile lives in registers. */
+LS_INLINE void tiles_of_any_height(const ls_product_block *p, size_t rows, size_t count, size_t row,
+                                   size_t column, size_t a_row, size_t a_step, lookahead *ahead) {
+    if (rows == 6)
+        tiles_of(p, 6, count, row, column, a_row, a_step, ahead);
+    else if (rows == 5)
+        tiles_of(p, 5, count, row, column, a_row, a_step, ahead);
+    else if (rows == 4)
+        tiles_of(p, 4, count, row, column, a_row, a_step, ahead);
+    else if (rows == 3)
+        tiles_of(p, 3, count, row, column, a_row, a_step, ahead);
+    else if (rows == 2)
+        tiles_of(p, 2, count, row, column, a_row, a_step, ahead);
+    else
+        tiles_of(p, 1, count, row, column, a_row, a_step, ahead);
+}
+
+static __attribute__((noinline)) void plain_tiles(const ls_product_block *p, size_t rows, size_t count,
+                                                  size_t row, size_t column, lookahead *ahead) {
+    tiles_of_any_height(p, rows, count, row, column, p->a_row, 1, ahead);
+}
+
+static __attribute__((noinline)) void transposed_tiles(const ls_product_block *p, size_t rows, size_t count,
+                                                       size_t row, size_t column, lookahead *ahead) {
+    tiles_of_any_height(p, rows, count, row, column, 1, p->a_step, ahead);
+}
+
+/* A panel of b stays in L1 while a's rows stream past it. The rows are dealt evenly (16 as 6, 5 and 5),
+ * because a tile of under 4 rows has too few chains to hide their latency. */
+static void product_block(const ls_product_block *p) {
+    if (p->m == 0)
+        return;
+    size_t tiles = ls_ceil_div(p->m, LS_TILE_ROWS), rows = p->m / tiles, taller = p->m % tiles;
+    lookahead ahead = {.step = lookahead_step(tiles)};
+    for (size_t column = 0; column < p->n; column += LS_LANES) {
+        ahead.address = (uintptr_t)(column + LS_LANES < p->n ? p->b + (column + LS_LANES) * p->k : p->b_next);
+        if (taller)
+            (p->a_step == 1 ? plain_tiles : transposed_tiles)(p, rows + 1, taller, 0, column, &ahead);
+        (p->a_step == 1 ? plain_tiles : transposed_tiles)(p, rows, tiles - taller, taller * (rows + 1),
+                                                          column, &ahead);
+    }
+}
+
+/* A few rows at a time, so that both sides move in runs of whole cache lines. */
+static void pack(float *panels, size_t panel_size, const float *b, size_t b_row, size_t k, size_t n) {
+    for (size_t first = 0; first < k; first += 8) {
+        size_t end = LS_MIN(first + 8, k);
+        float *panel = panels;
+        for (size_t column = 0; column < n; column += LS_LANES, panel += panel_size)
+            for (size_t row = first; row < end; row++)
+                ls_vf_store(panel + row * LS_LANES, ls_vf_read(b + row * b_row + column, n - column));
+    }
+}
+
+static void pack_transposed(float *panels, size_t panel_size, const float *b, size_t b_row, size_t k,
+                            size_t n) {
+    for (size_t column = 0; column < n; column += LS_LANES, panels += panel_size) {
+        const float *rows = b + column * b_row;
+        size_t height = LS_MIN(n - column, (size_t)LS_LANES), i = 0;
+        if (height == LS_LANES)
+            for (; i + 8 <= k; i += 8)
+                ls_transpose_16x8(panels + i * LS_LANES, rows + i, b_row);
+        for (; i < k; i += LS_LANES) { /* an edge goes through a zero-padded square */
+            float square[LS_LANES * LS_LANES], turned[LS_LANES * LS_LANES];
+            size_t depth = LS_MIN(k - i, (size_t)LS_LANES);
+            for (size_t r = 0; r < LS_LANES; r++)
+                ls_vf_store(square + r * LS_LANES,
+                            r < height ? ls_vf_read(rows + r * b_row + i, depth) : ls_vf_zero());
+            float *to = depth == LS_LANES ? panels + i * LS_LANES : turned;
+            ls_transpose_16x8(to, square, LS_LANES);
+            ls_transpose_16x8(to + (size_t)8 * LS_LANES, square + 8, LS_LANES);
+            if (depth < LS_LANES)
+                memcpy(panels + i * LS_LANES, turned, depth * LS_LANES * sizeof *turned);
+        }
+    }
+}
+
+#endif

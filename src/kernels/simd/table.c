@@ -1,0 +1,35 @@
+/* Compiled once for each instruction set: see cmake/kernels.cmake. */
+#include "kernels/simd/dropout.h"
+#include "kernels/simd/elementwise.h"
+#include "kernels/simd/product.h"
+#include "kernels/simd/reductions.h"
+#include "kernels/simd/sums.h"
+
+const ls_kernels LS_ISA_TABLE = {
+    .name = LS_ISA_NAME,
+    .product_block = product_block,
+    .outer_sum = outer_sum,
+    .pack = pack,
+    .pack_transposed = pack_transposed,
+    .add = add,
+    .add_scaled = add_scaled,
+    .scale = scale,
+    .maximum = maximum,
+    .activate =
+        {[LS_GELU] = gelu, [LS_GELU_TANH] = gelu_tanh, [LS_RELU] = relu, [LS_TANH] = hyperbolic_tangent},
+    .activate_grad = {[LS_GELU] = gelu_grad,
+                      [LS_GELU_TANH] = gelu_tanh_grad,
+                      [LS_RELU] = relu_grad,
+                      [LS_TANH] = hyperbolic_tangent_grad},
+    .dropout = dropout,
+    .dot = dot,
+    .layer_norm = layer_norm,
+    .layer_norm_grad = layer_norm_grad,
+    .softmax = softmax,
+    .softmax_grad = softmax_grad,
+    .exp_sum = exp_sum,
+    .column_sum = column_sum,
+    .exact_add = exact_add,
+    .exact_finish = exact_finish,
+    .adamw = adamw,
+};
