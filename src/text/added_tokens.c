@@ -16,7 +16,7 @@ ls_status ls_added_tokens_add(ls_added_tokens *set, ls_added_token token) {
     return LS_OK;
 }
 
-/* Of tokens that normalise to the same content, the one that sorts first is the one found. */
+/* Of tokens that normalise to the same content, the lowest id sorts first and is the one found. */
 static int compare_tokens(const void *left, const void *right) {
     const ls_added_token *a = left, *b = right;
     int order = memcmp(a->content.data, b->content.data, LS_MIN(a->content.size, b->content.size));
@@ -24,8 +24,6 @@ static int compare_tokens(const void *left, const void *right) {
         return order;
     if (a->content.size != b->content.size)
         return a->content.size < b->content.size ? -1 : 1;
-    if (a->special != b->special)
-        return a->special ? -1 : 1;
     return (a->id > b->id) - (a->id < b->id);
 }
 
@@ -109,7 +107,9 @@ const ls_added_token *ls_added_tokens_next(const ls_added_tokens *set, ls_text t
             continue;
         search->searched = at;
         take_spaces(token, text, search, span);
-        return token;
+        /* The reference drops a left-stripping token that lies among the spaces the one before it took. */
+        if (!token->lstrip || span->end > search->done)
+            return token;
     }
     search->searched = at;
     return NULL;

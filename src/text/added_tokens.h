@@ -7,7 +7,6 @@
 typedef struct ls_added_token {
     ls_text content;
     int32_t id;
-    bool special;
     bool single_word;    /* not next to a word character */
     bool lstrip, rstrip; /* takes the spaces before it, or after it */
     bool ignored;        /* stays text, though it still hides the tokens that overlap it */

@@ -82,9 +82,7 @@ static ls_status encode_raw(encoder *e, ls_text text) {
     const ls_tokenizer *tokenizer = e->tokenizer;
     ls_added_search raw = {0};
     size_t limit = 0;
-    while (raw.searched < text.size || raw.done < text.size) {
-        if (has_enough(e))
-            break;
+    while (LS_MIN(raw.done, raw.searched) < text.size && !has_enough(e)) {
         /* A word that waits is read again, so the window grows with it and the time stays linear. */
         if (limit <= LS_MIN(raw.done, raw.searched))
             limit = window_end(text, raw.done + LS_MAX(WINDOW_BYTES, e->normalized.size - e->search.done));

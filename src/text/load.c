@@ -38,7 +38,6 @@ static ls_status add_tokens(ls_tokenizer *tokenizer, const ls_tokenizer_settings
         ls_added_token token = {
             .content = content,
             .id = id == LS_NO_TOKEN ? next_id++ : id,
-            .special = is_set(flags, "special"),
             .single_word = is_set(flags, "single_word"),
             .lstrip = is_set(flags, "lstrip"),
             .rstrip = is_set(flags, "rstrip"),

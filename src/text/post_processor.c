@@ -33,6 +33,7 @@ static ls_status read_template(ls_template *single, const json_t *json) {
         const json_t *piece = json_array_get(pieces, i);
         size_t segment = 0;
         LS_TRY(ls_field_size(ls_field(piece, "Sequence"), "type_id", &segment));
+        LS_TRY(ls_field_size(ls_field(piece, "SpecialToken"), "type_id", &segment));
         if (segment != 0)
             return ls_fail(LS_ERR_UNSUPPORTED, "a single text with a type_id other than 0 is not supported");
         if (ls_field(piece, "Sequence")) {

@@ -4,6 +4,7 @@
 #include "formats/json.h"
 #include "text/fields.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -67,7 +68,8 @@ static ls_status find_class(const sources *from, bool *is_bert) {
 
 static ls_status read_options(ls_tokenizer_settings *settings, const sources *from) {
     const char *direction = json_string_value(ls_field(ls_field(from->file, "truncation"), "direction"));
-    ls_text side = {direction && strcmp(direction, "Left") == 0 ? "left" : "right", 0};
+    const char *file_side = direction && strcmp(direction, "Left") == 0 ? "left" : "right";
+    ls_text side = {file_side, strlen(file_side)};
     LS_TRY(ls_field_text(from->config, "truncation_side", &side));
     settings->cuts_left = strcmp(side.data, "left") == 0;
     if (!settings->cuts_left && strcmp(side.data, "right") != 0)
@@ -152,6 +154,7 @@ static ls_status put_named(json_t *special, json_t *named, const sources *from) 
     return LS_OK;
 }
 
+/* Adds the special tokens without a standard name: others such as image_token, then the lists. */
 static ls_status put_extra(json_t *special, json_t *config, json_t *list) {
     const char *name;
     json_t *value;
@@ -176,8 +179,7 @@ static ls_status collect_special(json_t *special, ls_tokenizer_settings *setting
             return ls_fail_nomem();
     LS_TRY(put_named(special, settings->named_tokens, from));
     json_t *list = ls_field(from->config, "additional_special_tokens");
-    LS_TRY(ls_in_file(put_extra(special, from->config, list), from->folder, CONFIG));
-    return LS_OK;
+    return ls_in_file(put_extra(special, from->config, list), from->folder, CONFIG);
 }
 
 typedef struct numbered_token {
