@@ -45,8 +45,8 @@ class Text(ctypes.Structure):
 class Lockstep:
     """A tokenizer of the shared library."""
 
-    def __init__(self, library: Path, folder: Path) -> None:
-        self.library = ctypes.CDLL(str(library))
+    def __init__(self, library: ctypes.CDLL, folder: Path) -> None:
+        self.library = library
         self.library.ls_last_error.restype = ctypes.c_char_p
         self.handle = ctypes.c_void_p()
         self.check(self.library.ls_tokenizer_load(ctypes.byref(self.handle), os.fsencode(folder)))
@@ -63,7 +63,7 @@ class Lockstep:
             arguments = Text(data, len(data)), ids, ctypes.c_size_t(len(ids)), ctypes.byref(count)
             self.check(self.library.ls_tokenizer_encode(self.handle, *arguments))
             if count.value <= len(ids):
-                return list(ids[: count.value])
+                return memoryview(ids).cast("B").cast("i")[: count.value].tolist()
 
 
 def load_reference(folder: Path) -> Any:
@@ -145,11 +145,15 @@ def main() -> None:
     if arguments.sweep:
         sets["code points"] = list(every_code_point())
 
+    library = ctypes.CDLL(str(arguments.library))
     equal = True
     for model in arguments.models:
         print(model)
         folder = Path(model if os.path.isdir(model) else snapshot_download(model, allow_patterns=FILES))
-        ours, reference = Lockstep(arguments.library, folder), load_reference(folder)
+        began = time.process_time()
+        ours = Lockstep(library, folder)
+        print(f"  loaded in {1000 * (time.process_time() - began):.1f} ms")
+        reference = load_reference(folder)
         added = [token.content for _, token in sorted(reference.get_added_tokens_decoder().items())]
         words = sorted(reference.get_vocab()) + added * (reference.get_vocab_size() // 50)
         sets["random"] = list(random_texts(arguments.seed, arguments.random, words))
