@@ -32,8 +32,8 @@ target_compile_definitions(lockstep_internal PRIVATE LS_VERSION="${PROJECT_VERSI
 target_link_libraries(lockstep_internal PUBLIC PkgConfig::JANSSON PkgConfig::LIBRARIES ${CSV_LIBRARY}
                                                Threads::Threads m)
 
-include(cmake/kernels.cmake OPTIONAL)
-include(cmake/downloads.cmake OPTIONAL)
+include(cmake/kernels.cmake)
+include(cmake/downloads.cmake)
 
 add_library(lockstep SHARED)
 target_link_libraries(lockstep PRIVATE lockstep_internal)
@@ -44,4 +44,5 @@ include(cmake/cli.cmake OPTIONAL)
 if(LOCKSTEP_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(bench)
 endif()

@@ -14,6 +14,10 @@
             return try_status;                                                                               \
     } while (0)
 
+/* For a public call's arguments. */
+#define LS_REQUIRE(condition)                                                                                \
+    LS_TRY((condition) ? LS_OK : ls_fail(LS_ERR_ARGUMENT, "%s() needs: %s", __func__, #condition))
+
 /* Sets this thread's message and yields `status`. The arguments may include ls_last_error(). */
 #define ls_fail(status, ...) (ls_set_error(__VA_ARGS__), (ls_status)(status))
 #define ls_fail_nomem() ls_fail(LS_ERR_NOMEM, "out of memory")

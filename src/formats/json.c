@@ -3,6 +3,7 @@
 #include "core/files.h"
 #include "core/memory.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -35,4 +36,18 @@ ls_status ls_json_load(json_t **out, const char *folder, const char *name, json_
     }
     *out = root;
     return LS_OK;
+}
+
+char *ls_json_dump(const json_t *value) {
+    /* 15 digits write 0.1 as 0.1; all 17 are used only if some number would not read back. */
+    char *dumped = json_dumps(value, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+    json_t *read_back = dumped ? json_loads(dumped, JSON_ALLOW_NUL, NULL) : NULL;
+    if (!json_equal(value, read_back)) {
+        free(dumped);
+        dumped = json_dumps(value, JSON_INDENT(2));
+    }
+    json_decref(read_back);
+    char *text = dumped ? ls_format("%s\n", dumped) : NULL;
+    free(dumped);
+    return text;
 }

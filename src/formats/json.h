@@ -11,4 +11,7 @@
 LS_NODISCARD ls_status ls_json_load(json_t **out, const char *folder, const char *name, json_type type,
                                     bool required);
 
+/* Indented, with a final line break. NULL if memory runs out; release it with ls_free(). */
+char *ls_json_dump(const json_t *value);
+
 #endif

@@ -1,0 +1,91 @@
+/* Matching a graph's parameters with a checkpoint's tensors. */
+#include "models/model.h"
+
+#include <stdio.h>
+
+static const ls_stored_tensor *find_part(const ls_safetensors *tensors, const char *name, ls_role role) {
+    const ls_stored_tensor *tensor = ls_safetensors_find(tensors, name);
+    if (tensor || !strstr(name, "LayerNorm."))
+        return tensor;
+    char old_name[LS_MAX_NAME];
+    snprintf(old_name, sizeof old_name, "%.*s.%s", (int)(strrchr(name, '.') - name), name,
+             role == LS_ROLE_SCALE ? "gamma" : "beta");
+    return ls_safetensors_find(tensors, old_name);
+}
+
+typedef struct shape_text {
+    char text[24 * LS_MAX_RANK];
+} shape_text;
+
+static shape_text describe(const size_t *shape, size_t rank) {
+    shape_text out = {""};
+    for (size_t i = 0, used = 0; i < rank; i++)
+        used += (size_t)snprintf(out.text + used, sizeof out.text - used, "%s%zu", i ? ", " : "", shape[i]);
+    return out;
+}
+
+static ls_status check_tensor(const ls_stored_tensor *tensor, const ls_parameter *parameter) {
+    const size_t matrix[] = {parameter->part_height, parameter->width};
+    size_t rank = parameter->role == LS_ROLE_MATRIX ? 2 : 1;
+    const size_t *shape = matrix + 2 - rank;
+    if (tensor->rank != rank || memcmp(tensor->shape, shape, rank * sizeof *shape) != 0)
+        return ls_fail(LS_ERR_FORMAT, "%s: %s has shape [%s], but config.json implies [%s]", tensor->path,
+                       tensor->name, describe(tensor->shape, tensor->rank).text, describe(shape, rank).text);
+    if (strcmp(tensor->dtype, "F32") != 0 && strcmp(tensor->dtype, "F16") != 0 &&
+        strcmp(tensor->dtype, "BF16") != 0)
+        return ls_fail(LS_ERR_UNSUPPORTED, "%s: %s is %s; weights must be F32, F16 or BF16", tensor->path,
+                       tensor->name, tensor->dtype);
+    return LS_OK;
+}
+
+ls_status ls_model_find(const ls_model *model, const ls_safetensors *tensors, const ls_parameter *parameter,
+                        ls_stored_parameter *stored) {
+    *stored = (ls_stored_parameter){0};
+    size_t prefix = strlen(model->architecture->prefix);
+    for (size_t i = 0; i < parameter->parts; i++) {
+        const char *name = parameter->names[i];
+        const char *bare = strncmp(name, model->architecture->prefix, prefix) == 0 ? name + prefix : name;
+        const ls_stored_tensor *tensor = find_part(tensors, name, parameter->role);
+        if (!tensor)
+            tensor = find_part(tensors, bare, parameter->role);
+        if (!tensor)
+            return ls_fail(LS_ERR_NOT_FOUND, "%s: the weights lack %s, which config.json calls for",
+                           model->folder, bare);
+        LS_TRY(check_tensor(tensor, parameter));
+        stored->parts[i] = tensor;
+    }
+    return LS_OK;
+}
+
+ls_status ls_stored_read(const ls_stored_parameter *stored, float *values) {
+    for (size_t i = 0; i < LS_MAX_PARTS && stored->parts[i]; i++) {
+        LS_TRY(ls_safetensors_read(stored->parts[i], values));
+        values += stored->parts[i]->elements;
+    }
+    return LS_OK;
+}
+
+static ls_status read_parameter(const void *model, size_t parameter, float *values) {
+    return ls_stored_read(&((const ls_model *)model)->stored[parameter], values);
+}
+
+static const float *view_parameter(const void *model, size_t parameter) {
+    const ls_stored_parameter *stored = &((const ls_model *)model)->stored[parameter];
+    return stored->parts[1] ? NULL : ls_safetensors_view(stored->parts[0]);
+}
+
+ls_status ls_model_weights(const ls_model *model, ls_device *device, const ls_weights **weights) {
+    ls_weight_cache *cache = model->cache;
+    ls_status status = LS_OK;
+    pthread_mutex_lock(&cache->lock);
+    if (!cache->loaded) {
+        status = ls_weights_load(&cache->weights, device, &model->graph,
+                                 (ls_weight_source){read_parameter, view_parameter, model});
+        cache->loaded = status == LS_OK;
+        if (!cache->loaded)
+            ls_weights_release(&cache->weights);
+    }
+    pthread_mutex_unlock(&cache->lock);
+    *weights = &cache->weights;
+    return status;
+}

@@ -1,0 +1,206 @@
+#include "models/model.h"
+
+#include "core/files.h"
+#include "core/float_env.h"
+
+#include <stdio.h>
+
+static const ls_architecture *const architectures[] = {&ls_bert, &ls_distilbert};
+
+static ls_status choose_architecture(ls_model *model) {
+    const char *type = json_string_value(json_object_get(model->config, "model_type"));
+    if (!type)
+        return ls_fail(LS_ERR_FORMAT, "%s/config.json has no model_type", model->folder);
+    for (size_t i = 0; i < LS_COUNT(architectures); i++) {
+        model->architecture = architectures[i];
+        if (strcmp(type, model->architecture->model_type) == 0)
+            return LS_OK;
+    }
+    return ls_fail(LS_ERR_UNSUPPORTED,
+                   "%s/config.json: the architecture \"%s\" is not supported; bert and distilbert are",
+                   model->folder, type);
+}
+
+ls_head ls_build_head(ls_builder *b, const ls_architecture *architecture, const ls_encoder *encoder,
+                      size_t labels) {
+    ls_value logits = architecture->classify(b, encoder, labels);
+    ls_head head = {.probabilities = ls_softmax(b->graph, logits)};
+    head.losses = ls_cross_entropy(b->graph, logits, ls_batch_input(b->graph, LS_INPUT_LABELS));
+    head.total_loss = ls_sum_total(b->graph, head.losses);
+    return head;
+}
+
+/* NULL if the model is a single-label classifier with `labels` classes. */
+static const char *why_no_head(const ls_model *model, size_t labels) {
+    const char *class = json_string_value(json_array_get(json_object_get(model->config, "architectures"), 0));
+    const char *problem = json_string_value(json_object_get(model->config, "problem_type"));
+    if (class ? !strstr(class, "ForSequenceClassification")
+              : !ls_safetensors_find(model->tensors, "classifier.weight"))
+        return "has no head for classifying texts; train one first";
+    if (labels < 2 || (problem && strcmp(problem, "single_label_classification") != 0))
+        return "has a regression or multi-label head, which is not supported";
+    return NULL;
+}
+
+static ls_status read_labels(ls_model *model, const json_t *by_id, size_t count) {
+    model->labels = ls_alloc(count, sizeof *model->labels);
+    model->label_names = json_array();
+    if (!model->labels || !model->label_names)
+        return ls_fail_nomem();
+    for (size_t id = 0; id < count; id++) {
+        char key[24];
+        snprintf(key, sizeof key, "%zu", id);
+        const json_t *given = json_object_get(by_id, key);
+        if (json_object_size(by_id) > 0 && !json_is_string(given) && !json_is_integer(given))
+            return ls_fail(LS_ERR_FORMAT, "%s/config.json: id2label has %zu entries, but no name for id %zu",
+                           model->folder, count, id);
+        json_t *name = !given ? json_sprintf("LABEL_%zu", id)
+                       : json_is_string(given)
+                           ? json_string(json_string_value(given))
+                           : json_sprintf("%" JSON_INTEGER_FORMAT, json_integer_value(given));
+        if (json_array_append_new(model->label_names, name) != 0)
+            return ls_fail_nomem();
+        model->labels[id] = json_string_value(name);
+    }
+    model->label_count = count;
+    return LS_OK;
+}
+
+static ls_status build_graph(ls_model *model) {
+    ls_builder b = {.graph = &model->graph, .config = model->config, .folder = model->folder, .dropout = 0};
+    model->encoder = model->architecture->encode(&b);
+    LS_TRY(ls_sentence_build(&model->sentence, &b, &model->encoder));
+
+    const json_t *by_id = json_object_get(model->config, "id2label");
+    size_t labels = json_object_size(by_id) ? json_object_size(by_id)
+                                            : ls_config_size(&b, "num_labels", 2, LS_MAX_LABELS);
+    model->why_no_head = why_no_head(model, labels);
+    if (!model->why_no_head) {
+        LS_TRY(read_labels(model, by_id, labels));
+        model->head = ls_build_head(&b, model->architecture, &model->encoder, labels);
+    }
+    return model->graph.status;
+}
+
+static ls_status find_parameters(ls_model *model) {
+    model->stored = ls_alloc(model->graph.parameter_count, sizeof *model->stored);
+    if (!model->stored)
+        return ls_fail_nomem();
+    for (size_t i = 0; i < model->graph.parameter_count; i++) {
+        const ls_safetensors *tensors = model->tensors;
+        for (const ls_dense_module *dense = model->sentence.dense;
+             dense < model->sentence.dense + model->sentence.dense_count; dense++)
+            if (i >= dense->first && i < dense->end)
+                tensors = dense->tensors;
+        ls_status status = ls_model_find(model, tensors, &model->graph.parameters[i], &model->stored[i]);
+        LS_TRY(status == LS_ERR_NOT_FOUND ? LS_ERR_FORMAT : status);
+    }
+    return LS_OK;
+}
+
+static ls_status load_tokenizer(ls_model *model) {
+    LS_TRY(ls_tokenizer_load(&model->tokenizer, model->folder));
+    size_t ids = ls_tokenizer_id_limit(model->tokenizer);
+    if (ids > model->encoder.vocabulary)
+        return ls_fail(LS_ERR_FORMAT,
+                       "%s: the tokenizer has ids up to %zu, but the model's vocabulary ends at %zu",
+                       model->folder, ids - 1, model->encoder.vocabulary - 1);
+    if (ls_tokenizer_special_count(model->tokenizer) == 0)
+        return ls_fail(LS_ERR_UNSUPPORTED, "%s: the tokenizer adds no [CLS] token, which the model needs",
+                       model->folder);
+    size_t length =
+        model->sentence.max_length ? model->sentence.max_length : ls_tokenizer_max_length(model->tokenizer);
+    model->max_length = LS_MIN(length, model->encoder.positions);
+    return LS_OK;
+}
+
+static ls_status load(ls_model *model, const char *folder) {
+    if (!ls_is_folder(folder))
+        return ls_fail(LS_ERR_NOT_FOUND, "%s is not a folder", folder);
+    model->folder = ls_format("%s", folder);
+    model->cache = ls_alloc(1, sizeof *model->cache);
+    if (model->cache)
+        pthread_mutex_init(&model->cache->lock, NULL);
+    if (!model->folder || !model->cache)
+        return ls_fail_nomem();
+    LS_TRY(ls_json_load(&model->config, folder, "config.json", JSON_OBJECT, true));
+    LS_TRY(choose_architecture(model));
+    LS_TRY(ls_safetensors_open(&model->tensors, folder));
+    LS_TRY(build_graph(model));
+    LS_TRY(find_parameters(model));
+    return load_tokenizer(model);
+}
+
+ls_status ls_model_load(ls_model **out, const char *folder) {
+    LS_REQUIRE(out);
+    *out = NULL;
+    LS_REQUIRE(folder);
+    ls_model *model = ls_alloc(1, sizeof *model);
+    if (!model)
+        return ls_fail_nomem();
+    fenv_t callers = ls_float_env_enter();
+    ls_status status = ls_float_env_leave(&callers, load(model, folder));
+    if (status == LS_OK)
+        *out = model;
+    else
+        ls_model_free(model);
+    return status;
+}
+
+void ls_model_free(ls_model *model) {
+    if (!model)
+        return;
+    if (model->cache) {
+        ls_weights_release(&model->cache->weights);
+        pthread_mutex_destroy(&model->cache->lock);
+    }
+    ls_free(model->cache);
+    json_decref(model->label_names);
+    ls_free(model->labels);
+    ls_sentence_release(&model->sentence);
+    ls_free(model->stored);
+    ls_graph_release(&model->graph);
+    ls_safetensors_close(model->tensors);
+    ls_tokenizer_free(model->tokenizer);
+    json_decref(model->config);
+    ls_free(model->folder);
+    ls_free(model);
+}
+
+ls_status ls_model_choose_length(const ls_model *model, int32_t asked, size_t *max_length) {
+    int64_t length = asked ? asked : (int64_t)model->max_length;
+    size_t shortest = ls_tokenizer_special_count(model->tokenizer) + 1;
+    if (length < (int64_t)shortest || length > (int64_t)model->encoder.positions)
+        return ls_fail(LS_ERR_ARGUMENT,
+                       "the maximum length is %lld; for this model it must be from %zu to %zu tokens",
+                       (long long)length, shortest, model->encoder.positions);
+    *max_length = (size_t)length;
+    return LS_OK;
+}
+
+const char *ls_model_architecture(const ls_model *model) {
+    return model->architecture->model_type;
+}
+
+uint64_t ls_model_parameter_count(const ls_model *model) {
+    uint64_t count = 0;
+    for (size_t i = 0; i < model->graph.parameter_count; i++)
+        count += ls_parameter_size(&model->graph.parameters[i]);
+    return count;
+}
+
+size_t ls_model_embedding_size(const ls_model *model) {
+    return LS_MIN(model->graph.nodes[model->sentence.embedding].type.width, model->sentence.kept_width);
+}
+
+size_t ls_model_max_length(const ls_model *model) {
+    return model->max_length;
+}
+
+size_t ls_model_label_count(const ls_model *model) {
+    return model->label_count;
+}
+
+const char *ls_model_label(const ls_model *model, size_t id) {
+    return id < model->label_count ? model->labels[id] : NULL;
+}

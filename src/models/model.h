@@ -1,0 +1,68 @@
+/* The inside of a loaded model. */
+#ifndef LS_MODELS_MODEL_H
+#define LS_MODELS_MODEL_H
+
+#include "models/sentence.h"
+#include "runtime/weights.h"
+#include "text/tokenizer.h"
+
+#include <lockstep/model.h>
+#include <pthread.h>
+
+enum {
+    LS_MAX_LABELS = 1 << 17
+};
+
+/* A parameter's parts in the checkpoint. */
+typedef struct ls_stored_parameter {
+    const ls_stored_tensor *parts[LS_MAX_PARTS];
+} ls_stored_parameter;
+
+/* A classification head's results. */
+typedef struct ls_head {
+    ls_value probabilities, losses, total_loss;
+} ls_head;
+
+/* The weights that all contexts share, loaded by the first that needs them. */
+typedef struct ls_weight_cache {
+    pthread_mutex_t lock;
+    bool loaded;
+    ls_weights weights;
+} ls_weight_cache;
+
+struct ls_model {
+    char *folder;
+    json_t *config;
+    const ls_architecture *architecture;
+    ls_tokenizer *tokenizer;
+    ls_safetensors *tensors;
+    size_t max_length;
+
+    ls_graph graph; /* the encoder, then the embedding, then the head if there is one */
+    ls_stored_parameter *stored;
+    ls_encoder encoder;
+    ls_sentence sentence;
+    ls_head head;
+    const char **labels;
+    size_t label_count;
+    json_t *label_names;     /* owns the labels */
+    const char *why_no_head; /* completes "the model ..." */
+    ls_weight_cache *cache;
+};
+
+ls_head ls_build_head(ls_builder *b, const ls_architecture *architecture, const ls_encoder *encoder,
+                      size_t labels);
+
+LS_NODISCARD ls_status ls_model_weights(const ls_model *model, ls_device *device, const ls_weights **weights);
+
+/* Finds a parameter in `tensors`, under its own or an older name, and checks its shape.
+ * A part that is absent is LS_ERR_NOT_FOUND. */
+LS_NODISCARD ls_status ls_model_find(const ls_model *model, const ls_safetensors *tensors,
+                                     const ls_parameter *parameter, ls_stored_parameter *stored);
+
+LS_NODISCARD ls_status ls_stored_read(const ls_stored_parameter *stored, float *values);
+
+/* Checks a maximum length that was asked for, or gives the model's own for 0. */
+LS_NODISCARD ls_status ls_model_choose_length(const ls_model *model, int32_t asked, size_t *max_length);
+
+#endif

@@ -1,0 +1,33 @@
+/* From a batch to its gradient: forward and backward over each chunk, then the reduction of the exact sums.
+ */
+#ifndef LS_OPTIM_GRADIENTS_H
+#define LS_OPTIM_GRADIENTS_H
+
+#include "data/samples.h"
+
+/* Set the fields above the gap, zero the rest, and call ls_gradients_prepare(). */
+typedef struct ls_gradients {
+    ls_frame *frame;
+    const ls_plan *plan; /* its first output is the total of the losses */
+    ls_chunk_limits limits;
+    float max_norm; /* 0: no clipping */
+
+    ls_heap heap;
+    ls_operand squares; /* an ls_total */
+    ls_operand clip;    /* the factor, then the norm */
+    uint32_t *largest;  /* for each parameter */
+    int32_t *slots;     /* for each token id: see LS_VIEW_SLOTS */
+    size_t vocabulary, used_slots;
+    int grid_exponent; /* the latest step's, and the guess for the next */
+    float loss, norm;  /* of the latest batch */
+} ls_gradients;
+
+LS_NODISCARD ls_status ls_gradients_prepare(ls_gradients *gradients);
+void ls_gradients_release(ls_gradients *gradients);
+
+/* Leaves the gradient of the batch's mean loss in each LS_VIEW_GRADIENT, and its clipping factor in `clip`.
+ * It changes no weight, and a failure leaves nothing that could affect a later call. */
+LS_NODISCARD ls_status ls_gradients_compute(ls_gradients *gradients, const ls_samples *batch,
+                                            ls_random_key dropout_key);
+
+#endif

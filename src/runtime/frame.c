@@ -1,0 +1,141 @@
+#include "runtime/frame.h"
+
+#include "graph/ops.h"
+
+/* Returns the arena's size. Row counts are rounded up so that every value starts on a cache line. */
+static size_t lay_out(ls_frame *frame, const ls_plan *plan, size_t samples, size_t tokens) {
+    frame->region_rows[LS_ROWS_FIXED] = 1;
+    frame->region_rows[LS_ROWS_SAMPLE] = ls_round_up(samples, LS_LANES);
+    frame->region_rows[LS_ROWS_TOKEN] = ls_round_up(tokens, LS_LANES);
+    size_t bytes = ls_round_up(samples + 1, LS_LANES) * sizeof(int32_t);
+    for (size_t rows = 0; rows < LS_ROWS_KINDS; rows++) {
+        frame->region_start[rows] = bytes;
+        bytes += frame->region_rows[rows] * plan->region_width[rows] * sizeof(float);
+    }
+    return bytes;
+}
+
+ls_status ls_frame_reserve(ls_frame *frame, const ls_plan *plan, size_t samples, size_t tokens) {
+    if (tokens > INT32_MAX)
+        return ls_fail(LS_ERR_ARGUMENT, "%zu tokens are too many for one pass; use a smaller micro-batch",
+                       tokens);
+    LS_TRY(LS_RESERVE(frame->staging, frame->staging_capacity, tokens + 1));
+    size_t bytes = lay_out(frame, plan, samples, tokens);
+    if (bytes <= frame->arena_bytes)
+        return LS_OK;
+    bytes = LS_MAX(bytes, frame->arena_bytes + frame->arena_bytes / 2);
+    ls_buffer_free(frame->arena);
+    frame->arena_bytes = 0;
+    LS_TRY(frame->device->allocate(frame->device, &frame->arena, bytes, true));
+    frame->arena_bytes = bytes;
+    return LS_OK;
+}
+
+static ls_operand stored_at(const ls_frame *frame, ls_value value) {
+    const ls_placement *placement = &frame->plan->placements[value];
+    ls_rows rows = frame->plan->graph.nodes[value].type.rows;
+    if (!placement->stored)
+        return (ls_operand){0};
+    return (ls_operand){frame->arena, frame->region_start[rows] +
+                                          placement->offset * frame->region_rows[rows] * sizeof(float)};
+}
+
+static const int32_t *input_values(const ls_frame *frame, const ls_batch *chunk, ls_input input) {
+    int32_t *next = frame->staging;
+    switch (input) {
+    case LS_INPUT_TOKEN_IDS:
+        return chunk->ids + chunk->offsets[0];
+    case LS_INPUT_LABELS:
+        return chunk->labels;
+    case LS_INPUT_POSITIONS:
+        for (size_t s = 0; s < chunk->samples; s++)
+            for (size_t position = 0; position < chunk->offsets[s + 1] - chunk->offsets[s]; position++)
+                *next++ = (int32_t)position;
+        break;
+    case LS_INPUT_SEGMENTS:
+        memset(next, 0, frame->pass.tokens * sizeof *next);
+        break;
+    case LS_INPUT_POOLING_START:
+        for (size_t s = 0; s < chunk->samples; s++)
+            next[s] = (int32_t)chunk->pooling_start;
+        break;
+    }
+    return frame->staging;
+}
+
+static ls_status upload_chunk(ls_frame *frame, const ls_batch *chunk) {
+    ls_device *device = frame->device;
+    for (size_t s = 0; s <= chunk->samples; s++)
+        frame->staging[s] = (int32_t)(chunk->offsets[s] - chunk->offsets[0]);
+    LS_TRY(device->upload(device, (ls_operand){frame->arena, 0}, frame->staging,
+                          (chunk->samples + 1) * sizeof(int32_t)));
+    for (ls_value v = 1; v < frame->plan->graph.node_count; v++) {
+        const ls_node *node = &frame->plan->graph.nodes[v];
+        if (node->op == &ls_op_input)
+            LS_TRY(device->upload(device, stored_at(frame, v), input_values(frame, chunk, node->attr.input),
+                                  ls_row_count(&frame->pass, node->type) * sizeof(int32_t)));
+    }
+    return LS_OK;
+}
+
+static ls_stage bind(const ls_frame *frame, ls_value value, bool whole_batch) {
+    const ls_node *nodes = frame->plan->graph.nodes, *node = &nodes[value];
+    ls_stage stage = {.node = node, .out = stored_at(frame, value)};
+    for (size_t i = 0; i < LS_MAX_INPUTS; i++) {
+        ls_value input = node->in[i];
+        if (nodes[input].op == &ls_op_parameter) {
+            const ls_weight *weight = &frame->weights->list[nodes[input].attr.parameter];
+            if (node->op->views[i] != LS_VIEW_SUMS || !weight->direct || !whole_batch)
+                stage.in[i] = weight->views[node->op->views[i]];
+        } else if (frame->plan->placements[input].stored) {
+            stage.in[i] = stored_at(frame, input);
+        } else if (input) {
+            stage.local_in[i] = (uint8_t)(frame->plan->placements[input].stage + 1);
+        }
+    }
+    return stage;
+}
+
+static ls_status run_launches(ls_frame *frame, size_t begin, size_t end, bool whole_batch) {
+    for (size_t i = begin; i < end; i++) {
+        if (frame->cancelled && atomic_exchange(frame->cancelled, false))
+            return ls_fail(LS_ERR_CANCELLED, "cancelled");
+        const ls_plan_launch *planned = &frame->plan->launches[i];
+        ls_stage stages[LS_MAX_STAGES];
+        for (size_t s = 0; s < planned->count; s++)
+            stages[s] = bind(frame, planned->stages[s], whole_batch);
+        ls_launch launch = {stages, planned->count, planned->tile_stages, &frame->pass, {frame->arena, 0}};
+        LS_TRY(frame->device->launch(frame->device, &launch));
+    }
+    return LS_OK;
+}
+
+ls_status ls_frame_forward(ls_frame *frame, const ls_plan *plan, const ls_batch *chunk, ls_pass pass) {
+    pass.samples = chunk->samples;
+    pass.tokens = ls_batch_tokens(chunk);
+    pass.longest = 0;
+    for (size_t s = 0; s < chunk->samples; s++)
+        pass.longest = LS_MAX(pass.longest, chunk->offsets[s + 1] - chunk->offsets[s]);
+    frame->plan = plan;
+    frame->pass = pass;
+    LS_TRY(ls_frame_reserve(frame, plan, pass.samples, pass.tokens));
+    LS_TRY(upload_chunk(frame, chunk));
+    return run_launches(frame, 0, plan->forward_launches, false);
+}
+
+ls_status ls_frame_backward(ls_frame *frame, bool whole_batch) {
+    return run_launches(frame, frame->plan->forward_launches, frame->plan->launch_count, whole_batch);
+}
+
+ls_status ls_frame_output(const ls_frame *frame, size_t index, void *to) {
+    ls_value value = frame->plan->outputs[index];
+    ls_type type = frame->plan->graph.nodes[value].type;
+    return frame->device->download(frame->device, to, stored_at(frame, value),
+                                   ls_row_count(&frame->pass, type) * type.width * sizeof(float));
+}
+
+void ls_frame_release(ls_frame *frame) {
+    ls_buffer_free(frame->arena);
+    ls_free(frame->staging);
+    *frame = (ls_frame){0};
+}

@@ -1,0 +1,53 @@
+/* The activations of one chunk in flight, and the running of a plan's programs over them. */
+#ifndef LS_RUNTIME_FRAME_H
+#define LS_RUNTIME_FRAME_H
+
+#include "compile/plan.h"
+#include "runtime/weights.h"
+
+#include <stdatomic.h>
+
+/* Samples' tokens end to end, with no padding. Every sample has at least one. */
+typedef struct ls_batch {
+    size_t samples;
+    const size_t *offsets; /* [samples + 1], into ids */
+    const int32_t *ids;
+    const int32_t *labels; /* [samples], if the plan reads them */
+    size_t pooling_start;
+} ls_batch;
+
+static inline size_t ls_batch_tokens(const ls_batch *batch) {
+    return batch->offsets[batch->samples] - batch->offsets[0];
+}
+
+/* Set device, weights and, if wanted, cancelled; zero the rest. */
+typedef struct ls_frame {
+    ls_device *device;
+    const ls_weights *weights;
+    atomic_bool *cancelled; /* looked at, and cleared, between launches */
+
+    const ls_plan *plan;
+    ls_pass pass;
+    ls_buffer *arena; /* offsets, then the fixed, the sample and the token region */
+    size_t arena_bytes;
+    size_t region_start[LS_ROWS_KINDS], region_rows[LS_ROWS_KINDS];
+    int32_t *staging;
+    size_t staging_capacity;
+} ls_frame;
+
+/* Makes room for any chunk up to this size, so that running one allocates nothing. */
+LS_NODISCARD ls_status ls_frame_reserve(ls_frame *frame, const ls_plan *plan, size_t samples, size_t tokens);
+
+/* Uploads a chunk and runs the forward program. The counts in `pass` are taken from the chunk. */
+LS_NODISCARD ls_status ls_frame_forward(ls_frame *frame, const ls_plan *plan, const ls_batch *chunk,
+                                        ls_pass pass);
+
+/* Adds the chunk's contributions to the sums. If it is the whole batch, direct weights get their gradient. */
+LS_NODISCARD ls_status ls_frame_backward(ls_frame *frame, bool whole_batch);
+
+/* Downloads all the rows of the plan's output number `index`. */
+LS_NODISCARD ls_status ls_frame_output(const ls_frame *frame, size_t index, void *to);
+
+void ls_frame_release(ls_frame *frame);
+
+#endif

@@ -1,0 +1,135 @@
+#include "runtime/weights.h"
+
+#include "graph/ops.h"
+#include "kernels/product.h"
+
+ls_status ls_launch_on_weight(ls_device *device, const ls_pass *pass, const ls_op *op,
+                              const ls_weight *weight, size_t height, ls_stage stage) {
+    ls_node node = {.op = op, .type = {LS_ROWS_FIXED, LS_F32, height, weight->parameter->width}};
+    stage.node = &node;
+    return device->launch(device, &(ls_launch){.stages = &stage, .count = 1, .pass = pass});
+}
+
+ls_status ls_weight_pack(ls_device *device, const ls_weight *weight, ls_operand values) {
+    ls_stage stage = {.in = {weight->views[LS_VIEW_PACKED], weight->views[LS_VIEW_PACKED_TRANSPOSED]},
+                      .out = values};
+    if (!stage.in[0].buffer && !stage.in[1].buffer)
+        return LS_OK;
+    return ls_launch_on_weight(device, NULL, &ls_op_pack, weight, ls_parameter_height(weight->parameter),
+                               stage);
+}
+
+static bool reads_token_ids(const ls_graph *graph, const ls_node *node) {
+    for (size_t i = 0; i < LS_MAX_INPUTS; i++) {
+        const ls_node *input = &graph->nodes[node->in[i]];
+        if (input->op == &ls_op_input && input->attr.input == LS_INPUT_TOKEN_IDS)
+            return true;
+    }
+    return false;
+}
+
+/* Finds which views of one parameter the graph's ops ask for, and how its gradient is kept. */
+static void survey(const ls_graph *graph, size_t parameter, ls_weight *weight, bool wanted[LS_VIEW_COUNT]) {
+    size_t token_lookups = 0;
+    for (size_t v = 1; v < graph->node_count; v++) {
+        const ls_node *node = &graph->nodes[v];
+        for (size_t i = 0; i < LS_MAX_INPUTS; i++) {
+            const ls_node *input = &graph->nodes[node->in[i]];
+            if (input->op != &ls_op_parameter || input->attr.parameter != parameter)
+                continue;
+            ls_view view = node->op->views[i];
+            wanted[view] = true;
+            weight->contributors += view == LS_VIEW_SUMS;
+            token_lookups += view == LS_VIEW_SLOTS && reads_token_ids(graph, node);
+        }
+    }
+    weight->direct = weight->contributors == 1 && wanted[LS_VIEW_GRADIENT];
+    weight->sparse = wanted[LS_VIEW_SLOTS] = token_lookups > 0 && token_lookups == weight->contributors;
+    if (weight->contributors)
+        wanted[LS_VIEW_VALUE] = wanted[LS_VIEW_GRADIENT] = true;
+}
+
+static ls_status allocate_views(ls_weights *weights, ls_device *device, ls_weight *weight,
+                                const bool wanted[LS_VIEW_COUNT]) {
+    size_t height = ls_parameter_height(weight->parameter), width = weight->parameter->width;
+    const struct {
+        size_t bytes;
+        bool dense;
+    } views[LS_VIEW_COUNT] = {
+        [LS_VIEW_VALUE] = {height * width * sizeof(float), true},
+        [LS_VIEW_PACKED] = {ls_packed_size(height, width) * sizeof(float), true},
+        [LS_VIEW_PACKED_TRANSPOSED] = {ls_packed_size(width, height) * sizeof(float), true},
+        [LS_VIEW_SUMS] = {height * width * sizeof(int64_t), !weight->sparse && !weight->direct},
+        [LS_VIEW_GRADIENT] = {height * width * sizeof(float), !weight->sparse},
+        [LS_VIEW_SLOTS] = {height * sizeof(int32_t), true},
+    };
+    for (size_t view = 0; view < LS_VIEW_COUNT; view++)
+        if (wanted[view] && !weight->views[view].buffer)
+            LS_TRY(ls_heap_take(&weights->heap, device, views[view].bytes, views[view].dense,
+                                &weight->views[view]));
+    return LS_OK;
+}
+
+typedef struct loader {
+    ls_weights *weights;
+    ls_device *device;
+    ls_weight_source source;
+    float *staging; /* room for the largest parameter, of which only what is used is ever touched */
+} loader;
+
+static ls_status fill(const loader *load, size_t index) {
+    ls_device *device = load->device;
+    const ls_weight *weight = &load->weights->list[index];
+    size_t bytes = ls_parameter_size(weight->parameter) * sizeof(float);
+    LS_TRY(load->source.read(load->source.user, index, load->staging));
+    if (weight->views[LS_VIEW_VALUE].buffer)
+        LS_TRY(device->upload(device, weight->views[LS_VIEW_VALUE], load->staging, bytes));
+    ls_buffer *staged;
+    LS_TRY(device->adopt(device, &staged, load->staging, bytes));
+    ls_status status = ls_weight_pack(device, weight, (ls_operand){staged, 0});
+    ls_buffer_free(staged);
+    return status;
+}
+
+static ls_status load_weight(const loader *load, const ls_graph *graph, size_t index) {
+    ls_weights *weights = load->weights;
+    ls_weight *weight = &weights->list[index];
+    weight->parameter = &graph->parameters[index];
+    weight->views[LS_VIEW_LARGEST] = ls_operand_at(weights->largest, index * sizeof(uint32_t));
+    bool wanted[LS_VIEW_COUNT] = {false};
+    survey(graph, index, weight, wanted);
+
+    /* A table that is only read stays in its file, so that start-up pays for no row that is not used. */
+    bool only_read =
+        wanted[LS_VIEW_VALUE] && !weight->contributors && weight->parameter->role == LS_ROLE_MATRIX;
+    const float *mapped = only_read && load->source.view ? load->source.view(load->source.user, index) : NULL;
+    if (mapped)
+        LS_TRY(ls_heap_adopt(&weights->heap, load->device, mapped,
+                             ls_parameter_size(weight->parameter) * sizeof(float),
+                             &weight->views[LS_VIEW_VALUE]));
+    LS_TRY(allocate_views(weights, load->device, weight, wanted));
+    return mapped ? ls_weight_pack(load->device, weight, weight->views[LS_VIEW_VALUE]) : fill(load, index);
+}
+
+ls_status ls_weights_load(ls_weights *weights, ls_device *device, const ls_graph *graph,
+                          ls_weight_source source) {
+    size_t count = graph->parameter_count, staging_bytes = 0;
+    *weights = (ls_weights){.list = ls_alloc(count, sizeof *weights->list), .count = count};
+    if (!weights->list)
+        return ls_fail_nomem();
+    LS_TRY(ls_heap_take(&weights->heap, device, count * sizeof(uint32_t), true, &weights->largest));
+    for (size_t i = 0; i < count; i++)
+        staging_bytes = LS_MAX(staging_bytes, ls_parameter_size(&graph->parameters[i]) * sizeof(float));
+    loader load = {weights, device, source, ls_alloc_pages(staging_bytes, true)};
+    ls_status status = load.staging ? LS_OK : ls_fail_nomem();
+    for (size_t i = 0; i < count && status == LS_OK; i++)
+        status = load_weight(&load, graph, i);
+    ls_free_pages(load.staging, staging_bytes);
+    return status;
+}
+
+void ls_weights_release(ls_weights *weights) {
+    ls_heap_release(&weights->heap);
+    ls_free(weights->list);
+    *weights = (ls_weights){0};
+}

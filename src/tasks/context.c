@@ -1,0 +1,244 @@
+#include <lockstep/context.h>
+
+#include "core/float_env.h"
+#include "core/options.h"
+#include "runtime/layout.h"
+#include "tasks/classify.h"
+
+#include <math.h>
+#include <utf8proc.h>
+
+struct ls_context {
+    const ls_model *model;
+    ls_layout layout;
+    ls_frame frame;
+    ls_plan embed, predict, evaluate;
+    atomic_bool cancelled;
+    ls_samples samples; /* one chunk's, or a data set's */
+    char *text;         /* a text with its prompt */
+    size_t text_capacity;
+    float *rows; /* one chunk's results */
+    size_t row_capacity;
+};
+
+/* How one call turns its texts into rows of floats. */
+typedef struct job {
+    const ls_plan *plan;
+    size_t max_length, width;
+    ls_text prompt;
+    bool lower_case;
+    size_t pooling_start;
+} job;
+
+void ls_text_options_init(ls_text_options *options, size_t size) {
+    ls_options_init(options, size, &(ls_text_options){0}, sizeof(ls_text_options));
+}
+
+static ls_status compile_output(const ls_context *context, ls_plan *plan, ls_value output) {
+    ls_plan_options options = {.outputs = {output}, .output_count = 1, .fuse = !context->layout.no_fuse};
+    return ls_compile(plan, &context->model->graph, &options);
+}
+
+static ls_status set_up(ls_context *context, const ls_layout *layout) {
+    const ls_model *model = context->model;
+    context->frame.cancelled = &context->cancelled;
+    LS_TRY(ls_layout_open_device(&context->frame.device, &context->layout, layout));
+    LS_TRY(compile_output(context, &context->embed, model->sentence.embedding));
+    if (model->label_count) {
+        LS_TRY(compile_output(context, &context->predict, model->head.probabilities));
+        LS_TRY(ls_classify_compile(&context->evaluate, &model->graph, &model->head, &context->layout));
+    }
+    ls_status status = ls_model_weights(model, context->frame.device, &context->frame.weights);
+    context->frame.device->rest(context->frame.device);
+    return status;
+}
+
+ls_status ls_context_create(ls_context **out, const ls_model *model, const ls_layout *layout) {
+    LS_REQUIRE(out);
+    *out = NULL;
+    LS_REQUIRE(model);
+    ls_context *context = ls_alloc(1, sizeof *context);
+    if (!context)
+        return ls_fail_nomem();
+    context->model = model;
+    fenv_t callers = ls_float_env_enter();
+    ls_status status = ls_float_env_leave(&callers, set_up(context, layout));
+    if (status == LS_OK)
+        *out = context;
+    else
+        ls_context_free(context);
+    return status;
+}
+
+void ls_context_free(ls_context *context) {
+    if (!context)
+        return;
+    ls_device_free(context->frame.device);
+    ls_frame_release(&context->frame);
+    ls_plan_release(&context->embed);
+    ls_plan_release(&context->predict);
+    ls_plan_release(&context->evaluate);
+    ls_samples_release(&context->samples);
+    ls_free(context->text);
+    ls_free(context->rows);
+    ls_free(context);
+}
+
+void ls_context_cancel(ls_context *context) {
+    atomic_store(&context->cancelled, true);
+}
+
+uint64_t ls_context_truncated(const ls_context *context) {
+    return context->samples.truncated;
+}
+
+/* Returns the end of the copy, which takes at most twice the bytes. Invalid UTF-8 is copied as it is. */
+static char *copy_text(char *to, ls_text text, bool lower_case) {
+    size_t at = 0;
+    while (lower_case && at < text.size) {
+        utf8proc_int32_t c;
+        utf8proc_ssize_t length =
+            utf8proc_iterate((const uint8_t *)text.data + at, (utf8proc_ssize_t)(text.size - at), &c);
+        if (length < 0)
+            break;
+        to += utf8proc_encode_char(utf8proc_tolower(c), (uint8_t *)to);
+        at += (size_t)length;
+    }
+    return at < text.size ? mempcpy(to, text.data + at, text.size - at) : to;
+}
+
+static ls_status add_text(ls_context *context, const job *work, ls_text text) {
+    LS_REQUIRE(text.data || !text.size);
+    if (work->prompt.size || work->lower_case) {
+        LS_TRY(LS_RESERVE(context->text, context->text_capacity, 2 * (work->prompt.size + text.size) + 1));
+        char *end =
+            copy_text(copy_text(context->text, work->prompt, work->lower_case), text, work->lower_case);
+        text = (ls_text){context->text, (size_t)(end - context->text)};
+    }
+    return ls_samples_add_text(&context->samples, context->model->tokenizer, text, work->max_length);
+}
+
+static ls_status run_chunk(ls_context *context, const job *work, float *results) {
+    ls_batch chunk = ls_samples_chunk(&context->samples, 0, (ls_chunk_limits){context->samples.count, 0, 0});
+    chunk.pooling_start = work->pooling_start;
+    size_t width = work->plan->graph.nodes[work->plan->outputs[0]].type.width;
+    LS_TRY(LS_RESERVE(context->rows, context->row_capacity, chunk.samples * width));
+    LS_TRY(ls_frame_forward(&context->frame, work->plan, &chunk, (ls_pass){0}));
+    LS_TRY(ls_frame_output(&context->frame, 0, context->rows));
+    for (size_t i = 0; i < chunk.samples * width; i++)
+        if (!isfinite(context->rows[i]))
+            return ls_fail(LS_ERR_NUMERIC, "%s: the model's output is not finite; its weights may be damaged",
+                           context->model->folder);
+    for (size_t s = 0; s < chunk.samples; s++)
+        memcpy(results + s * work->width, context->rows + s * width, work->width * sizeof *results);
+    return LS_OK;
+}
+
+static ls_status run_texts(ls_context *context, const job *work, const ls_text *texts, size_t count,
+                           float *results) {
+    ls_chunk_limits limits = ls_inference_limits(&context->layout);
+    ls_samples *samples = &context->samples;
+    for (size_t first = 0; first < count; first += samples->count) {
+        ls_samples_clear(samples);
+        while (first + samples->count < count && samples->count < limits.samples &&
+               samples->tokens.count < limits.tokens) {
+            size_t index = first + samples->count;
+            ls_status status = add_text(context, work, texts[index]);
+            if (status != LS_OK)
+                return ls_fail(status, "texts[%zu]: %s", index, ls_last_error());
+        }
+        LS_TRY(run_chunk(context, work, results + first * work->width));
+    }
+    return LS_OK;
+}
+
+/* The tokens that the prompt and the opening special token take. */
+static ls_status measure_prompt(ls_context *context, job *work) {
+    uint64_t truncated = context->samples.truncated;
+    ls_samples_clear(&context->samples);
+    ls_status status = add_text(context, work, (ls_text){0});
+    context->samples.truncated = truncated;
+    if (status != LS_OK)
+        return ls_fail(status, "the prompt: %s", ls_last_error());
+    work->pooling_start = context->samples.tokens.count - 1;
+    return LS_OK;
+}
+
+static ls_status embed(ls_context *context, const ls_text *texts, size_t count, const ls_text_options *given,
+                       float *embeddings) {
+    const ls_model *model = context->model;
+    ls_text_options options = {0};
+    job work = {.plan = &context->embed,
+                .width = ls_model_embedding_size(model),
+                .lower_case = model->sentence.lower_case};
+    LS_TRY(ls_options_read(&options, sizeof options, given, "ls_text_options"));
+    LS_TRY(ls_model_choose_length(model, options.max_length, &work.max_length));
+    if (options.prompt && options.prompt_name)
+        return ls_fail(LS_ERR_ARGUMENT, "give a prompt or a prompt's name, not both");
+    if (!options.prompt)
+        LS_TRY(ls_sentence_prompt(&model->sentence, options.prompt_name, &options.prompt));
+    work.prompt = (ls_text){options.prompt, strlen(options.prompt)};
+    if (work.prompt.size)
+        LS_TRY(measure_prompt(context, &work));
+    return run_texts(context, &work, texts, count, embeddings);
+}
+
+static ls_status check_classifier(const ls_model *model, const ls_text_options *given, size_t *max_length) {
+    ls_text_options options = {0};
+    LS_TRY(ls_options_read(&options, sizeof options, given, "ls_text_options"));
+    if (model->why_no_head)
+        return ls_fail(LS_ERR_UNSUPPORTED, "the model in %s %s", model->folder, model->why_no_head);
+    if (options.prompt || options.prompt_name)
+        return ls_fail(LS_ERR_ARGUMENT, "prompts are for embeddings; a classifier takes none");
+    return ls_model_choose_length(model, options.max_length, max_length);
+}
+
+static ls_status predict(ls_context *context, const ls_text *texts, size_t count,
+                         const ls_text_options *options, float *probabilities) {
+    job work = {.plan = &context->predict, .width = context->model->label_count};
+    LS_TRY(check_classifier(context->model, options, &work.max_length));
+    return run_texts(context, &work, texts, count, probabilities);
+}
+
+static ls_status evaluate(ls_metrics **out, ls_context *context, const ls_dataset *dataset,
+                          const ls_text_options *options, ls_labels *labels) {
+    size_t max_length;
+    LS_TRY(check_classifier(context->model, options, &max_length));
+    LS_TRY(ls_labels_of_model(labels, context->model));
+    ls_samples_clear(&context->samples);
+    LS_TRY(ls_classify_prepare(&context->samples, context->model->tokenizer, dataset, max_length, labels,
+                               "the model"));
+    return ls_classify_evaluate(out, &context->frame, &context->evaluate, &context->samples, labels,
+                                &context->layout);
+}
+
+static ls_status finish_call(ls_context *context, const fenv_t *callers, ls_status status) {
+    context->frame.device->rest(context->frame.device);
+    return ls_float_env_leave(callers, status);
+}
+
+ls_status ls_embed(ls_context *context, const ls_text *texts, size_t count, const ls_text_options *options,
+                   float *embeddings) {
+    LS_REQUIRE(context && ((texts && embeddings) || !count));
+    fenv_t callers = ls_float_env_enter();
+    return finish_call(context, &callers, embed(context, texts, count, options, embeddings));
+}
+
+ls_status ls_predict(ls_context *context, const ls_text *texts, size_t count, const ls_text_options *options,
+                     float *probabilities) {
+    LS_REQUIRE(context && ((texts && probabilities) || !count));
+    fenv_t callers = ls_float_env_enter();
+    return finish_call(context, &callers, predict(context, texts, count, options, probabilities));
+}
+
+ls_status ls_evaluate(ls_metrics **out, ls_context *context, const ls_dataset *dataset,
+                      const ls_text_options *options) {
+    LS_REQUIRE(out);
+    *out = NULL;
+    LS_REQUIRE(context && dataset);
+    ls_labels labels = {0};
+    fenv_t callers = ls_float_env_enter();
+    ls_status status = finish_call(context, &callers, evaluate(out, context, dataset, options, &labels));
+    ls_labels_release(&labels);
+    return status;
+}

@@ -1,0 +1,28 @@
+/* Between labels as a file spells them and the ids of a classifier's outputs. */
+#ifndef LS_TASKS_LABELS_H
+#define LS_TASKS_LABELS_H
+
+#include "core/warnings.h"
+#include "data/dataset.h"
+#include "models/model.h"
+
+/* Zero it to start. */
+typedef struct ls_labels {
+    char **names; /* by id */
+    size_t count, capacity;
+    size_t kept; /* the first this many are the model's own, and have trained weights */
+} ls_labels;
+
+void ls_labels_release(ls_labels *labels);
+
+LS_NODISCARD ls_status ls_labels_of_model(ls_labels *labels, const ls_model *model);
+
+/* The labels for training on `train`: the model's own, if the data uses any, followed by the new ones. */
+LS_NODISCARD ls_status ls_labels_for_training(ls_labels *labels, const ls_model *model,
+                                              const ls_dataset *train, ls_warnings *warnings);
+
+/* Writes each sample's id. For the message, a label that is unknown "is not in `known_from`". */
+LS_NODISCARD ls_status ls_labels_assign(const ls_labels *labels, const ls_dataset *dataset,
+                                        const char *known_from, int32_t *ids);
+
+#endif
