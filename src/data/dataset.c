@@ -1,11 +1,11 @@
 #include "data/dataset.h"
 
 #include "core/memory.h"
+#include "text/unicode.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <utf8proc.h>
 #include <xxhash.h>
 
 enum {
@@ -31,31 +31,25 @@ void ls_dataset_free(ls_dataset *dataset) {
     ls_free(dataset);
 }
 
-/* Returns false unless `text` is UTF-8. *trimmed is the text without the white space around it. */
-static bool check_and_trim(ls_text text, ls_text *trimmed) {
-    *trimmed = (ls_text){text.data, 0};
-    for (size_t at = 0; at < text.size;) {
-        utf8proc_int32_t c;
-        utf8proc_ssize_t length =
-            utf8proc_iterate((const uint8_t *)text.data + at, (utf8proc_ssize_t)(text.size - at), &c);
-        if (length < 0)
-            return false;
-        if (!(c >= '\t' && c <= '\r') && utf8proc_category(c) != UTF8PROC_CATEGORY_ZS) {
-            if (trimmed->size == 0)
-                trimmed->data = text.data + at;
-            trimmed->size = (size_t)(text.data + at + length - trimmed->data);
-        }
-        at += (size_t)length;
+static ls_text trim(ls_text text) {
+    while (text.size) {
+        size_t first = 0;
+        if (!(ls_utf8_next(text.data, &first) & LS_CHAR_SPACE))
+            break;
+        text = (ls_text){text.data + first, text.size - first};
     }
-    return true;
+    for (size_t end = text.size; end > 0 && ls_utf8_previous(text.data, &end) & LS_CHAR_SPACE;)
+        text.size = end;
+    return text;
 }
 
+/* Trims the label. NULL if the sample is good. */
 static const char *fault_of(ls_text text, ls_text *label) {
-    ls_text unused;
-    if (!check_and_trim(text, &unused))
+    if (ls_utf8_valid_size(text) < text.size)
         return "the text is not valid UTF-8";
-    if (!check_and_trim(*label, label))
+    if (ls_utf8_valid_size(*label) < label->size)
         return "the label is not valid UTF-8";
+    *label = trim(*label);
     if (label->size == 0)
         return "the label is empty";
     if (label->size > MAX_LABEL_BYTES)

@@ -100,6 +100,8 @@ static ls_status find_parameters(ls_model *model) {
 
 static ls_status load_tokenizer(ls_model *model) {
     LS_TRY(ls_tokenizer_load(&model->tokenizer, model->folder));
+    if (model->sentence.lower_case)
+        LS_TRY(ls_tokenizer_open(&model->lowering_tokenizer, model->folder, true));
     size_t ids = ls_tokenizer_id_limit(model->tokenizer);
     if (ids > model->encoder.vocabulary)
         return ls_fail(LS_ERR_FORMAT,
@@ -162,6 +164,7 @@ void ls_model_free(ls_model *model) {
     ls_graph_release(&model->graph);
     ls_safetensors_close(model->tensors);
     ls_tokenizer_free(model->tokenizer);
+    ls_tokenizer_free(model->lowering_tokenizer);
     json_decref(model->config);
     ls_free(model->folder);
     ls_free(model);

@@ -35,6 +35,7 @@ struct ls_model {
     json_t *config;
     const ls_architecture *architecture;
     ls_tokenizer *tokenizer;
+    ls_tokenizer *lowering_tokenizer; /* for embeddings, if the folder asks for one */
     ls_safetensors *tensors;
     size_t max_length;
 

@@ -6,7 +6,6 @@
 #include "tasks/classify.h"
 
 #include <math.h>
-#include <utf8proc.h>
 
 struct ls_context {
     const ls_model *model;
@@ -24,9 +23,9 @@ struct ls_context {
 /* How one call turns its texts into rows of floats. */
 typedef struct job {
     const ls_plan *plan;
+    const ls_tokenizer *tokenizer;
     size_t max_length, width;
     ls_text prompt;
-    bool lower_case;
     size_t pooling_start;
 } job;
 
@@ -92,30 +91,16 @@ uint64_t ls_context_truncated(const ls_context *context) {
     return context->samples.truncated;
 }
 
-/* Returns the end of the copy, which takes at most twice the bytes. Invalid UTF-8 is copied as it is. */
-static char *copy_text(char *to, ls_text text, bool lower_case) {
-    size_t at = 0;
-    while (lower_case && at < text.size) {
-        utf8proc_int32_t c;
-        utf8proc_ssize_t length =
-            utf8proc_iterate((const uint8_t *)text.data + at, (utf8proc_ssize_t)(text.size - at), &c);
-        if (length < 0)
-            break;
-        to += utf8proc_encode_char(utf8proc_tolower(c), (uint8_t *)to);
-        at += (size_t)length;
-    }
-    return at < text.size ? mempcpy(to, text.data + at, text.size - at) : to;
-}
-
 static ls_status add_text(ls_context *context, const job *work, ls_text text) {
     LS_REQUIRE(text.data || !text.size);
-    if (work->prompt.size || work->lower_case) {
-        LS_TRY(LS_RESERVE(context->text, context->text_capacity, 2 * (work->prompt.size + text.size) + 1));
-        char *end =
-            copy_text(copy_text(context->text, work->prompt, work->lower_case), text, work->lower_case);
-        text = (ls_text){context->text, (size_t)(end - context->text)};
+    if (work->prompt.size) {
+        LS_TRY(LS_RESERVE(context->text, context->text_capacity, work->prompt.size + text.size));
+        memcpy(context->text, work->prompt.data, work->prompt.size);
+        if (text.size)
+            memcpy(context->text + work->prompt.size, text.data, text.size);
+        text = (ls_text){context->text, work->prompt.size + text.size};
     }
-    return ls_samples_add_text(&context->samples, context->model->tokenizer, text, work->max_length);
+    return ls_samples_add_text(&context->samples, work->tokenizer, text, work->max_length);
 }
 
 static ls_status run_chunk(ls_context *context, const job *work, float *results) {
@@ -170,7 +155,7 @@ static ls_status embed(ls_context *context, const ls_text *texts, size_t count, 
     ls_text_options options = {0};
     job work = {.plan = &context->embed,
                 .width = ls_model_embedding_size(model),
-                .lower_case = model->sentence.lower_case};
+                .tokenizer = model->lowering_tokenizer ? model->lowering_tokenizer : model->tokenizer};
     LS_TRY(ls_options_read(&options, sizeof options, given, "ls_text_options"));
     LS_TRY(ls_model_choose_length(model, options.max_length, &work.max_length));
     if (options.prompt && options.prompt_name)
@@ -195,7 +180,9 @@ static ls_status check_classifier(const ls_model *model, const ls_text_options *
 
 static ls_status predict(ls_context *context, const ls_text *texts, size_t count,
                          const ls_text_options *options, float *probabilities) {
-    job work = {.plan = &context->predict, .width = context->model->label_count};
+    job work = {.plan = &context->predict,
+                .tokenizer = context->model->tokenizer,
+                .width = context->model->label_count};
     LS_TRY(check_classifier(context->model, options, &work.max_length));
     return run_texts(context, &work, texts, count, probabilities);
 }

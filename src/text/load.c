@@ -68,13 +68,13 @@ static ls_status build_template(ls_template *single, const ls_tokenizer_settings
 }
 
 static ls_status build_stages(ls_tokenizer *tokenizer, const ls_tokenizer_settings *settings,
-                              const json_t *file) {
+                              const json_t *file, bool lowers_first) {
     const json_t *stages = settings->bert_stages ? settings->bert_stages : file;
     LS_TRY(ls_vocabulary_index(&tokenizer->vocabulary));
     tokenizer->id_limit = tokenizer->vocabulary.id_limit;
     tokenizer->max_length = settings->max_length;
     tokenizer->cuts_left = settings->cuts_left;
-    LS_TRY(ls_normalizer_init(&tokenizer->normalizer, ls_field(stages, "normalizer")));
+    LS_TRY(ls_normalizer_init(&tokenizer->normalizer, ls_field(stages, "normalizer"), lowers_first));
     LS_TRY(ls_pre_tokenizer_init(&tokenizer->pre_tokenizer, ls_field(stages, "pre_tokenizer")));
     LS_TRY(ls_wordpiece_init(&tokenizer->model, ls_field(stages, "model"), &tokenizer->vocabulary));
 
@@ -104,11 +104,7 @@ static ls_status read_vocabulary(ls_vocabulary *vocabulary, const char *folder, 
                    ls_is_folder(folder) ? "has neither tokenizer.json nor vocab.txt" : "is not a folder");
 }
 
-ls_status ls_tokenizer_load(ls_tokenizer **out, const char *folder) {
-    if (out)
-        *out = NULL;
-    if (!out || !folder)
-        return ls_fail(LS_ERR_ARGUMENT, "ls_tokenizer_load: an argument is NULL");
+ls_status ls_tokenizer_open(ls_tokenizer **out, const char *folder, bool lowers_first) {
     ls_tokenizer *tokenizer = ls_alloc(1, sizeof *tokenizer);
     if (!tokenizer)
         return ls_fail_nomem();
@@ -118,7 +114,7 @@ ls_status ls_tokenizer_load(ls_tokenizer **out, const char *folder) {
     if (status == LS_OK)
         status = ls_tokenizer_settings_read(&settings, folder, file);
     if (status == LS_OK)
-        status = ls_in_file(build_stages(tokenizer, &settings, file), folder,
+        status = ls_in_file(build_stages(tokenizer, &settings, file, lowers_first), folder,
                             file ? "tokenizer.json" : "vocab.txt");
     ls_tokenizer_settings_release(&settings);
     json_decref(file);
@@ -127,6 +123,13 @@ ls_status ls_tokenizer_load(ls_tokenizer **out, const char *folder) {
     else
         ls_tokenizer_free(tokenizer);
     return status;
+}
+
+ls_status ls_tokenizer_load(ls_tokenizer **out, const char *folder) {
+    LS_REQUIRE(out);
+    *out = NULL;
+    LS_REQUIRE(folder);
+    return ls_tokenizer_open(out, folder, false);
 }
 
 void ls_tokenizer_free(ls_tokenizer *tokenizer) {

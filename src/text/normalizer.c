@@ -227,8 +227,9 @@ static ls_status append_ascii(const ls_normalizer *normalizer, ls_text text, ls_
     return LS_OK;
 }
 
-ls_status ls_normalizer_init(ls_normalizer *normalizer, const json_t *json) {
+ls_status ls_normalizer_init(ls_normalizer *normalizer, const json_t *json, bool lowers_first) {
     normalizer->step_count = 0;
+    LS_TRY(add_step(normalizer, lowers_first, lowercase));
     if (json)
         LS_TRY(add_steps(normalizer, json));
     ls_normalized mapped = {0};

@@ -31,8 +31,8 @@ typedef struct ls_normalizer {
     int8_t ascii[128]; /* what all the steps make of each ASCII character; -1 if they drop it */
 } ls_normalizer;
 
-/* `json` is tokenizer.json's "normalizer", or NULL for none. */
-LS_NODISCARD ls_status ls_normalizer_init(ls_normalizer *normalizer, const json_t *json);
+/* `json` is tokenizer.json's "normalizer", or NULL for none. `lowers_first` puts a step before its own. */
+LS_NODISCARD ls_status ls_normalizer_init(ls_normalizer *normalizer, const json_t *json, bool lowers_first);
 
 /* Appends to `out`. `text` is valid UTF-8. */
 LS_NODISCARD ls_status ls_normalize(const ls_normalizer *normalizer, ls_text text, ls_normalized *out);

@@ -4,6 +4,9 @@
 
 #include <lockstep/tokenizer.h>
 
+/* As ls_tokenizer_load(). `lowers_first` is sentence-transformers' do_lower_case. */
+LS_NODISCARD ls_status ls_tokenizer_open(ls_tokenizer **out, const char *folder, bool lowers_first);
+
 /* A growing list of ids. Zero it to start; release `ids` with ls_free(). */
 typedef struct ls_token_list {
     int32_t *ids;

@@ -6,6 +6,7 @@
 #define LS_TEXT_UNICODE_H
 
 #include "core/status.h"
+#include "core/utf8.h"
 
 /* A code point, above LS_CHAR_CLASS_BITS bits that hold its classes. */
 typedef uint32_t ls_char;
@@ -44,9 +45,6 @@ size_t ls_char_decompose(ls_char c, bool compatible, ls_char out[LS_MAX_DECOMPOS
 
 /* Replaces *starter with its canonical composition with `next`, if they have one. */
 bool ls_char_compose(ls_char *starter, ls_char next);
-
-/* The offset of the first byte that is not valid UTF-8, or text.size. */
-size_t ls_utf8_valid_size(ls_text text);
 
 /* The rest take valid UTF-8. */
 

@@ -1,10 +1,10 @@
 #include "formats/table/source.h"
 
 #include "core/memory.h"
+#include "core/utf8.h"
 
 #include <inttypes.h>
 #include <string.h>
-#include <utf8proc.h>
 
 enum {
     READ_SIZE = 64 << 10,
@@ -136,17 +136,11 @@ void ls_source_place_error(const ls_source *source, uint64_t line) {
 }
 
 ls_status ls_source_check_utf8(const ls_source *source, ls_text text, uint64_t line) {
-    const uint8_t *bytes = (const uint8_t *)text.data;
-    for (size_t i = 0; i < text.size;) {
-        int32_t code_point;
-        ptrdiff_t length =
-            bytes[i] < 0x80 ? 1 : utf8proc_iterate(bytes + i, (ptrdiff_t)(text.size - i), &code_point);
-        if (length < 0)
-            return ls_fail_at(LS_ERR_BAD_ROW, source, line,
-                              "not valid UTF-8 (byte 0x%02X); if the file has another encoding, name it, "
-                              "as in --encoding windows-1252",
-                              bytes[i]);
-        i += (size_t)length;
-    }
-    return LS_OK;
+    size_t valid = ls_utf8_valid_size(text);
+    if (valid == text.size)
+        return LS_OK;
+    return ls_fail_at(LS_ERR_BAD_ROW, source, line,
+                      "not valid UTF-8 (byte 0x%02X); if the file has another encoding, name it, "
+                      "as in --encoding windows-1252",
+                      (unsigned char)text.data[valid]);
 }
