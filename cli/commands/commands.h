@@ -1,0 +1,10 @@
+/* Each command is one file in this folder: its flags, its help and its work. */
+#ifndef CLI_COMMANDS_H
+#define CLI_COMMANDS_H
+
+#include "settings.h"
+
+extern const command train_command, eval_command, predict_command, embed_command, tokenize_command,
+    download_command, info_command;
+
+#endif

@@ -1,0 +1,93 @@
+#include "commands/commands.h"
+#include "message.h"
+#include "models.h"
+#include "npy.h"
+#include "stream.h"
+
+#include <stdlib.h>
+
+static void add_json_line(stream *flow, size_t row, const float *embedding, size_t width) {
+    buffer *line = &flow->out.pending;
+    buffer_add_string(line, "{");
+    kept_columns_add_json(&flow->kept, stream_kept_fields(flow, row), line);
+    buffer_add_string(line, "\"embedding\": [");
+    for (size_t i = 0; i < width; i++) {
+        if (i)
+            buffer_add_string(line, ", ");
+        buffer_add_float(line, embedding[i]);
+    }
+    buffer_add_string(line, "]}\n");
+}
+
+static void embed(const settings *given) {
+    bool as_matrix = output_format_of(given->out, FORMAT_JSONL | FORMAT_NPY) == FORMAT_NPY;
+    if (as_matrix && given->kept_columns.count)
+        fail(EXIT_BAD_INPUT, "a .npy file holds only numbers, so it cannot take --keep-columns; write "
+                             "--out X.jsonl, or join by position: the matrix has the records' order");
+    if (given->text.prompt && given->text.prompt_name)
+        fail(EXIT_BAD_INPUT, "give --prompt or --prompt-name, not both");
+
+    stream flow;
+    stream_open(&flow, given);
+    kept_columns_choose(&flow.kept, &flow.in, &given->kept_columns, must_have(json_pack("[s]", "embedding")));
+    runner engine = runner_open(given);
+    size_t width = ls_model_embedding_size(engine.model);
+    float *embeddings = allocate(BLOCK_ROWS * width, sizeof *embeddings);
+    check(ls_embed(engine.context, flow.texts, 0, &given->text, embeddings));
+
+    if (as_matrix)
+        npy_start(&flow.out, width);
+    while (stream_next(&flow)) {
+        check(ls_embed(engine.context, flow.texts, flow.count, &given->text, embeddings));
+        for (size_t row = 0; row < flow.count; row++) {
+            if (as_matrix)
+                buffer_add(&flow.out.pending, embeddings + row * width, width * sizeof *embeddings);
+            else
+                add_json_line(&flow, row, embeddings + row * width, width);
+            output_flush_if_full(&flow.out);
+        }
+    }
+    if (as_matrix)
+        npy_finish(&flow.out, flow.rows, width);
+    stream_close(&flow);
+    runner_close(&engine, given);
+    free(embeddings);
+}
+
+static const flag prompt_flags[] = {
+    {"--prompt", "TEXT", FLAG_TEXT, SETTING(text.prompt), .help = "put this before every text",
+     .otherwise = "the model's default prompt, if it has one"},
+    {"--prompt-name", "NAME", FLAG_NAME, SETTING(text.prompt_name),
+     .help = "use this one of the model's prompts, such as query"},
+    {0},
+};
+
+static const flag output_flags[] = {
+    {"--out", "X", FLAG_NAME, SETTING(out), .help = "write X.npy, an f32 matrix, or X.jsonl",
+     .otherwise = "JSON Lines on standard output"},
+    KEEP_COLUMNS_FLAG,
+    {0},
+};
+
+static const flag_section sections[] = {
+    {"Model", {model_flags, hub_flags, prompt_flags, inference_flags}},
+    {"Input", {input_flags}},
+    {"Output", {output_flags, message_flags}},
+    {LAYOUT_HEADING, {layout_flags, inference_layout_flags}},
+    {0},
+};
+
+const command embed_command = {
+    .name = "embed",
+    .summary = "turn texts into vectors",
+    .usage = "--model M FILE",
+    .description = "Prints {\"embedding\": [...]} for each record, in order, pooled and normalised as the "
+                   "model's folder says.",
+    .examples = "  lockstep embed --model sentence-transformers/all-MiniLM-L6-v2 texts.txt \\\n"
+                "      --out vectors.npy\n"
+                "  lockstep embed --model intfloat/e5-small-v2 news.csv --prompt 'passage: ' \\\n"
+                "      --text-column title --text-column body --keep-columns id\n",
+    .operand = FILE_OPERAND,
+    .sections = sections,
+    .run = embed,
+};

@@ -1,0 +1,183 @@
+#include "flags.h"
+
+#include "message.h"
+#include "spelling.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+flag_cursor flag_first(const command *chosen) {
+    return (flag_cursor){chosen->sections, 0, chosen->sections->tables[0]};
+}
+
+void flag_advance(flag_cursor *at) {
+    if ((++at->current)->name)
+        return;
+    if (++at->table == COUNT(at->section->tables) || !at->section->tables[at->table]) {
+        at->section++;
+        at->table = 0;
+    }
+    at->current = at->section->tables[at->table];
+}
+
+/* Finds the flag that `argument` names, with or without "=value". */
+static const flag *find_flag(const command *chosen, const char *argument) {
+    size_t length = strcspn(argument, "=");
+    for (flag_cursor at = flag_first(chosen); at.current; flag_advance(&at))
+        if (strlen(at.current->name) == length && strncmp(at.current->name, argument, length) == 0)
+            return at.current;
+    return NULL;
+}
+
+static _Noreturn void refuse_unknown_flag(const command *chosen, const char *argument) {
+    char *name = must_have(strndup(argument, strcspn(argument, "=")));
+    spelling guess = {.typed = name};
+    spelling_consider(&guess, "--help");
+    for (flag_cursor at = flag_first(chosen); at.current; flag_advance(&at))
+        if (at.current->kind != FLAG_PLANNED)
+            spelling_consider(&guess, at.current->name);
+    if (guess.nearest)
+        fail(EXIT_BAD_INPUT, "%s has no flag %s; did you mean %s?", chosen->name, name, guess.nearest);
+    fail(EXIT_BAD_INPUT, "%s has no flag %s; see 'lockstep help %s'", chosen->name, name, chosen->name);
+}
+
+static bool consists_of(const char *value, const char *characters) {
+    return *value && value[strspn(value, characters)] == '\0';
+}
+
+static uint64_t parse_integer(const flag *which, const char *value, uint64_t most) {
+    errno = 0;
+    uint64_t number = strtoumax(value, NULL, 10);
+    if (!consists_of(value, "0123456789") || number < (uint64_t)which->least)
+        fail(EXIT_BAD_INPUT, "%s takes a whole number of %d or more, not '%s'", which->name, which->least,
+             value);
+    if (errno == ERANGE || number > most)
+        fail(EXIT_BAD_INPUT, "%s %s is too large", which->name, value);
+    return number;
+}
+
+static double parse_double(const flag *which, const char *value) {
+    char *end;
+    errno = 0;
+    double number = strtod(value, &end);
+    if (!consists_of(value, "0123456789.eE+-") || *value == '-' || *end)
+        fail(EXIT_BAD_INPUT, "%s takes a number of 0 or more, such as 0.5 or 2e-5, not '%s'", which->name,
+             value);
+    if (errno == ERANGE)
+        fail(EXIT_BAD_INPUT, "%s %s is out of range", which->name, value);
+    return number;
+}
+
+static char parse_character(const flag *which, const char *value) {
+    if (strcmp(value, "\\t") == 0 || strcmp(value, "tab") == 0)
+        return '\t';
+    if (strlen(value) != 1 || (unsigned char)*value >= 0x80)
+        fail(EXIT_BAD_INPUT, "%s takes one ASCII character, or \\t, not '%s'", which->name, value);
+    return *value;
+}
+
+static void append(string_list *list, const char *value) {
+    list->items = must_have(realloc(list->items, (list->count + 1) * sizeof *list->items));
+    list->items[list->count++] = value;
+}
+
+static void *field_of(struct settings *given, const flag *which) {
+    return (char *)given + which->field;
+}
+
+static void set_value(struct settings *given, const flag *which, const char *value) {
+    void *field = field_of(given, which);
+    if (which->kind == FLAG_NAME && !*value)
+        fail(EXIT_BAD_INPUT, "%s cannot be empty", which->name);
+    switch (which->kind) {
+    case FLAG_NAME:
+    case FLAG_TEXT:
+        *(const char **)field = value;
+        break;
+    case FLAG_LIST:
+        append(field, value);
+        break;
+    case FLAG_CHARACTER:
+        *(char *)field = parse_character(which, value);
+        break;
+    case FLAG_INT32:
+        *(int32_t *)field = (int32_t)parse_integer(which, value, INT32_MAX);
+        break;
+    case FLAG_INT64:
+        *(int64_t *)field = (int64_t)parse_integer(which, value, INT64_MAX);
+        break;
+    case FLAG_UINT64:
+        *(uint64_t *)field = parse_integer(which, value, UINT64_MAX);
+        break;
+    case FLAG_DOUBLE:
+        *(double *)field = parse_double(which, value);
+        break;
+    case FLAG_FIXED:
+        if (strcmp(value, which->placeholder) != 0)
+            fail(EXIT_BAD_INPUT, "%s %s is not available in this version, which has only %s", which->name,
+                 value, which->placeholder);
+        break;
+    case FLAG_SWITCH:
+    case FLAG_PLANNED:
+        fail(EXIT_BAD_INPUT, "%s takes no value", which->name);
+    }
+}
+
+/* Reads the flag at arguments[0], and returns how many arguments it took. */
+static size_t read_flag(const command *chosen, char **arguments, struct settings *given) {
+    const flag *which = find_flag(chosen, arguments[0]);
+    if (!which)
+        refuse_unknown_flag(chosen, arguments[0]);
+    if (which->kind == FLAG_PLANNED)
+        fail(EXIT_BAD_INPUT, "%s is not available in this version", which->name);
+
+    const char *equals = strchr(arguments[0], '=');
+    if (equals) {
+        set_value(given, which, equals + 1);
+        return 1;
+    }
+    if (which->kind == FLAG_SWITCH) {
+        *(bool *)field_of(given, which) = true;
+        return 1;
+    }
+    if (!arguments[1] || find_flag(chosen, arguments[1]))
+        fail(EXIT_BAD_INPUT, "%s needs a value: %s %s", which->name, which->name, which->placeholder);
+    set_value(given, which, arguments[1]);
+    return 2;
+}
+
+static bool is_set(struct settings *given, const flag *which) {
+    return *(const char **)field_of(given, which) != NULL;
+}
+
+static void require(const command *chosen, const flag *which, struct settings *given) {
+    if (which->required && !is_set(given, which))
+        fail(EXIT_BAD_INPUT, "%s needs %s; usage: lockstep %s %s", chosen->name, which->name, chosen->name,
+             chosen->usage);
+}
+
+bool flags_parse(const command *chosen, char **arguments, struct settings *given) {
+    bool flags_ended = false;
+    while (*arguments) {
+        const char *argument = *arguments;
+        if (flags_ended || argument[0] != '-' || argument[1] == '\0') {
+            if (!chosen->operand.name || is_set(given, &chosen->operand))
+                fail(EXIT_BAD_INPUT, "unexpected argument '%s'; usage: lockstep %s %s", argument,
+                     chosen->name, chosen->usage);
+            set_value(given, &chosen->operand, *arguments++);
+        } else if (strcmp(argument, "--") == 0) {
+            flags_ended = true;
+            arguments++;
+        } else if (strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0) {
+            return false;
+        } else {
+            arguments += read_flag(chosen, arguments, given);
+        }
+    }
+    for (flag_cursor at = flag_first(chosen); at.current; flag_advance(&at))
+        require(chosen, at.current, given);
+    require(chosen, &chosen->operand, given);
+    return true;
+}

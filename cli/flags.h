@@ -1,0 +1,67 @@
+/* Commands and their flags are tables, from which come both the parser and --help. */
+#ifndef CLI_FLAGS_H
+#define CLI_FLAGS_H
+
+#include <lockstep/base.h>
+
+struct settings;
+
+typedef struct string_list {
+    const char **items;
+    size_t count;
+} string_list;
+
+/* Each kind names the type of the field that it sets. No number may be negative. */
+typedef enum flag_kind {
+    FLAG_SWITCH,    /* bool */
+    FLAG_NAME,      /* const char *, never empty */
+    FLAG_TEXT,      /* const char * */
+    FLAG_LIST,      /* string_list: the flag may be repeated */
+    FLAG_CHARACTER, /* char */
+    FLAG_INT32,
+    FLAG_INT64,
+    FLAG_UINT64,
+    FLAG_DOUBLE,
+    FLAG_FIXED,  /* no field: this version has one value, the placeholder */
+    FLAG_PLANNED /* no field: the name is reserved, and refused */
+} flag_kind;
+
+typedef struct flag {
+    const char *name;        /* NULL ends a table */
+    const char *placeholder; /* for the value, in --help */
+    flag_kind kind;
+    size_t field;  /* its offset in struct settings */
+    int least;     /* the smallest integer allowed */
+    bool required; /* for a FLAG_NAME */
+    const char *help;
+    const char *otherwise; /* the default in words; NULL: the field's initial value, if it has one */
+} flag;
+
+typedef struct flag_section {
+    const char *heading; /* NULL ends a list */
+    const flag *tables[5];
+} flag_section;
+
+typedef struct command {
+    const char *name, *summary;
+    const char *usage, *description, *examples;
+    flag operand; /* the argument that is no flag, if it has a name */
+    const flag_section *sections;
+    void (*run)(const struct settings *given);
+} command;
+
+/* Walks the flags of a command in order. Past the last, `current` is NULL. */
+typedef struct flag_cursor {
+    const flag_section *section;
+    size_t table;
+    const flag *current;
+} flag_cursor;
+
+flag_cursor flag_first(const command *chosen);
+void flag_advance(flag_cursor *at);
+
+/* Reads `arguments`, which end with NULL, into `given`, or ends the command with a usage error.
+ * Returns false if they ask for help instead. */
+bool flags_parse(const command *chosen, char **arguments, struct settings *given);
+
+#endif

@@ -1,0 +1,75 @@
+/* The lockstep command: finds the subcommand, reads its flags and runs it. */
+#include "commands/commands.h"
+#include "help.h"
+#include "message.h"
+#include "output.h"
+#include "spelling.h"
+
+#include <string.h>
+
+static const command *const commands[] = {
+    &train_command,    &eval_command,     &predict_command, &embed_command,
+    &tokenize_command, &download_command, &info_command,    NULL,
+};
+
+static const char *const planned_commands[] = {"rerank", "generate", "verify", "diff",
+                                               "flaky",  "parity",   "serve"};
+
+static const command *find_command(const char *name) {
+    spelling guess = {.typed = name};
+    for (const command *const *each = commands; *each; each++) {
+        if (strcmp((*each)->name, name) == 0)
+            return *each;
+        spelling_consider(&guess, (*each)->name);
+    }
+    for (size_t i = 0; i < COUNT(planned_commands); i++)
+        if (strcmp(planned_commands[i], name) == 0)
+            fail(EXIT_BAD_INPUT, "%s is not available in this version", name);
+    spelling_consider(&guess, "--help");
+    spelling_consider(&guess, "--version");
+    if (guess.nearest)
+        fail(EXIT_BAD_INPUT, "there is no command '%s'; did you mean %s?", name, guess.nearest);
+    if (name[0] == '-')
+        fail(EXIT_BAD_INPUT, "the command comes before %s; see 'lockstep help'", name);
+    fail(EXIT_BAD_INPUT, "there is no command '%s'; see 'lockstep help'", name);
+}
+
+static bool asks_for_help(const char *argument) {
+    return strcmp(argument, "help") == 0 || strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0;
+}
+
+static void print_version(void) {
+    buffer line = {0};
+    buffer_printf(&line, "lockstep %s\n", ls_version());
+    print_and_free(&line);
+}
+
+static void run(const command *chosen, char **arguments) {
+    settings given;
+    settings_init(&given);
+    if (flags_parse(chosen, arguments, &given)) {
+        if (given.quiet)
+            be_quiet();
+        chosen->run(&given);
+    } else {
+        print_help(chosen);
+    }
+    settings_free(&given);
+}
+
+int main(int argc, char **argv) {
+    process_start();
+    if (argc < 2) {
+        print_overview(commands);
+        return EXIT_BAD_INPUT;
+    }
+    if (strcmp(argv[1], "--version") == 0)
+        print_version();
+    else if (!asks_for_help(argv[1]))
+        run(find_command(argv[1]), argv + 2);
+    else if (argc > 2 && !asks_for_help(argv[2]))
+        print_help(find_command(argv[2]));
+    else
+        print_overview(commands);
+    return 0;
+}

@@ -1,0 +1,76 @@
+#include "models.h"
+
+#include "message.h"
+#include "progress.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+typedef struct download {
+    progress meter;
+    uint64_t resumed_at; /* bytes that an earlier run left */
+    bool under_way;
+} download;
+
+static bool on_download(void *user, const char *file, uint64_t done, uint64_t total) {
+    download *state = user;
+    if (!state->under_way) {
+        *state = (download){progress_start(), done, true};
+        state->meter.head_start = total ? (double)done / (double)total : 0;
+    }
+    if (done == total) {
+        if (total < 1000000)
+            note("Downloaded %s (%" PRIu64 " kB)", file, (total + 999) / 1000);
+        else
+            note("Downloaded %s (%.1f MB)", file, (double)total / 1e6);
+        state->under_way = false;
+    } else if (progress_is_due(&state->meter)) {
+        char detail[80];
+        snprintf(detail, sizeof detail, "%.1f of %.1f MB, %.1f MB/s", (double)done / 1e6, (double)total / 1e6,
+                 ((double)done - (double)state->resumed_at) / 1e6 / progress_seconds(&state->meter));
+        buffer title = {0};
+        buffer_add_printable(&title, file);
+        progress_show(&state->meter, title.data, total ? (double)done / (double)total : -1, detail);
+        buffer_free(&title);
+    }
+    return true;
+}
+
+model_folder find_model(const char *name, ls_hub_options options) {
+    download state = {0};
+    options.progress = on_download;
+    options.user = &state;
+    model_folder folder;
+    check(ls_hub_resolve(name, &options, folder.path, sizeof folder.path));
+    return folder;
+}
+
+ls_model *load_model(const settings *given) {
+    ls_model *model;
+    check(ls_model_load(&model, find_model(given->model, given->hub).path));
+    return model;
+}
+
+ls_layout resolve_layout(const settings *given) {
+    ls_layout layout = given->layout;
+    check(ls_layout_resolve(&layout));
+    return layout;
+}
+
+runner runner_open(const settings *given) {
+    ls_layout layout = resolve_layout(given);
+    runner engine = {load_model(given), NULL};
+    check(ls_context_create(&engine.context, engine.model, &layout));
+    return engine;
+}
+
+void runner_close(runner *engine, const settings *given) {
+    uint64_t cut = ls_context_truncated(engine->context);
+    size_t limit =
+        given->text.max_length ? (size_t)given->text.max_length : ls_model_max_length(engine->model);
+    if (cut)
+        warning("%" PRIu64 " text%s cut at the maximum length, %zu tokens (--max-length)", cut,
+                cut == 1 ? " was" : "s were", limit);
+    ls_context_free(engine->context);
+    ls_model_free(engine->model);
+}

@@ -1,0 +1,33 @@
+/* From --model to something that runs. */
+#ifndef CLI_MODELS_H
+#define CLI_MODELS_H
+
+#include "settings.h"
+
+#include <limits.h>
+
+typedef struct model_folder {
+    char path[PATH_MAX];
+} model_folder;
+
+/* Finds a model, and shows the progress of whatever has to be downloaded. */
+model_folder find_model(const char *name, ls_hub_options options);
+
+/* --model, loaded. The caller releases it with ls_model_free(). */
+ls_model *load_model(const settings *given);
+
+/* The layout flags, checked and with their defaults filled in. */
+ls_layout resolve_layout(const settings *given);
+
+/* A model and a context for it. */
+typedef struct runner {
+    ls_model *model;
+    ls_context *context;
+} runner;
+
+runner runner_open(const settings *given);
+
+/* Also warns, once, of the texts that were cut. */
+void runner_close(runner *engine, const settings *given);
+
+#endif

@@ -1,0 +1,96 @@
+#include "process.h"
+
+#include "progress.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Shared with the signal handler, which may run on any thread. */
+static _Atomic(const char *) unfinished_file;
+static _Atomic(const char *) last_words;
+static _Atomic(ls_trainer *) running_trainer;
+static atomic_bool holding;
+static atomic_int received;
+
+static void clean_up(void) {
+    progress_clear();
+    const char *path = unfinished_file;
+    if (path)
+        unlink(path);
+}
+
+void process_end_by_signal(int number) {
+    clean_up();
+    const char *line = atomic_exchange(&last_words, NULL);
+    if (line)
+        (void)!write(STDERR_FILENO, line, strlen(line));
+
+    /* Dying by the signal itself is what makes a calling shell stop its loop too. */
+    sigset_t just_this;
+    sigemptyset(&just_this);
+    sigaddset(&just_this, number);
+    signal(number, SIG_DFL);
+    pthread_sigmask(SIG_UNBLOCK, &just_this, NULL);
+    raise(number);
+    _exit(128 + number); /* A container's first process cannot be killed this way. */
+}
+
+void process_exit(int status) {
+    process_release_signals();
+    clean_up();
+    _exit(status);
+}
+
+static void on_signal(int number) {
+    received = number;
+    if (!holding)
+        process_end_by_signal(number);
+    ls_trainer *trainer = running_trainer;
+    if (trainer)
+        ls_trainer_cancel(trainer);
+}
+
+void process_start(void) {
+    /* If a standard stream is closed, the next file opened would take its place. */
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDONLY) < 0)
+            _exit(EXIT_TROUBLE);
+
+    /* These two become errors of the write that caused them. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+
+    static const int stopping[] = {SIGINT, SIGTERM, SIGHUP};
+    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART}, inherited;
+    sigfillset(&action.sa_mask);
+    for (size_t i = 0; i < sizeof stopping / sizeof *stopping; i++)
+        if (sigaction(stopping[i], NULL, &inherited) == 0 && inherited.sa_handler != SIG_IGN) /* nohup */
+            sigaction(stopping[i], &action, NULL);
+}
+
+void process_set_unfinished_file(const char *path) {
+    unfinished_file = path;
+}
+
+void process_set_last_words(const char *line) {
+    last_words = line;
+}
+
+void process_hold_signals(ls_trainer *trainer) {
+    running_trainer = trainer;
+    holding = true;
+}
+
+void process_end_if_signalled(void) {
+    if (received)
+        process_end_by_signal(received);
+}
+
+void process_release_signals(void) {
+    holding = false;
+    running_trainer = NULL;
+    process_end_if_signalled();
+}

@@ -1,0 +1,86 @@
+#include "settings.h"
+
+#include <stdlib.h>
+
+void settings_init(settings *given) {
+    *given = (settings){0};
+    ls_hub_options_init(&given->hub, sizeof given->hub);
+    ls_table_options_init(&given->table, sizeof given->table);
+    ls_text_options_init(&given->text, sizeof given->text);
+    ls_recipe_init(&given->recipe, sizeof given->recipe);
+    ls_layout_init(&given->layout, sizeof given->layout);
+}
+
+void settings_free(settings *given) {
+    free(given->text_columns.items);
+    free(given->kept_columns.items);
+}
+
+const flag model_flags[] = {
+    {"--model", "M", FLAG_NAME, SETTING(model), .required = true,
+     .help = "a model's folder, or its name on the Hugging Face hub"},
+    {0},
+};
+
+const flag hub_flags[] = {
+    {"--revision", "R", FLAG_NAME, SETTING(hub.revision), .help = "a branch, tag or commit on the hub",
+     .otherwise = "main"},
+    {"--offline", NULL, FLAG_SWITCH, SETTING(hub.offline), .help = "use the cache and never the network"},
+    {0},
+};
+
+const flag input_flags[] = {
+    {"--text-column", "C", FLAG_LIST, SETTING(text_columns),
+     .help = "the text's column, by name or by number from 1; repeat it to join several with a space",
+     .otherwise = "inferred"},
+    {.name = "--pair-column", .kind = FLAG_PLANNED},
+    {"--format", "F", FLAG_NAME, SETTING(table.format), .help = "csv, tsv, jsonl, json or text",
+     .otherwise = "by the file's name, else its content"},
+    {"--delimiter", "CHAR", FLAG_CHARACTER, SETTING(table.delimiter),
+     .help = "what separates a CSV file's fields; \\t is a tab", .otherwise = "inferred"},
+    {"--encoding", "E", FLAG_NAME, SETTING(table.encoding),
+     .help = "the file's encoding, such as windows-1252 or UTF-16", .otherwise = "UTF-8"},
+    {"--no-header", NULL, FLAG_SWITCH, SETTING(table.no_header),
+     .help = "the first row of a CSV or TSV file is data"},
+    {"--skip-bad-rows", NULL, FLAG_SWITCH, SETTING(skip_bad_rows),
+     .help = "list malformed rows and leave them out, instead of stopping"},
+    {0},
+};
+
+const flag label_flags[] = {
+    {"--label-column", "C", FLAG_NAME, SETTING(label_column),
+     .help = "the label's column, by name or by number from 1", .otherwise = "inferred"},
+    {0},
+};
+
+const flag inference_flags[] = {
+    {"--max-length", "N", FLAG_INT32, SETTING(text.max_length), .least = 1,
+     .help = "cut texts to this many tokens", .otherwise = "the model's"},
+    {"--precision", "f32", FLAG_FIXED, .help = "the type of the weights and activations"},
+    {0},
+};
+
+const flag inference_layout_flags[] = {
+    {"--batch-size", "N", FLAG_INT32, SETTING(layout.micro_batch), .least = 1,
+     .help = "outside train, another name for --micro-batch"},
+    {0},
+};
+
+const flag layout_flags[] = {
+    {"--threads", "N", FLAG_INT32, SETTING(layout.threads), .help = "how many threads to use",
+     .otherwise = "every core allowed"},
+    {"--micro-batch", "N", FLAG_INT32, SETTING(layout.micro_batch), .least = 1,
+     .help = "the most samples in one pass; fewer need less memory", .otherwise = "by their size"},
+    {"--no-fuse", NULL, FLAG_SWITCH, SETTING(layout.no_fuse), .help = "run each operation on its own"},
+    {"--device", "cpu", FLAG_FIXED, .help = "where the model runs"},
+    {.name = "--recompute", .kind = FLAG_PLANNED},
+    {.name = "--tune", .kind = FLAG_PLANNED},
+    {.name = "--stages", .kind = FLAG_PLANNED},
+    {.name = "--chunks", .kind = FLAG_PLANNED},
+    {0},
+};
+
+const flag message_flags[] = {
+    {"--quiet", NULL, FLAG_SWITCH, SETTING(quiet), .help = "print only results, warnings and errors"},
+    {0},
+};

@@ -1,0 +1,39 @@
+/* What a command line can say, and the flags that several commands share. */
+#ifndef CLI_SETTINGS_H
+#define CLI_SETTINGS_H
+
+#include "flags.h"
+
+#include <lockstep/lockstep.h>
+
+typedef struct settings {
+    const char *model, *file, *eval_file, *out;
+    ls_hub_options hub;
+    ls_table_options table;
+    ls_text_options text;
+    ls_recipe recipe;
+    ls_layout layout;
+    string_list text_columns, kept_columns;
+    const char *label_column;
+    int32_t top_k;
+    bool skip_bad_rows, overwrite, json, quiet;
+} settings;
+
+/* For a flag's `field`. */
+#define SETTING(member) offsetof(settings, member)
+
+void settings_init(settings *given);
+void settings_free(settings *given);
+
+extern const flag model_flags[];     /* --model, which is required */
+extern const flag hub_flags[];       /* how its name is resolved */
+extern const flag input_flags[];     /* how FILE is read */
+extern const flag label_flags[];     /* and where its labels are */
+extern const flag inference_flags[]; /* the part of the recipe that applies outside train */
+extern const flag layout_flags[];
+extern const flag inference_layout_flags[];
+extern const flag message_flags[];
+
+#define LAYOUT_HEADING "Layout (changes time and memory, never a result)"
+
+#endif
