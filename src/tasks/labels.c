@@ -182,8 +182,8 @@ static ls_status merge(ls_labels *labels, const entry *used, size_t count, const
                         file, labels->kept);
             ls_labels_release(labels);
         } else if (named < count && labels->kept) {
-            status = ls_warn(warnings, "%s adds %zu labels to the model's %zu, which keep their ids", file,
-                             count - named, labels->kept);
+            status = ls_warn(warnings, "%s adds %zu label%s to the model's %zu, which keep their ids", file,
+                             count - named, count - named == 1 ? "" : "s", labels->kept);
         }
         for (size_t i = 0; i < count && status == LS_OK; i++)
             if (named == 0 || id_by_name(&find, used[i].text) < 0)

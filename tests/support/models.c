@@ -84,11 +84,6 @@ ls_dataset *dataset_of(const char *name, const char *const *fields) {
     return dataset;
 }
 
-void assert_close(double got, double wanted, double tolerance, const char *what) {
-    if (!(fabs(got - wanted) <= tolerance))
-        fail_msg("%s: got %.9g, wanted %.9g within %.3g", what, got, wanted, tolerance);
-}
-
 void assert_rows_close(const float *got, const json_t *rows, size_t width, double tolerance) {
     assert_true(json_array_size(rows) > 0);
     for (size_t row = 0; row < json_array_size(rows); row++) {

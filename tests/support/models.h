@@ -2,7 +2,7 @@
 #ifndef LS_TEST_MODELS_H
 #define LS_TEST_MODELS_H
 
-#include "support/test.h"
+#include "support/numbers.h"
 
 #include <jansson.h>
 #include <lockstep/lockstep.h>
@@ -30,8 +30,6 @@ ls_dataset *dataset_of(const char *name, const char *const *fields);
 
 /* `rows` is an array of arrays of `width` numbers. */
 void assert_rows_close(const float *got, const json_t *rows, size_t width, double tolerance);
-
-void assert_close(double got, double wanted, double tolerance, const char *what);
 
 void train_to_the_end(ls_trainer *trainer);
 

@@ -86,6 +86,17 @@ LS_INLINE ls_vf ls_vf_fma(ls_vf a, ls_vf b, ls_vf c) {
     return (ls_vf){_mm256_fmadd_ps(a.lo, b.lo, c.lo), _mm256_fmadd_ps(a.hi, b.hi, c.hi)};
 }
 
+/* A tile needs 15 of the 16 registers. Given intrinsics, gcc reorders the steps and spills. */
+LS_INLINE ls_vf ls_vf_chain(ls_vf sum, const float *a, ls_vf b) {
+    __m256 all;
+    __asm__ volatile("vbroadcastss %3, %2\n\t"
+                     "vfmadd231ps %4, %2, %0\n\t"
+                     "vfmadd231ps %5, %2, %1"
+                     : "+x"(sum.lo), "+x"(sum.hi), "=&x"(all)
+                     : "m"(*a), "x"(b.lo), "x"(b.hi));
+    return sum;
+}
+
 LS_INLINE ls_vf ls_vf_fnma(ls_vf a, ls_vf b, ls_vf c) {
     return (ls_vf){_mm256_fnmadd_ps(a.lo, b.lo, c.lo), _mm256_fnmadd_ps(a.hi, b.hi, c.hi)};
 }

@@ -67,10 +67,12 @@ LS_INLINE ls_vf gelu_tanh_value(ls_vf x) {
     return ls_vf_mul(x, gelu_tanh_gate(x));
 }
 
+/* Taken at -|x|, where the gate is small and 1 - gate loses nothing. */
 LS_INLINE ls_vf gelu_tanh_slope(ls_vf x) {
-    ls_vf gate = gelu_tanh_gate(x), spread = ls_vf_mul(x, ls_vf_fnma(gate, gate, gate));
+    ls_vf below = ls_vf_copy_sign(x, ls_vf_set(-1)), gate = gelu_tanh_gate(below);
     ls_vf inner = ls_vf_fma(ls_vf_mul(x, x), ls_vf_set(3 * GELU_CUBIC), ls_vf_set(GELU_LINEAR));
-    return ls_vf_fma(spread, inner, gate);
+    ls_vf left = ls_vf_fma(ls_vf_mul(below, ls_vf_fnma(gate, gate, gate)), inner, gate);
+    return ls_vf_if_less(x, ls_vf_zero(), left, ls_vf_sub(ls_vf_set(1), left));
 }
 
 LS_INLINE ls_vf tanh_slope(ls_vf x) {

@@ -79,6 +79,11 @@ static inline ls_vf ls_vf_fma(ls_vf a, ls_vf b, ls_vf c) {
     LS_RETURN_LANES(ls_vf, fmaf(a.lane[i], b.lane[i], c.lane[i]));
 }
 
+/* *a b + sum: one step of a product's chains. */
+static inline ls_vf ls_vf_chain(ls_vf sum, const float *a, ls_vf b) {
+    return ls_vf_fma(ls_vf_set(*a), b, sum);
+}
+
 /* c - a b */
 static inline ls_vf ls_vf_fnma(ls_vf a, ls_vf b, ls_vf c) {
     LS_RETURN_LANES(ls_vf, fmaf(-a.lane[i], b.lane[i], c.lane[i]));

@@ -23,7 +23,7 @@ LS_INLINE void chain_step(ls_vf *tile, size_t rows, const float *a, size_t a_row
     ls_vf columns = ls_vf_load(b);
     LS_UNROLL
     for (size_t r = 0; r < rows; r++)
-        tile[r] = ls_vf_fma(ls_vf_set(a[r * a_row]), columns, tile[r]);
+        tile[r] = ls_vf_chain(tile[r], a + r * a_row, columns);
 }
 
 /* Each output is one chain of fused multiply-adds over ascending k, from +0. `rows` is a constant. */

@@ -1,0 +1,54 @@
+#include "support/numbers.h"
+
+#include "kernels/exact.h"
+#include "kernels/scalar.h"
+
+#include <math.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static struct mapping {
+    char *start;
+    size_t size;
+} * mappings;
+static size_t mapping_count, mapping_capacity;
+
+void *guarded(size_t bytes) {
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), usable = ls_round_up(bytes, page);
+    char *start = ls_alloc_pages(usable + page, false);
+    assert_non_null(start);
+    assert_int_equal(mprotect(start + usable, page, PROT_NONE), 0);
+    assert_ok(LS_RESERVE(mappings, mapping_capacity, mapping_count + 1));
+    mappings[mapping_count++] = (struct mapping){start, usable + page};
+    return start + usable - bytes;
+}
+
+float *random_floats(size_t count, uint64_t seed, double deviation) {
+    float *values = guarded(count * sizeof *values);
+    ls_random_key key = ls_random_key_for(seed, LS_RANDOM_INITIALISE, 0);
+    for (size_t i = 0; i < count; i++)
+        values[i] = (float)(deviation * ls_random_normal(key, i));
+    return values;
+}
+
+int release_guarded(void **state) {
+    (void)state;
+    for (; mapping_count > 0; mapping_count--)
+        ls_free_pages(mappings[mapping_count - 1].start, mappings[mapping_count - 1].size);
+    return 0;
+}
+
+void assert_close(double got, double wanted, double tolerance, const char *what) {
+    if (!(fabs(got - wanted) <= tolerance))
+        fail_msg("%s: got %.9g, wanted %.9g within %.3g", what, got, wanted, tolerance);
+}
+
+bool same_bits(const float *got, const float *wanted, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        if (ls_float_bits(got[i]) != ls_float_bits(wanted[i])) {
+            print_error("element %zu is %a, not %a: ", i, got[i], wanted[i]);
+            return false;
+        }
+    }
+    return true;
+}

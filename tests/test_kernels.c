@@ -1,0 +1,210 @@
+/* Row kernels: the same bits on every instruction set, and the errors that docs/numerics.md states. */
+#include "kernels/kernels.h"
+#include "kernels/scalar.h"
+#include "support/numbers.h"
+
+#include <Random123/philox.h>
+#include <float.h>
+#include <math.h>
+
+static const ls_dropout_mask mask = {{{11, 22}},  .site = 3,          .sample = 4,
+                                     .stream = 5, .threshold = 20000, .scale = 1.5F};
+static const ls_adamw_step adam_step = {0.999F, 0.1F, 0.001F, 1e-8F, 0.01F, 3.0F, 0.99F};
+
+enum {
+    RESULTS = 24
+};
+
+/* Runs every row kernel. Each result is a row of n floats at a guard page. */
+static void run_row_kernels(const ls_kernels *k, size_t n, float **y) {
+    const float *a = random_floats(n, n, 3), *b = random_floats(n, n + 100, 1), *c = random_floats(n, 7, 1);
+    for (size_t i = 0; i < RESULTS; i++)
+        y[i] = random_floats(n, 9, 1);
+    k->add(*y++, a, b, n);
+    k->add_scaled(*y++, a, 0.3F, n);
+    k->scale(*y++, a, 0.3F, n);
+    k->maximum(*y++, a, b, n);
+    for (size_t f = 0; f < LS_ACTIVATION_COUNT; f++) {
+        k->activate[f](*y++, a, n);
+        k->activate_grad[f](*y++, b, a, n);
+    }
+    k->dropout(*y++, a, n, &mask, 100);
+    k->layer_norm(*y++, a, b, c, n, 1e-5F);
+    k->layer_norm(*y++, a, NULL, NULL, n, 1e-5F);
+    k->layer_norm_grad(*y++, b, a, c, n, 1e-5F);
+    k->softmax(*y++, a, 1, n, n, 9);
+    k->softmax_grad(*y++, a, b, c, 1, n, n, 0.5F);
+    **y++ = k->dot(a, b, n);
+    y[0][0] = k->exp_sum(a, n, y[1]);
+    y += 2;
+    memset(y[2], 0, n * sizeof(float));
+    k->adamw(y[0], y[1], y[2], a, n, &adam_step, 0.5F);
+    k->adamw(y[0], y[1], y[2], NULL, n, &adam_step, 0.5F);
+}
+
+static void every_instruction_set_gives_the_same_bits(void **state) {
+    for (size_t n = 1; n <= 3 * LS_LANES + 1; n++) {
+        float *wanted[RESULTS], *got[RESULTS];
+        run_row_kernels(ls_kernels_available(0), n, wanted);
+        for (size_t isa = 1; ls_kernels_available(isa); isa++) {
+            run_row_kernels(ls_kernels_available(isa), n, got);
+            for (size_t i = 0; i < RESULTS; i++)
+                assert_same_bits(got[i], wanted[i], n, "table %zu, result %zu, n = %zu\n", isa, i, n);
+        }
+        release_guarded(state);
+    }
+}
+
+static void a_row_reduction_has_sixteen_lanes_and_one_tree(void **state) {
+    (void)state;
+    const float *a = random_floats(100, 1, 1), *b = random_floats(100, 2, 1);
+    for (size_t n = 0; n <= 100; n++) {
+        float lanes[16] = {0};
+        for (size_t i = 0; i < n; i++)
+            lanes[i % 16] = fmaf(a[i], b[i], lanes[i % 16]);
+        for (size_t half = 8; half; half /= 2)
+            for (size_t i = 0; i < half; i++)
+                lanes[i] += lanes[i + half];
+        float got = ls_kernels_available(0)->dot(a, b, n);
+        assert_same_bits(&got, lanes, 1, "n = %zu\n", n);
+    }
+}
+
+static void dropout_bits_are_random123s(void **state) {
+    (void)state;
+    enum {
+        FIRST = 1000,
+        COUNT = 2500
+    };
+    const float *x = random_floats(COUNT, 1, 1);
+    float got[COUNT], wanted[COUNT];
+    for (uint32_t i = 0, e = FIRST; i < COUNT; i++, e++) {
+        philox4x32_ctr_t counter = {{e / 128 * 16 + e % 32 / 2, mask.stream, mask.sample, mask.site}};
+        uint32_t word = philox4x32(counter, ((philox4x32_key_t){{11, 22}})).v[e % 128 / 32];
+        wanted[i] = (e % 2 ? word >> 16 : word & 0xFFFF) < mask.threshold ? 0 : x[i] * mask.scale;
+    }
+    ls_kernels_available(0)->dropout(got, x, COUNT, &mask, FIRST);
+    assert_same_bits(got, wanted, COUNT, "dropout\n");
+}
+
+static double gelu(double x) {
+    return x * erfc(-x / M_SQRT2) / 2;
+}
+
+static double gelu_tanh(double x) {
+    return x / (1 + exp(-2 * sqrt(2 / M_PI) * (x + 0.044715 * x * x * x)));
+}
+
+static double ulp_of(double value) {
+    return ldexp(1, ilogb(fmax(fabs(value), FLT_MIN)) - 23);
+}
+
+/* Walks the floats of either sign from 2^-20 to 64. Errors are in ULPs of `floor` or the result, if larger.
+ */
+static void check_activation(ls_activation activation, double (*exact)(double), double floor, double bound) {
+    const ls_kernels *kernels = ls_kernels_available(0);
+    double worst = 0, worst_slope = 0;
+    for (uint32_t bits = ls_float_bits(0x1p-20F); bits < ls_float_bits(64); bits += 499) {
+        const float x[] = {ls_float_from_bits(bits), -ls_float_from_bits(bits)}, ones[] = {1, 1};
+        float y[2], slope[2];
+        kernels->activate[activation](y, x, 2);
+        kernels->activate_grad[activation](slope, ones, x, 2);
+        for (size_t i = 0; i < 2; i++) {
+            double wanted = exact(x[i]);
+            worst = fmax(worst, fabs(y[i] - wanted) / ulp_of(fmax(fabs(wanted), floor)));
+            worst_slope =
+                fmax(worst_slope, fabs(slope[i] - (exact(x[i] + 1e-5) - exact(x[i] - 1e-5)) / 2e-5));
+            assert_true(isfinite(y[i]) && isfinite(slope[i]));
+        }
+    }
+    print_message("activation %d: %.2f ULP; slope within %.2g\n", activation, worst, worst_slope);
+    assert_true(worst <= bound);
+    assert_true(worst_slope <= 2e-7);
+}
+
+static void activations_keep_their_stated_errors(void **state) {
+    (void)state;
+    check_activation(LS_TANH, tanh, 0, 2);
+    check_activation(LS_GELU, gelu, 0.5, 2);
+    check_activation(LS_GELU_TANH, gelu_tanh, 0.5, 2);
+}
+
+static void activations_pass_nan_on(void **state) {
+    (void)state;
+    for (size_t isa = 0; ls_kernels_available(isa); isa++) {
+        for (size_t f = 0; f < LS_ACTIVATION_COUNT; f++) {
+            float x[] = {NAN, 1e30F, -1e30F};
+            ls_kernels_available(isa)->activate[f](x, x, LS_COUNT(x));
+            assert_true(isnan(x[0]));
+            assert_true(x[1] == (f == LS_TANH ? 1 : 1e30F) && x[2] == (f == LS_TANH ? -1 : 0));
+        }
+    }
+}
+
+static void exp_keeps_its_stated_error(void **state) {
+    (void)state;
+    /* Beside a 0, the softmax of x is exp(x) / (1 + exp(x)), with two more roundings than exp's own. */
+    double worst = 0;
+    for (uint32_t bits = ls_float_bits(0x1p-20F); bits <= ls_float_bits(44); bits += 499) {
+        float x[] = {0, -ls_float_from_bits(bits)}, y[2];
+        ls_kernels_available(0)->softmax(y, x, 1, 2, 2, 1);
+        double wanted = y[0] * exp((double)x[1]);
+        worst = fmax(worst, fabs(y[1] - wanted) / ulp_of(wanted));
+    }
+    print_message("exp and one product: %.2f ULP\n", worst);
+    assert_true(worst <= 1.5);
+    float far[] = {0, -44.5F, -INFINITY};
+    ls_kernels_available(0)->softmax(far, far, 1, 3, 3, 1);
+    assert_true(far[0] == 1 && far[1] == 0 && far[2] == 0);
+}
+
+static void scalar_functions_agree_with_libm(void **state) {
+    (void)state;
+    for (int i = 1; i <= 20000; i++) {
+        double x = exp((i - 10000) * (i % 2 ? 0.05 : 1e-4)), turn = i / 20000.0;
+        assert_close(ls_log(x), log(x), 2 * DBL_EPSILON * fabs(log(x)), "log");
+        assert_close(ls_cos_pi(turn), cos(M_PI * turn), 3 * DBL_EPSILON, "cos");
+        assert_close(ls_integer_power(0.999, i) / pow(0.999, i), 1, 1e-12, "power");
+    }
+    assert_true(isnan(ls_log(0)) && isnan(ls_log(NAN)));
+}
+
+static void normal_draws_have_normal_moments(void **state) {
+    (void)state;
+    enum {
+        COUNT = 100000
+    };
+    const float *x = random_floats(COUNT, 1, 1);
+    const double wanted[] = {0, 1, 0, 3}, variance[] = {1, 2, 15, 96};
+    for (int power = 1; power <= 4; power++) {
+        double sum = 0;
+        for (size_t i = 0; i < COUNT; i++)
+            sum += pow(x[i], power);
+        assert_close(sum / COUNT, wanted[power - 1], 5 * sqrt(variance[power - 1] / COUNT), "moment");
+    }
+}
+
+static void idle_moments_reach_zero_without_passing_through_subnormals(void **state) {
+    (void)state;
+    float weight = 1, mean = 1, variance = 1;
+    for (int step = 0; step < 90000; step++) {
+        ls_kernels_available(0)->adamw(&weight, &mean, &variance, NULL, 1, &adam_step, 1);
+        assert_true(fpclassify(mean) != FP_SUBNORMAL && fpclassify(variance) != FP_SUBNORMAL);
+    }
+    assert_true(mean == 0 && variance == 0);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_instruction_set_gives_the_same_bits),
+        cmocka_unit_test(a_row_reduction_has_sixteen_lanes_and_one_tree),
+        cmocka_unit_test(dropout_bits_are_random123s),
+        cmocka_unit_test(activations_keep_their_stated_errors),
+        cmocka_unit_test(activations_pass_nan_on),
+        cmocka_unit_test(exp_keeps_its_stated_error),
+        cmocka_unit_test(scalar_functions_agree_with_libm),
+        cmocka_unit_test(normal_draws_have_normal_moments),
+        cmocka_unit_test(idle_moments_reach_zero_without_passing_through_subnormals),
+    };
+    return cmocka_run_group_tests(tests, NULL, release_guarded);
+}

@@ -1,0 +1,281 @@
+/* Every op's value against a double-precision oracle, and its gradient against the oracle's differences. */
+#include "graph/ops.h"
+#include "optim/gradients.h"
+#include "support/numbers.h"
+#include "support/oracle.h"
+
+#include <math.h>
+
+enum {
+    VOCABULARY = 11,
+    WIDTH = 18,
+    CLASSES = 3,
+    MAX_PARAMETERS = 16,
+    PROBES = 24 /* elements of each parameter that are differenced */
+};
+
+static ls_value matrix(ls_graph *g, size_t height, size_t width) {
+    return ls_graph_parameter(g, &(ls_parameter){{"matrix"}, 1, height, width, LS_ROLE_MATRIX});
+}
+
+static ls_value vector(ls_graph *g, size_t width) {
+    return ls_graph_parameter(g, &(ls_parameter){{"vector"}, 1, 1, width, LS_ROLE_BIAS});
+}
+
+/* A case turns x, [tokens, WIDTH], into token rows or sample rows of any width. */
+
+static ls_value lookup_case(ls_graph *g, ls_value x) {
+    return ls_add(g, x, ls_lookup(g, ls_batch_input(g, LS_INPUT_POSITIONS), matrix(g, 300, WIDTH), -1));
+}
+
+static ls_value linear_case(ls_graph *g, ls_value x) {
+    return ls_linear(g, ls_linear(g, x, matrix(g, 21, WIDTH), vector(g, 21)), matrix(g, 5, 21), 0);
+}
+
+static ls_value shared_weight_case(ls_graph *g, ls_value x) {
+    ls_value weight = matrix(g, WIDTH, WIDTH), bias = vector(g, WIDTH);
+    return ls_add(g, ls_linear(g, ls_linear(g, x, weight, bias), weight, bias), x);
+}
+
+static ls_value tied_table_case(ls_graph *g, ls_value x) {
+    return ls_linear(g, x, g->nodes[x].in[1], 0);
+}
+
+static ls_value activations_case(ls_graph *g, ls_value x) {
+    ls_value sum = x;
+    for (int activation = 0; activation < LS_ACTIVATION_COUNT; activation++)
+        sum = ls_add(g, sum, ls_activate(g, x, (ls_activation)activation));
+    return sum;
+}
+
+static ls_value dropout_case(ls_graph *g, ls_value x) {
+    return ls_dropout(g, ls_dropout(g, x, 0.3F), 0.1F);
+}
+
+static ls_value layer_norm_case(ls_graph *g, ls_value x) {
+    return ls_layer_norm(g, x, vector(g, WIDTH), vector(g, WIDTH), 1e-3F);
+}
+
+static ls_value attention_case(ls_graph *g, ls_value x) {
+    return ls_attention(g, x, 2, 0);
+}
+
+static ls_value attention_dropout_case(ls_graph *g, ls_value x) {
+    return ls_attention(g, x, 2, 0.25F);
+}
+
+static ls_value layer_case(ls_graph *g, ls_value x) {
+    ls_value y = ls_linear(g, ls_attention(g, x, 3, 0.25F), matrix(g, WIDTH, WIDTH / 3), 0);
+    return layer_norm_case(g, ls_add(g, ls_dropout(g, y, 0.2F), x));
+}
+
+static ls_value narrowed_layer_case(ls_graph *g, ls_value x) {
+    return ls_first_row(g, layer_case(g, x));
+}
+
+static ls_value pool_case(ls_graph *g, ls_value x) {
+    ls_poolings all = {6,
+                       {LS_POOL_LAST, LS_POOL_MAX, LS_POOL_FIRST, LS_POOL_MEAN_SQRT_LENGTH,
+                        LS_POOL_WEIGHTED_MEAN, LS_POOL_MEAN}};
+    return ls_pool_tokens(g, x, ls_batch_input(g, LS_INPUT_POOLING_START), all);
+}
+
+typedef struct op_case {
+    const char *name;
+    ls_value (*build)(ls_graph *g, ls_value x);
+    size_t longest; /* the length of one sample; past 256, sums span blocks */
+} op_case;
+
+static const op_case cases[] = {
+    {"lookup", lookup_case, 290},
+    {"linear", linear_case, 290},
+    {"shared weight", shared_weight_case, 20},
+    {"tied table", tied_table_case, 20},
+    {"activations", activations_case, 20},
+    {"dropout", dropout_case, 20},
+    {"layer norm", layer_norm_case, 20},
+    {"attention", attention_case, 260},
+    {"attention with dropout", attention_dropout_case, 53},
+    {"first row", ls_first_row, 20},
+    {"layer", layer_case, 20},
+    {"narrowed layer", narrowed_layer_case, 20},
+    {"pool", pool_case, 20},
+    {"softmax", ls_softmax, 20},
+    {"unit length", ls_unit_length, 20},
+};
+
+/* Returns the losses. The classifier's weight is the last parameter. */
+static ls_value build_graph(ls_graph *g, const op_case *c) {
+    ls_value x = ls_lookup(g, ls_batch_input(g, LS_INPUT_TOKEN_IDS), matrix(g, VOCABULARY, WIDTH), -1);
+    ls_value y = c->build(g, x);
+    if (g->nodes[y].type.rows == LS_ROWS_TOKEN)
+        y = ls_pool_tokens(g, y, 0, (ls_poolings){1, {LS_POOL_WEIGHTED_MEAN}});
+    size_t width = g->nodes[y].type.width;
+    ls_value logits = ls_linear(g, y, matrix(g, CLASSES, width), 0);
+    ls_value losses = ls_cross_entropy(g, logits, ls_batch_input(g, LS_INPUT_LABELS));
+    assert_ok(g->status);
+    return losses;
+}
+
+static ls_samples make_samples(size_t longest) {
+    const size_t lengths[] = {2, 17, longest, 5, 16};
+    ls_samples samples = {.count = LS_COUNT(lengths)};
+    assert_ok(ls_samples_reserve(&samples, samples.count, longest + 40));
+    for (size_t s = 0; s < samples.count; s++) {
+        for (size_t t = 0; t < lengths[s]; t++) /* the last row of the table is never used */
+            samples.tokens.ids[samples.tokens.count++] =
+                (int32_t)(ls_random_bits((ls_random_key){{s, 0}}, t, 0) % (VOCABULARY - 1));
+        samples.offsets[s + 1] = samples.tokens.count;
+        samples.labels[s] = (int32_t)(s % CLASSES);
+    }
+    return samples;
+}
+
+typedef struct parameter_values {
+    const ls_graph *graph;
+    double *of[MAX_PARAMETERS];
+} parameter_values;
+
+static ls_status read_values(const void *user, size_t parameter, float *values) {
+    const parameter_values *all = user;
+    for (size_t i = 0; i < ls_parameter_size(&all->graph->parameters[parameter]); i++)
+        values[i] = (float)all->of[parameter][i];
+    return LS_OK;
+}
+
+static float gradient_at(const ls_gradients *gradients, const ls_weight *weight, size_t index) {
+    size_t width = weight->parameter->width;
+    int64_t slot = weight->sparse ? gradients->slots[index / width] : (int64_t)(index / width);
+    float value = 0;
+    ls_device *device = gradients->frame->device;
+    if (slot >= 0)
+        assert_ok(device->download(
+            device, &value,
+            ls_operand_at(weight->views[LS_VIEW_GRADIENT], (slot * width + index % width) * sizeof value),
+            sizeof value));
+    return value;
+}
+
+static void value_and_gradient_match_the_oracle(void **state) {
+    const op_case *c = *state;
+    ls_graph graph = {0};
+    ls_value losses = build_graph(&graph, c);
+    parameter_values values = {.graph = &graph};
+    for (size_t p = 0; p < graph.parameter_count; p++) {
+        size_t size = ls_parameter_size(&graph.parameters[p]);
+        const float *random = random_floats(size, p, 0.5);
+        values.of[p] = guarded(size * sizeof(double));
+        for (size_t i = 0; i < size; i++)
+            values.of[p][i] = random[i];
+    }
+
+    ls_plan plan;
+    ls_weights weights;
+    ls_frame frame = {.weights = &weights};
+    ls_samples samples = make_samples(c->longest);
+    ls_batch batch = ls_samples_chunk(&samples, 0, (ls_chunk_limits){samples.count, 0, 0});
+    ls_random_key key = {{5, 6}};
+    ls_value total = ls_sum_total(&graph, losses);
+    assert_ok(ls_compile(&plan, &graph, &(ls_plan_options){{total}, 1, losses, true}));
+    assert_ok(ls_cpu_device_create(&frame.device, ls_kernels_available(0), 2));
+    assert_ok(ls_weights_load(&weights, frame.device, &plan.graph,
+                              (ls_weight_source){.read = read_values, .user = &values}));
+    ls_gradients gradients = {.frame = &frame, .plan = &plan, .limits = {2, SIZE_MAX, SIZE_MAX}};
+    assert_ok(ls_gradients_prepare(&gradients));
+    assert_ok(ls_gradients_compute(&gradients, &samples, key));
+    assert_close(gradients.loss, oracle_loss(&graph, losses, values.of, &batch, key), 1e-5, "loss");
+
+    double squares = 0;
+    for (size_t p = 0; p < graph.parameter_count; p++) {
+        size_t size = ls_parameter_size(&graph.parameters[p]);
+        double seen = 0;
+        for (size_t i = 0; i < size; i++)
+            squares += pow(gradient_at(&gradients, &weights.list[p], i), 2);
+        for (size_t probe = 0; probe < LS_MIN(size, (size_t)PROBES); probe++) {
+            size_t i = probe * 101 % size;
+            double *value = &values.of[p][i], original = *value, sides[2];
+            for (int side = 0; side < 2; side++) {
+                *value = original + (side ? 1e-6 : -1e-6);
+                sides[side] = oracle_loss(&graph, losses, values.of, &batch, key);
+            }
+            *value = original;
+            double wanted = (sides[1] - sides[0]) / 2e-6;
+            assert_close(gradient_at(&gradients, &weights.list[p], i), wanted, 1e-6 + 1e-5 * fabs(wanted),
+                         "gradient");
+            seen = fmax(seen, fabs(wanted));
+        }
+        assert_true(seen > 1e-3); /* the tolerance has something to bite on */
+    }
+    assert_close(gradients.norm, sqrt(squares), 1e-6 * sqrt(squares), "norm");
+
+    ls_gradients_release(&gradients);
+    ls_device_free(frame.device);
+    ls_frame_release(&frame);
+    ls_weights_release(&weights);
+    ls_plan_release(&plan);
+    ls_samples_release(&samples);
+    ls_graph_release(&graph);
+}
+
+static void every_op_with_a_gradient_has_a_case(void **state) {
+    (void)state;
+    for (const ls_op *const *op = ls_differentiable_ops; *op; op++) {
+        bool used = false;
+        for (size_t c = 0; c < LS_COUNT(cases); c++) {
+            ls_graph graph = {0};
+            for (ls_value v = build_graph(&graph, &cases[c]); v > 0; v--)
+                used = used || graph.nodes[v].op == *op;
+            ls_graph_release(&graph);
+        }
+        if (!used)
+            fail_msg("%s has no case", (*op)->name);
+    }
+}
+
+static ls_plan compile_case(ls_value (*build)(ls_graph *, ls_value), bool fuse) {
+    ls_graph graph = {0};
+    ls_value losses = build_graph(&graph, &(op_case){.build = build});
+    ls_plan plan;
+    assert_ok(ls_compile(&plan, &graph, &(ls_plan_options){{losses}, 1, losses, fuse}));
+    ls_graph_release(&graph);
+    return plan;
+}
+
+static void unread_rows_are_dropped_and_a_layers_tail_rides_on_its_product(void **state) {
+    (void)state;
+    ls_plan fused = compile_case(layer_case, true), plain = compile_case(narrowed_layer_case, false);
+    for (size_t i = 0; i < plain.launch_count; i++) {
+        const ls_node *node = &plain.graph.nodes[plain.launches[i].stages[0]];
+        assert_int_equal(plain.launches[i].count, 1);
+        assert_true(node->op->kind != LS_OP_PRODUCT || node->type.rows == LS_ROWS_SAMPLE);
+    }
+    const ls_plan_launch *tail = &fused.launches[fused.forward_launches - 3];
+    const char *const stages[] = {"linear", "dropout", "add", "layer_norm"};
+    assert_int_equal(tail->count, LS_COUNT(stages));
+    for (size_t s = 0; s < LS_COUNT(stages); s++)
+        assert_string_equal(fused.graph.nodes[tail->stages[s]].op->name, stages[s]);
+    assert_false(fused.placements[tail->stages[0]].stored || fused.placements[tail->stages[1]].stored);
+    ls_plan_release(&fused);
+    ls_plan_release(&plain);
+}
+
+static void a_graph_refuses_to_mix_kinds_of_row(void **state) {
+    (void)state;
+    ls_graph g = {0};
+    ls_value x = ls_lookup(&g, ls_batch_input(&g, LS_INPUT_TOKEN_IDS), matrix(&g, VOCABULARY, WIDTH), -1);
+    assert_int_equal(ls_cross_entropy(&g, x, ls_batch_input(&g, LS_INPUT_LABELS)), 0);
+    assert_fails(g.status, LS_ERR_INTERNAL, "cross_entropy would mix rows");
+    ls_graph_release(&g);
+}
+
+int main(void) {
+    struct CMUnitTest tests[3 + LS_COUNT(cases)] = {
+        cmocka_unit_test(every_op_with_a_gradient_has_a_case),
+        cmocka_unit_test(unread_rows_are_dropped_and_a_layers_tail_rides_on_its_product),
+        cmocka_unit_test(a_graph_refuses_to_mix_kinds_of_row),
+    };
+    for (size_t c = 0; c < LS_COUNT(cases); c++)
+        tests[3 + c] = (struct CMUnitTest){cases[c].name, value_and_gradient_match_the_oracle, NULL,
+                                           release_guarded, (void *)&cases[c]};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

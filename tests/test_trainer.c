@@ -1,0 +1,346 @@
+/* Labels, recipes and saving: what a trainer accepts, warns of and refuses. */
+#include "formats/safetensors.h"
+#include "support/models.h"
+
+#include <dirent.h>
+#include <math.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <xxhash.h>
+
+/* The state of one test. bert-classifier's labels are praise, complaint and question. */
+static ls_model *model;
+static ls_dataset *train, *eval;
+static ls_recipe recipe;
+static ls_layout layout;
+static ls_trainer *trainer;
+
+static int set_up(void **state) {
+    (void)state;
+    model = load_fixture("bert-classifier");
+    train = DATASET("train.csv", "good", "praise", "bad", "complaint", "why", "question");
+    eval = NULL;
+    trainer = NULL;
+    ls_recipe_init(&recipe, sizeof recipe);
+    ls_layout_init(&layout, sizeof layout);
+    recipe.max_steps = 3;
+    return 0;
+}
+
+static int tear_down(void **state) {
+    (void)state;
+    ls_trainer_free(trainer);
+    ls_dataset_free(train);
+    ls_dataset_free(eval);
+    ls_model_free(model);
+    return 0;
+}
+
+static void use_model(const char *fixture) {
+    ls_model_free(model);
+    model = load_fixture(fixture);
+}
+
+static void use_data(ls_dataset *data) {
+    ls_dataset_free(train);
+    train = data;
+}
+
+static ls_status create(void) {
+    ls_trainer_free(trainer);
+    return ls_trainer_create(&trainer, model, train, eval, &recipe, &layout);
+}
+
+static void assert_only_warning(const char *words) {
+    assert_non_null(ls_trainer_warning(trainer, 0));
+    if (!strstr(ls_trainer_warning(trainer, 0), words))
+        fail_msg("wanted \"%s\" in \"%s\"", words, ls_trainer_warning(trainer, 0));
+    assert_null(ls_trainer_warning(trainer, 1));
+}
+
+/* Saves the untrained model as "saved", and compares its labels, joined by commas. */
+static void assert_labels(const char *wanted) {
+    ls_path folder = scratch_path("saved");
+    assert_ok(create());
+    assert_ok(ls_trainer_save(trainer, folder.text, true));
+    ls_model *saved = load_model(folder.text);
+    char got[256] = "";
+    for (size_t id = 0, used = 0; id < ls_model_label_count(saved); id++)
+        used +=
+            (size_t)snprintf(got + used, sizeof got - used, "%s%s", id ? "," : "", ls_model_label(saved, id));
+    assert_string_equal(got, wanted);
+    ls_model_free(saved);
+}
+
+static bool saved_head_starts_as_the_models(void) {
+    ls_path saved = scratch_path("saved"), original = fixture_path("bert-classifier");
+    ls_safetensors *before, *after;
+    assert_ok(ls_safetensors_open(&before, original.text));
+    assert_ok(ls_safetensors_open(&after, saved.text));
+    const ls_stored_tensor *old = ls_safetensors_find(before, "classifier.weight");
+    const ls_stored_tensor *new = ls_safetensors_find(after, "classifier.weight");
+    bool same = memcmp((const void *)ls_safetensors_view(old), (const void *)ls_safetensors_view(new),
+                       LS_MIN(old->elements, new->elements) * sizeof(float)) == 0;
+    ls_safetensors_close(before);
+    ls_safetensors_close(after);
+    return same;
+}
+
+static void new_labels_go_in_byte_order_or_by_number(void **state) {
+    (void)state;
+    use_model("bert-legacy"); /* which has no pooler either */
+    use_data(DATASET("t", "a", "pear", "b", " apple\t", "c", "Zebra", "d", "10", "e", "9"));
+    assert_labels("10,9,Zebra,apple,pear");
+    use_data(DATASET("t", "a", "10", "b", "9", "c", "-1", "d", "9"));
+    assert_labels("-1,9,10");
+    assert_null(ls_trainer_warning(trainer, 0));
+}
+
+static void a_models_labels_keep_their_ids_and_weights(void **state) {
+    (void)state;
+    use_data(DATASET("t", "why", "question", "bad", "complaint"));
+    assert_labels("praise,complaint,question");
+    assert_true(saved_head_starts_as_the_models());
+    assert_null(ls_trainer_warning(trainer, 0));
+
+    use_data(DATASET("t", "why", "question", "hi", "greeting"));
+    assert_labels("praise,complaint,question,greeting");
+    assert_true(saved_head_starts_as_the_models());
+    assert_only_warning("adds 1 label");
+
+    use_data(DATASET("t", "why", "2", "good", "0"));
+    assert_labels("praise,complaint,question");
+    assert_only_warning("taken as ids");
+}
+
+static void wholly_other_labels_get_a_new_last_layer(void **state) {
+    (void)state;
+    use_data(DATASET("t", "a", "no", "b", "yes", "c", "maybe"));
+    assert_labels("maybe,no,yes");
+    assert_false(saved_head_starts_as_the_models());
+    assert_only_warning("last layer is replaced");
+}
+
+static void labels_that_differ_in_case_or_spacing_get_a_warning(void **state) {
+    (void)state;
+    use_model("bert-embedder");
+    use_data(DATASET("t", "a", "Éclair shop", "b", "other", "c", "éclair  SHOP"));
+    assert_labels("other,Éclair shop,éclair  SHOP");
+    assert_only_warning("\"Éclair shop\" and \"éclair  SHOP\" differ only in case or spacing");
+}
+
+static void bad_labels_are_refused_with_their_line(void **state) {
+    (void)state;
+    assert_fails(ls_dataset_add(train, text_of("a"), text_of(" \xC2\xA0"), 7), LS_ERR_BAD_ROW,
+                 "train.csv, line 7: the label is empty");
+    assert_fails(ls_dataset_add(train, text_of("caf\xC3"), text_of("a"), 8), LS_ERR_BAD_ROW,
+                 "line 8: the text is not valid UTF-8");
+    assert_int_equal(ls_dataset_size(train), 3);
+
+    eval = DATASET("test.csv", "good", "praise", "hm", "Question");
+    assert_fails(create(), LS_ERR_FORMAT,
+                 "test.csv, line 3: the label \"Question\" is not in train.csv; \"question\" is");
+    assert_null(trainer);
+    use_model("bert-embedder");
+    use_data(DATASET("train.csv", "a", "same", "b", "same"));
+    assert_fails(create(), LS_ERR_FORMAT, "needs at least two");
+    use_data(dataset_of("empty.csv", (const char *const[]){NULL}));
+    assert_fails(create(), LS_ERR_FORMAT, "empty.csv has no samples");
+}
+
+#define assert_refused(setting, value, status, words)                                                        \
+    do {                                                                                                     \
+        ls_recipe good = recipe;                                                                             \
+        recipe.setting = value;                                                                              \
+        assert_fails(create(), status, words);                                                               \
+        recipe = good;                                                                                       \
+    } while (0)
+
+static void bad_settings_are_refused_by_name(void **state) {
+    (void)state;
+    assert_refused(batch_size, 0, LS_ERR_ARGUMENT, "the batch size is 0");
+    assert_refused(learning_rate, NAN, LS_ERR_ARGUMENT, "the learning rate is nan");
+    assert_refused(dropout, 1, LS_ERR_ARGUMENT, "the dropout rate is 1");
+    assert_refused(max_steps, 0, LS_ERR_ARGUMENT, "number of steps is 0");
+    assert_refused(max_length, 81, LS_ERR_ARGUMENT, "from 3 to 80 tokens");
+    assert_refused(schedule, "step", LS_ERR_UNSUPPORTED, "constant, linear and cosine");
+    assert_refused(precision, "bf16", LS_ERR_UNSUPPORTED, "precision \"bf16\"");
+    assert_refused(size, 0, LS_ERR_ARGUMENT, "ls_recipe_init");
+    layout.micro_batch = 6;
+    assert_fails(create(), LS_ERR_ARGUMENT, "multiple of the group size, 4");
+    layout.isa = "neon";
+    assert_fails(create(), LS_ERR_UNSUPPORTED, "\"neon\"");
+}
+
+static void a_recipe_from_an_older_header_gets_the_later_defaults(void **state) {
+    (void)state;
+    memset(&recipe, 0x55, sizeof recipe);
+    ls_recipe_init(&recipe, offsetof(ls_recipe, batch_size));
+    assert_int_equal(recipe.batch_size, 0x55555555);
+    assert_ok(create());
+    assert_int_equal(ls_trainer_recipe(trainer)->batch_size, 32);
+}
+
+static void schedules_follow_transformers(void **state) {
+    (void)state;
+    const struct {
+        const char *name;
+        double factors[6];
+    } schedules[] = {
+        {"linear", {0, 0.5, 1, 0.75, 0.5, 0.25}},
+        {"cosine", {0, 0.5, 1, 0.5 + M_SQRT1_2 / 2, 0.5, 0.5 - M_SQRT1_2 / 2}},
+        {"constant", {0, 0.5, 1, 1, 1, 1}},
+    };
+    recipe.max_steps = LS_AUTO;
+    recipe.batch_size = 2;
+    recipe.epochs = 2.6;       /* 6 steps */
+    recipe.warmup_steps = 0.2; /* 2 steps */
+    recipe.learning_rate = 0.01;
+    for (size_t i = 0; i < LS_COUNT(schedules); i++) {
+        recipe.schedule = schedules[i].name;
+        assert_ok(create());
+        for (size_t step = 0; step < 6; step++) {
+            assert_ok(ls_trainer_step(trainer));
+            assert_close(ls_trainer_progress(trainer)->learning_rate, 0.01 * schedules[i].factors[step], 1e-9,
+                         recipe.schedule);
+        }
+        assert_int_equal(ls_trainer_progress(trainer)->samples, 9);
+        assert_fails(ls_trainer_step(trainer), LS_ERR_ARGUMENT, "all 6 steps are done");
+    }
+}
+
+static void divergence_stops_the_run_and_names_a_tensor(void **state) {
+    (void)state;
+    recipe.learning_rate = 1e30;
+    recipe.warmup_steps = 0;
+    assert_ok(create());
+    assert_ok(ls_trainer_step(trainer));
+    assert_fails(ls_trainer_step(trainer), LS_ERR_NUMERIC,
+                 "step 2: the gradient of classifier.bias is not finite");
+    assert_int_equal(ls_trainer_progress(trainer)->step, 1);
+}
+
+static void a_saved_folder_keeps_its_length_and_its_record(void **state) {
+    (void)state;
+    ls_path folder = scratch_path("deep/er/model"), weights = scratch_path("deep/er/model/model.safetensors");
+    use_data(DATASET("t", "a b c d e f g", "praise", "a b c", "question", "a b c d", "question"));
+    recipe.max_length = 5;
+    assert_ok(create());
+    assert_only_warning("2 of 3 texts were cut at the maximum length of 5 tokens");
+    train_to_the_end(trainer);
+    assert_ok(ls_trainer_save(trainer, folder.text, false));
+    ls_model *saved = load_model(folder.text);
+    assert_int_equal(ls_model_max_length(saved), 5);
+    ls_model_free(saved);
+
+    char *bytes, hash[LS_HASH_TEXT_SIZE];
+    size_t size;
+    assert_ok(ls_read_file(weights.text, SIZE_MAX, &bytes, &size));
+    XXH128_hash_t wanted = XXH3_128bits(bytes, size);
+    snprintf(hash, sizeof hash, "%016llx%016llx", (unsigned long long)wanted.high64,
+             (unsigned long long)wanted.low64);
+    assert_string_equal(ls_trainer_weights_hash(trainer), hash);
+    ls_free(bytes);
+
+    json_t *run = load_json(folder.text, "run.json");
+    int length, samples, numerics;
+    const char *recorded_hash;
+    assert_int_equal(json_unpack(run, "{s:{s:i}, s:{s:{s:i}}, s:{s:i}, s:{s:s}}", "recipe", "max_length",
+                                 &length, "data", "train", "samples", &samples, "versions", "numerics",
+                                 &numerics, "result", "weights_hash", &recorded_hash),
+                     0);
+    assert_true(length == 5 && samples == 3 && numerics == ls_numerics_version());
+    assert_string_equal(recorded_hash, hash);
+    json_decref(run);
+
+    ls_path metrics = scratch_path("deep/er/model/metrics.csv");
+    assert_ok(ls_read_file(metrics.text, SIZE_MAX, &bytes, &size));
+    assert_true(strtof(strstr(bytes, "\n3,") + 3, NULL) == ls_trainer_progress(trainer)->loss);
+    ls_free(bytes);
+}
+
+static size_t count_entries(const char *path) {
+    size_t count = 0;
+    DIR *folder = opendir(path);
+    while (folder && readdir(folder))
+        count++;
+    if (folder)
+        closedir(folder);
+    return count;
+}
+
+static void a_model_is_replaced_only_when_asked_and_then_wholly(void **state) {
+    (void)state;
+    ls_path folder = copy_fixture("bert-legacy", "old"), notes = scratch_file("old/notes.txt", "mine", 4);
+    ls_path shard = scratch_path("old/model-00001-of-00002.safetensors"),
+            vocabulary = scratch_path("old/vocab.txt");
+    assert_ok(create());
+    assert_fails(ls_trainer_check_output(trainer, folder.text, false), LS_ERR_EXISTS,
+                 "already holds a model");
+    assert_fails(ls_trainer_save(trainer, folder.text, false), LS_ERR_EXISTS, "already holds a model");
+    assert_true(ls_is_file(shard.text));
+
+    assert_ok(ls_trainer_save(trainer, folder.text, true));
+    assert_false(ls_is_file(shard.text) || ls_is_file(vocabulary.text));
+    assert_true(ls_is_file(notes.text));
+    ls_model *saved = load_model(folder.text);
+    assert_int_equal(ls_model_label_count(saved), 3);
+    ls_model_free(saved);
+}
+
+static void an_output_that_cannot_be_written_is_refused_beforehand(void **state) {
+    (void)state;
+    ls_path file = scratch_file("plain", "x", 1), below = scratch_path("plain/model"),
+            fresh = scratch_path("fresh/model");
+    assert_ok(create());
+    assert_fails(ls_trainer_check_output(trainer, file.text, true), LS_ERR_ARGUMENT, "is not a folder");
+    assert_fails(ls_trainer_check_output(trainer, below.text, true), LS_ERR_NOT_FOUND, "Not a directory");
+
+    struct rlimit usual, small;
+    getrlimit(RLIMIT_FSIZE, &usual);
+    small = (struct rlimit){50000, usual.rlim_max};
+    setrlimit(RLIMIT_FSIZE, &small);
+    ls_status status = ls_trainer_check_output(trainer, fresh.text, false);
+    setrlimit(RLIMIT_FSIZE, &usual);
+    assert_fails(status, LS_ERR_IO, "File too large");
+
+    ls_path root = scratch_path("");
+    size_t entries = count_entries(root.text);
+    assert_ok(ls_trainer_check_output(trainer, fresh.text, false));
+    assert_int_equal(count_entries(root.text), entries);
+}
+
+static void a_failed_save_leaves_the_old_model_as_it_was(void **state) {
+    (void)state;
+    ls_path folder = copy_fixture("distilbert-classifier", "kept"),
+            obstacle = scratch_path("kept/metrics.csv");
+    assert_int_equal(mkdir(obstacle.text, 0700), 0); /* met after the weights have been written */
+    size_t entries = count_entries(folder.text);
+    assert_ok(create());
+    assert_fails(ls_trainer_save(trainer, folder.text, true), LS_ERR_ARGUMENT, "metrics.csv");
+    assert_int_equal(count_entries(folder.text), entries);
+    ls_model *kept = load_model(folder.text);
+    assert_string_equal(ls_model_architecture(kept), "distilbert");
+    ls_model_free(kept);
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        TEST(new_labels_go_in_byte_order_or_by_number),
+        TEST(a_models_labels_keep_their_ids_and_weights),
+        TEST(wholly_other_labels_get_a_new_last_layer),
+        TEST(labels_that_differ_in_case_or_spacing_get_a_warning),
+        TEST(bad_labels_are_refused_with_their_line),
+        TEST(bad_settings_are_refused_by_name),
+        TEST(a_recipe_from_an_older_header_gets_the_later_defaults),
+        TEST(schedules_follow_transformers),
+        TEST(divergence_stops_the_run_and_names_a_tensor),
+        TEST(a_saved_folder_keeps_its_length_and_its_record),
+        TEST(a_model_is_replaced_only_when_asked_and_then_wholly),
+        TEST(an_output_that_cannot_be_written_is_refused_beforehand),
+        TEST(a_failed_save_leaves_the_old_model_as_it_was),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
