@@ -92,9 +92,9 @@ void progress_show(progress *meter, const char *title, double fraction, const ch
         return;
     }
 
-    /* A line that reached the last column would wrap, and could no longer be redrawn. */
+    /* A line that wraps can no longer be erased, so leave room even for an echoed ^C. */
     char bar[LONGEST_BAR + 4] = "", line[LINE_SIZE];
-    int room = width - 1;
+    int room = width > 3 ? width - 3 : 0;
     if (fraction >= 0)
         draw_bar(bar, room - (int)(strlen(title) + 1 + strlen(detail) + strlen(left)), fraction);
     snprintf(line, sizeof line, "%s%s %s%s", title, bar, detail, left);
