@@ -154,8 +154,13 @@ def inference_rows(build: Path, inputs: Path, threads: int) -> list[Row]:
         ours = latency("lockstep", [build / "bench/embed_latency", MODEL, *work], {})
         script = [sys.executable, BENCH / "ort_latency.py"]
         peers = [
-            latency(f"ONNX Runtime, {op}", [*script, inputs / f"{op}.onnx", tokenizer, *work], ORT_ENV)
+            latency(
+                f"ONNX Runtime, {op}, {blocks} blocks",
+                [*script, inputs / f"{op}.onnx", tokenizer, *work, blocks],
+                ORT_ENV,
+            )
             for op in ATTENTION_OPS
+            for blocks in ("static", "dynamic")
         ]
         rows.append(Row(f"embed-{batch}x{length}", f"Inference at {batch} x {length}", TIME, 1, ours, peers))
 
@@ -168,7 +173,20 @@ def inference_rows(build: Path, inputs: Path, threads: int) -> list[Row]:
     return [*rows, Row("start", "Process start to first embedding", TIME, 5, ours, [peer])]
 
 
-def run_rounds(rows: list[Row], rounds: int) -> dict[Side, list[Figures]]:
+def foreign_cpu_seconds() -> float:
+    """A running total of the time that our cores have spent on anything but this benchmark."""
+    cores = {f"cpu{core}" for core in os.sched_getaffinity(0)}
+    ticks = 0
+    for name, *fields in map(str.split, Path("/proc/stat").read_text().splitlines()):
+        if name in cores:
+            user, nice, system, _idle, _iowait, irq, softirq, steal = map(int, fields[:8])
+            ticks += user + nice + system + irq + softirq + steal
+    return ticks / os.sysconf("SC_CLK_TCK") - sum(os.times()[:4])
+
+
+def run_rounds(rows: list[Row], rounds: int) -> tuple[dict[Side, list[Figures]], int]:
+    """Also counts the runs that other work disturbed: that slows the peers' spinning threads the most."""
+    disturbed = 0
     titles: dict[Side, str] = {}
     for row in rows:
         for side in (row.ours, *row.peers):
@@ -176,11 +194,15 @@ def run_rounds(rows: list[Row], rounds: int) -> dict[Side, list[Figures]]:
     results: dict[Side, list[Figures]] = {side: [] for side in titles}
     for at in range(rounds):
         for side in reversed(titles) if at % 2 else titles:
+            start, foreign = time.perf_counter(), foreign_cpu_seconds()
             figures = side.measure()
+            busy = foreign_cpu_seconds() - foreign > 0.1 + 0.1 * (time.perf_counter() - start)
+            disturbed += busy
             results[side].append(figures)
             shown = ", ".join(f"{number(value)} {unit}" for unit, value in figures.items())
+            shown += " (disturbed)" if busy else ""
             print(f"[{at + 1}/{rounds}] {titles[side]}: {side.name}: {shown}", file=sys.stderr)
-    return results
+    return results, disturbed
 
 
 def number(value: float) -> str:
@@ -254,7 +276,11 @@ def main() -> None:
             print("Fetching the model and writing the inputs", file=sys.stderr)
             data = ["--banking77", BANKING77] if BANKING77.exists() else []
             run([sys.executable, BENCH / "prepare.py", "--out", scratch, "--steps", args.steps, *data], {})
-            print_report(rows, run_rounds(rows, args.rounds), args.threads, args.rounds)
+            results, disturbed = run_rounds(rows, args.rounds)
+            print_report(rows, results, args.threads, args.rounds)
+            if disturbed:
+                runs = len(results) * args.rounds
+                print(f"\nOther work used the cores during {disturbed} of {runs} runs: repeat when idle.")
     if skipped:
         names = " and ".join(dict.fromkeys(row.name for row in skipped))
         print(f"\nSkipped {names}: {BANKING77} is absent; set LOCKSTEP_DATA.")

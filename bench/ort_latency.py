@@ -1,6 +1,6 @@
 """The inference peer: the median time of a warm ONNX Runtime call, as JSON. Tokenizing is not timed.
 
-Usage: ort_latency.py GRAPH TOKENIZER TEXTS CALLS THREADS
+Usage: ort_latency.py GRAPH TOKENIZER TEXTS CALLS THREADS static|dynamic
 """
 
 import json
@@ -14,7 +14,7 @@ import onnxruntime
 from tokenizers import Tokenizer
 
 
-def main(graph: str, tokenizer_file: str, texts: str, calls: str, threads: str) -> None:
+def main(graph: str, tokenizer_file: str, texts: str, calls: str, threads: str, blocks: str) -> None:
     tokenizer = Tokenizer.from_file(tokenizer_file)
     ids = np.array([tokenizer.encode(text).ids for text in Path(texts).read_text().splitlines()], np.int32)
     inputs = {"ids": ids, "types": np.zeros_like(ids)}
@@ -22,7 +22,8 @@ def main(graph: str, tokenizer_file: str, texts: str, calls: str, threads: str) 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = int(threads)
     options.add_session_config_entry("session.intra_op.allow_spinning", "1")
-    options.add_session_config_entry("session.dynamic_block_base", "4")  # evens out the threads' shares
+    if blocks == "dynamic":  # evens out the threads' shares, at some cost
+        options.add_session_config_entry("session.dynamic_block_base", "4")
     session = onnxruntime.InferenceSession(graph, options)
 
     for _ in range(int(calls) // 5 + 1):
