@@ -11,7 +11,7 @@
 
 enum {
     MAX_KINDS = 128,
-    SECONDS = 4
+    SECONDS = 2
 };
 
 typedef struct kind {

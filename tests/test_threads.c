@@ -79,25 +79,26 @@ static void every_task_runs_once_whether_workers_spin_or_sleep(void **state) {
     ls_pool_free(pool);
 }
 
-static void assert_pieces_cover(size_t total, size_t unit, size_t pieces, size_t largest) {
-    size_t end = 0;
-    for (size_t i = 0; i < pieces; i++) {
-        ls_range piece = ls_piece(total, unit, pieces, i);
-        assert_true(piece.begin == end && piece.begin % unit == 0);
-        assert_in_range(piece.end - piece.begin, 1, largest);
-        end = piece.end;
+static void assert_blocks_cover(const ls_blocks *blocks) {
+    ls_range rows = {0, 0}, columns = {0, blocks->n};
+    for (size_t i = 0; i < blocks->count; i++) {
+        bool new_band = columns.end == blocks->n;
+        size_t row = new_band ? rows.end : rows.begin, column = new_band ? 0 : columns.end;
+        ls_product_block_at(blocks, i, &rows, &columns);
+        assert_true(rows.begin == row && columns.begin == column && column % 16 == 0);
+        assert_in_range(rows.end - rows.begin, 1, 96);
+        assert_in_range(columns.end - columns.begin, 1, 384);
     }
-    assert_int_equal(end, total);
+    assert_true(rows.end == blocks->m && columns.end == blocks->n);
 }
 
 static void a_products_blocks_cover_it_and_keep_their_limits(void **state) {
     (void)state;
-    for (size_t threads = 1; threads <= 64; threads += 3) {
-        for (size_t m = 1; m < 3000; m += 1 + m / 3) {
+    for (size_t threads = 1; threads <= 64; threads *= 2) {
+        for (size_t m = 1; m < 3000; m += 1 + m / 9) {
             for (size_t n = 1; n < 3000; n += 1 + n / 2) {
                 ls_blocks blocks = ls_product_blocks(m, n, 500, 96, 384, threads);
-                assert_pieces_cover(m, 48, blocks.down, 96);
-                assert_pieces_cover(n, 16, blocks.across, 384);
+                assert_blocks_cover(&blocks);
             }
         }
     }

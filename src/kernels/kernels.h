@@ -44,10 +44,10 @@ typedef struct ls_outer_sum {
     size_t all_groups; /* in all spans */
     bool first_span, last_span;
     ls_grid grid;
-    float *a_packed;   /* scratch: [ceil(m / 6), tokens * 6 + 16] */
-    uint64_t *carried; /* scratch kept from span to span: m and n rounded up to 6 and 16 */
-    int64_t *sums;     /* the last span adds to this or, if it is NULL, */
-    float *gradient;   /* writes this */
+    float *a_packed;  /* scratch: [ceil(m / 6), tokens * 6 + 16] */
+    int64_t *carried; /* scratch kept from span to span: m and n rounded up to 6 and 16 */
+    int64_t *sums;    /* the last span adds to this or, if it is NULL, */
+    float *gradient;  /* writes this */
     size_t out_row;
 } ls_outer_sum;
 
@@ -73,10 +73,12 @@ typedef struct ls_kernels {
     void (*product_block)(const ls_product_block *block);
     /* Returns the bits of the largest contribution's magnitude. */
     uint32_t (*outer_sum)(const ls_outer_sum *sum);
-    /* b[k, n], or b[n, k], to panels of 16 columns that lie `panel_size` apart, padded with zeros. */
-    void (*pack)(float *panels, size_t panel_size, const float *b, size_t b_row, size_t k, size_t n);
+    /* b[k, n], or b[n, k], to aligned panels of 16 columns that lie `panel_size` apart, padded with zeros.
+     * `cold` panels will not be read soon, and bypass the cache. */
+    void (*pack)(float *panels, size_t panel_size, const float *b, size_t b_row, size_t k, size_t n,
+                 bool cold);
     void (*pack_transposed)(float *panels, size_t panel_size, const float *b, size_t b_row, size_t k,
-                            size_t n);
+                            size_t n, bool cold);
 
     void (*add)(float *y, const float *a, const float *b, size_t n);
     void (*add_scaled)(float *y, const float *x, float factor, size_t n); /* y += factor x, fused */

@@ -88,8 +88,8 @@ static void product_task(void *argument, size_t task, size_t thread) {
     const fused_job *job = argument;
     const ls_stage *stage = &job->launch->stages[0];
     size_t k = stage->node->in_type[0].width, n = job->type.width;
-    ls_range rows = ls_piece(job->rows, LS_TILE_ROWS, job->blocks.down, task / job->blocks.across);
-    ls_range columns = ls_piece(n, LS_LANES, job->blocks.across, task % job->blocks.across);
+    ls_range rows, columns;
+    ls_product_block_at(&job->blocks, task, &rows, &columns);
     float *locals = ls_host_scratch(job->host, thread), *bias = ls_cpu_address(stage->in[2]);
     cursor result = stage->out.buffer ? buffer_cursor(stage->out, job->type, rows.begin, columns.begin)
                                       : (cursor){(char *)(locals + LS_MAX_STAGES * job->widest),
@@ -104,7 +104,8 @@ static void product_task(void *argument, size_t task, size_t thread) {
         .c_row = result.step / sizeof(float),
         .bias = bias ? bias + columns.begin : NULL,
     };
-    ls_multiply(job->host->kernels, block, (ls_packed){ls_cpu_address(stage->in[1]), k, n}, columns.begin);
+    ls_multiply(job->host->kernels, block, (ls_packed){ls_cpu_address(stage->in[1]), k, n, false},
+                columns.begin);
     if (job->stages_with_product > 1)
         run_rows(job, (ls_range){1, job->stages_with_product}, rows, columns, result, locals);
 }
@@ -131,7 +132,7 @@ ls_status ls_cpu_run_fused(ls_host *host, const ls_launch *launch) {
                                        BLOCK_COLUMNS, threads);
         /* A task that holds whole rows can finish them. */
         job.stages_with_product = job.blocks.across == 1 ? launch->count : launch->tile_stages;
-        ls_pool_run(host->pool, job.blocks.down * job.blocks.across, product_task, &job);
+        ls_pool_run(host->pool, job.blocks.count, product_task, &job);
     }
     if (job.stages_with_product < launch->count) {
         job.row_tasks = ls_task_count(job.rows, job.rows * job.widest, threads);

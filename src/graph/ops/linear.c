@@ -31,7 +31,6 @@ enum {
     /* A task's block of the result, and the rows that it takes at a time, are sized for the L2 cache. */
     BLOCK_ROWS = 96,
     BLOCK_COLUMNS = 384,
-    BLOCK_ROW_UNIT = 48, /* whole tiles and whole cache lines */
     SPAN_ROWS = 640,
     PACK_ROWS = 32
 };
@@ -64,17 +63,17 @@ static void pack_task(void *argument, size_t task, size_t thread) {
         if (begin < end)
             job->call->host->kernels->pack(
                 job->x_packed + ls_packed_size(start, job->n) + (begin - start) * LS_LANES,
-                (stop - start) * LS_LANES, x + begin * job->n, job->n, end - begin, job->n);
+                (stop - start) * LS_LANES, x + begin * job->n, job->n, end - begin, job->n, false);
     }
 }
 
 static void sum_task(void *argument, size_t task, size_t thread) {
     const sum_job *job = argument;
     const ls_call *call = job->call;
-    ls_range rows = ls_piece(job->m, BLOCK_ROW_UNIT, job->blocks.down, task % job->blocks.down);
-    ls_range columns = ls_piece(job->n, LS_LANES, job->blocks.across, task / job->blocks.down);
+    ls_range rows, columns;
+    ls_product_block_at(&job->blocks, task, &rows, &columns);
     size_t corner = rows.begin * job->n + columns.begin;
-    uint64_t *carried = ls_host_scratch(call->host, thread);
+    int64_t *carried = ls_host_scratch(call->host, thread);
     ls_outer_sum sum = {
         .m = rows.end - rows.begin,
         .n = columns.end - columns.begin,
@@ -108,9 +107,9 @@ static ls_status sum_run(const ls_call *call) {
     size_t rows = ls_row_count(host->pass, dy), packed_size = ls_packed_size(rows, job.n);
     size_t longest_span =
         LS_MIN(rows, LS_MAX((size_t)SPAN_ROWS, host->pass->group_size * host->pass->longest));
-    LS_TRY(ls_host_reserve(host, packed_size * sizeof(float) + (job.groups + 1) * sizeof(int32_t),
-                           BLOCK_ROWS *
-                               (BLOCK_COLUMNS * sizeof(uint64_t) + (longest_span + 3) * sizeof(float))));
+    LS_TRY(
+        ls_host_reserve(host, packed_size * sizeof(float) + (job.groups + 1) * sizeof(int32_t),
+                        BLOCK_ROWS * (BLOCK_COLUMNS * sizeof(int64_t) + (longest_span + 3) * sizeof(float))));
     job.x_packed = (void *)host->workspace;
     job.bounds = (void *)(job.x_packed + packed_size);
     for (size_t group = 0; group <= job.groups; group++)
@@ -118,7 +117,7 @@ static ls_status sum_run(const ls_call *call) {
     job.blocks =
         ls_product_blocks(job.m, job.n, rows, BLOCK_ROWS, BLOCK_COLUMNS, ls_pool_threads(host->pool));
     ls_pool_run(host->pool, ls_ceil_div(rows, PACK_ROWS), pack_task, &job);
-    ls_pool_run(host->pool, job.blocks.down * job.blocks.across, sum_task, &job);
+    ls_pool_run(host->pool, job.blocks.count, sum_task, &job);
     return LS_OK;
 }
 

@@ -31,11 +31,11 @@ static void pack_rows(const ls_call *call, ls_range rows, size_t thread) {
     (void)thread;
     size_t height = call->node->type.height, width = call->node->type.width;
     if (call->in[0])
-        ls_pack(call->host->kernels, (ls_packed){call->in[0], height, width}, call->out, width, rows.begin,
-                rows.end);
+        ls_pack(call->host->kernels, (ls_packed){call->in[0], height, width, true}, call->out, width,
+                rows.begin, rows.end);
     if (call->in[1])
-        ls_pack_transposed(call->host->kernels, (ls_packed){call->in[1], width, height}, call->out, width,
-                           rows.begin, rows.end);
+        ls_pack_transposed(call->host->kernels, (ls_packed){call->in[1], width, height, true}, call->out,
+                           width, rows.begin, rows.end);
 }
 
 static ls_status pack_run(const ls_call *call) {

@@ -14,6 +14,10 @@ typedef struct ls_vu {
     __m256i lo, hi;
 } ls_vu;
 
+typedef struct ls_vl {
+    __m256i q0, q1, q2, q3;
+} ls_vl;
+
 LS_INLINE ls_vf ls_vf_set(float x) {
     __m256 all = _mm256_set1_ps(x);
     return (ls_vf){all, all};
@@ -26,6 +30,15 @@ LS_INLINE ls_vf ls_vf_load(const float *p) {
 LS_INLINE void ls_vf_store(float *p, ls_vf a) {
     _mm256_storeu_ps(p, a.lo);
     _mm256_storeu_ps(p + 8, a.hi);
+}
+
+LS_INLINE void ls_vf_stream(float *p, ls_vf a) {
+    _mm256_stream_ps(p, a.lo);
+    _mm256_stream_ps(p + 8, a.hi);
+}
+
+LS_INLINE void ls_stream_fence(void) {
+    _mm_sfence();
 }
 
 LS_INLINE ls_vu ls_vu_count_from(uint32_t first) {
@@ -182,36 +195,61 @@ LS_INLINE void ls_transpose_16x8(float *to, const float *from, size_t from_row) 
     }
 }
 
-LS_INLINE void add_biased_quarter(uint64_t *sums, __m128 x, const double *magic) {
-    __m256d biased = _mm256_add_pd(_mm256_cvtps_pd(x), _mm256_broadcast_sd(magic));
-    __m256i_u *slot = (__m256i_u *)sums;
-    _mm256_storeu_si256(slot, _mm256_add_epi64(_mm256_castpd_si256(biased), _mm256_loadu_si256(slot)));
+LS_INLINE ls_vl ls_vl_set(uint64_t x) {
+    __m256i all = _mm256_set1_epi64x((int64_t)x);
+    return (ls_vl){all, all, all, all};
 }
 
-LS_INLINE void ls_vf_add_biased(uint64_t *sums, ls_vf x, const double *magic) {
-    add_biased_quarter(sums, _mm256_castps256_ps128(x.lo), magic);
-    add_biased_quarter(sums + 4, _mm256_extractf128_ps(x.lo, 1), magic);
-    add_biased_quarter(sums + 8, _mm256_castps256_ps128(x.hi), magic);
-    add_biased_quarter(sums + 12, _mm256_extractf128_ps(x.hi, 1), magic);
+LS_INLINE ls_vl ls_vl_load(const int64_t *p) {
+    const __m256i_u *q = (const __m256i_u *)p;
+    return (ls_vl){_mm256_loadu_si256(q), _mm256_loadu_si256(q + 1), _mm256_loadu_si256(q + 2),
+                   _mm256_loadu_si256(q + 3)};
+}
+
+LS_INLINE void ls_vl_store(int64_t *p, ls_vl a) {
+    __m256i_u *q = (__m256i_u *)p;
+    _mm256_storeu_si256(q, a.q0);
+    _mm256_storeu_si256(q + 1, a.q1);
+    _mm256_storeu_si256(q + 2, a.q2);
+    _mm256_storeu_si256(q + 3, a.q3);
+}
+
+LS_INLINE ls_vl ls_vl_add(ls_vl a, ls_vl b) {
+    return (ls_vl){_mm256_add_epi64(a.q0, b.q0), _mm256_add_epi64(a.q1, b.q1), _mm256_add_epi64(a.q2, b.q2),
+                   _mm256_add_epi64(a.q3, b.q3)};
+}
+
+LS_INLINE __m256i biased_quarter(const float *x, ls_grid grid) {
+    return _mm256_castpd_si256(_mm256_add_pd(_mm256_cvtps_pd(_mm_loadu_ps(x)), _mm256_set1_pd(grid.magic)));
+}
+
+LS_INLINE ls_vl ls_vl_biased_units(const float *x, ls_grid grid) {
+    return (ls_vl){biased_quarter(x, grid), biased_quarter(x + 4, grid), biased_quarter(x + 8, grid),
+                   biased_quarter(x + 12, grid)};
+}
+
+LS_INLINE __m128 quarter_to_floats(__m256i units, __m256d magic, __m256d *disturbed) {
+    __m256d biased = _mm256_castsi256_pd(_mm256_add_epi64(units, _mm256_castpd_si256(magic)));
+    *disturbed = _mm256_or_pd(*disturbed, _mm256_xor_pd(biased, magic));
+    return _mm256_cvtpd_ps(_mm256_sub_pd(biased, magic));
 }
 
 /* AVX2 cannot convert 64-bit integers. Below 2^51 the magic constant turns one into a double exactly; beyond
  * that the constant's exponent is disturbed, and scalar conversions take over. */
-LS_INLINE ls_vf ls_vf_from_sums(const int64_t *sums, ls_grid grid) {
+LS_INLINE ls_vf ls_vl_to_floats(ls_vl sums, ls_grid grid) {
     __m256d magic = _mm256_set1_pd(grid.magic), disturbed = _mm256_setzero_pd();
-    __m128 quarters[4];
-    LS_UNROLL
-    for (size_t i = 0; i < 4; i++) {
-        __m256i units = _mm256_loadu_si256((const __m256i_u *)(sums + 4 * i));
-        __m256d biased = _mm256_castsi256_pd(_mm256_add_epi64(units, _mm256_castpd_si256(magic)));
-        disturbed = _mm256_or_pd(disturbed, _mm256_xor_pd(biased, magic));
-        quarters[i] = _mm256_cvtpd_ps(_mm256_sub_pd(biased, magic));
-    }
-    if (_mm256_testz_si256(_mm256_castpd_si256(disturbed), _mm256_set1_epi64x(-(INT64_C(1) << 52))))
-        return (ls_vf){_mm256_set_m128(quarters[1], quarters[0]), _mm256_set_m128(quarters[3], quarters[2])};
+    __m128 f0 = quarter_to_floats(sums.q0, magic, &disturbed),
+           f1 = quarter_to_floats(sums.q1, magic, &disturbed);
+    __m128 f2 = quarter_to_floats(sums.q2, magic, &disturbed),
+           f3 = quarter_to_floats(sums.q3, magic, &disturbed);
+    if (__builtin_expect(
+            _mm256_testz_si256(_mm256_castpd_si256(disturbed), _mm256_set1_epi64x(-(INT64_C(1) << 52))), 1))
+        return (ls_vf){_mm256_set_m128(f1, f0), _mm256_set_m128(f3, f2)};
+    int64_t units[LS_LANES];
     float values[LS_LANES];
+    ls_vl_store(units, sums);
     for (size_t i = 0; i < LS_LANES; i++)
-        values[i] = (float)sums[i] * (float)grid.unit;
+        values[i] = (float)units[i] * (float)grid.unit;
     return ls_vf_load(values);
 }
 

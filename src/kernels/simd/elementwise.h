@@ -44,10 +44,8 @@ LS_INLINE ls_vf gelu_value(ls_vf x) {
 
 /* Phi(x) + x phi(x), which at |x| is 1 minus what it is at -|x|. */
 LS_INLINE ls_vf gelu_slope(ls_vf x) {
-    ls_vf a = normal_distance(x);
-    ls_vf density = vector_exp2(ls_vf_fma(ls_vf_mul(a, a), ls_vf_set(-LOG2_E / 2), ls_vf_set(-1.32574806F)));
-    ls_vf left = ls_vf_fnma(a, density, normal_tail(a));
-    left = ls_vf_zero_if_less(ls_vf_set(NORMAL_LIMIT), ls_vf_abs(x), left);
+    ls_vf a = ls_vf_min(ls_vf_set(NORMAL_LIMIT), ls_vf_abs(x));
+    ls_vf left = ls_vf_zero_if_less(ls_vf_set(NORMAL_LIMIT), ls_vf_abs(x), normal_tail_less_density(a));
     return ls_vf_if_less(x, ls_vf_zero(), left, ls_vf_sub(ls_vf_set(1), left));
 }
 

@@ -54,6 +54,14 @@ LS_INLINE ls_vf normal_tail(ls_vf a) {
     return vector_exp2(POLYNOMIAL(a, fit));
 }
 
+/* The tail minus a times the density, over the same range: a polynomial times exp(-a^2 / 2). */
+LS_INLINE ls_vf normal_tail_less_density(ls_vf a) {
+    static const float fit[] = {
+        0.5F,           -0.79788065F,    0.249931172F,    -0.132563159F,    0.0612454638F,  -0.0244113319F,
+        0.00800347514F, -0.00200064038F, 0.000346068817F, -3.60514605e-05F, 1.67887572e-06F};
+    return ls_vf_mul(POLYNOMIAL(a, fit), vector_exp2(ls_vf_mul(ls_vf_mul(a, ls_vf_set(-LOG2_E / 2)), a)));
+}
+
 LS_INLINE ls_vf vector_tanh(ls_vf x) {
     static const float fit[] = {-0.333332837F, 0.133314848F, -0.0537429973F, 0.0206490625F, -0.00571544282F};
     ls_vf one = ls_vf_set(1), a = ls_vf_min(ls_vf_set(10), ls_vf_abs(x)), square = ls_vf_mul(a, a);

@@ -14,6 +14,11 @@ typedef struct ls_vu {
     uint32_t lane[LS_LANES];
 } ls_vu;
 
+/* Exact sums. They may wrap while the grid is too fine, and are then discarded, so they are unsigned. */
+typedef struct ls_vl {
+    uint64_t lane[LS_LANES];
+} ls_vl;
+
 /* Returns a vector whose lane i is `expression`. */
 #define LS_RETURN_LANES(type, expression)                                                                    \
     type result;                                                                                             \
@@ -37,6 +42,14 @@ static inline ls_vf ls_vf_load(const float *p) {
 
 static inline void ls_vf_store(float *p, ls_vf a) {
     memcpy(p, a.lane, sizeof a.lane);
+}
+
+/* A store to an aligned line that will not be read soon. ls_stream_fence() orders it before later stores. */
+static inline void ls_vf_stream(float *p, ls_vf a) {
+    ls_vf_store(p, a);
+}
+
+static inline void ls_stream_fence(void) {
 }
 
 /* The tail operations touch only the first n lanes' memory, for n below 16. */
@@ -145,15 +158,30 @@ static inline void ls_transpose_16x8(float *to, const float *from, size_t from_r
             to[j * LS_LANES + i] = from[i * from_row + j];
 }
 
-/* Adds the bits of (double)x + magic: x in units of the grid, plus the bits of the magic constant. */
-static inline void ls_vf_add_biased(uint64_t *sums, ls_vf x, const double *magic) {
-    for (size_t i = 0; i < LS_LANES; i++)
-        sums[i] += ls_double_bits((double)x.lane[i] + *magic);
+static inline ls_vl ls_vl_set(uint64_t x) {
+    LS_RETURN_LANES(ls_vl, x);
+}
+
+static inline ls_vl ls_vl_load(const int64_t *p) {
+    LS_RETURN_LANES(ls_vl, (uint64_t)p[i]);
+}
+
+static inline void ls_vl_store(int64_t *p, ls_vl a) {
+    memcpy(p, a.lane, sizeof a.lane);
+}
+
+static inline ls_vl ls_vl_add(ls_vl a, ls_vl b) {
+    LS_RETURN_LANES(ls_vl, a.lane[i] + b.lane[i]);
+}
+
+/* Each of 16 floats in units of the grid, plus the bits of its magic constant. */
+static inline ls_vl ls_vl_biased_units(const float *x, ls_grid grid) {
+    LS_RETURN_LANES(ls_vl, ls_double_bits((double)x[i] + grid.magic));
 }
 
 /* Each sum times the grid's unit, rounded once. */
-static inline ls_vf ls_vf_from_sums(const int64_t *sums, ls_grid grid) {
-    LS_RETURN_LANES(ls_vf, (float)sums[i] * (float)grid.unit);
+static inline ls_vf ls_vl_to_floats(ls_vl sums, ls_grid grid) {
+    LS_RETURN_LANES(ls_vf, (float)(int64_t)sums.lane[i] * (float)grid.unit);
 }
 
 /* The running maximum of magnitudes, compared as integers so that NaN is the largest. */

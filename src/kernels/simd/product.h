@@ -117,38 +117,53 @@ static void product_block(const ls_product_block *p) {
     }
 }
 
+LS_INLINE void store_line(float *to, ls_vf line, bool cold) {
+    if (cold)
+        ls_vf_stream(to, line);
+    else
+        ls_vf_store(to, line);
+}
+
 /* A few rows at a time, so that both sides move in runs of whole cache lines. */
-static void pack(float *panels, size_t panel_size, const float *b, size_t b_row, size_t k, size_t n) {
+static void pack(float *panels, size_t panel_size, const float *b, size_t b_row, size_t k, size_t n,
+                 bool cold) {
     for (size_t first = 0; first < k; first += 8) {
         size_t end = LS_MIN(first + 8, k);
         float *panel = panels;
         for (size_t column = 0; column < n; column += LS_LANES, panel += panel_size)
             for (size_t row = first; row < end; row++)
-                ls_vf_store(panel + row * LS_LANES, ls_vf_read(b + row * b_row + column, n - column));
+                store_line(panel + row * LS_LANES, ls_vf_read(b + row * b_row + column, n - column), cold);
     }
+    if (cold)
+        ls_stream_fence();
+}
+
+/* Up to 16 rows of up to 16 columns become a panel's next `depth` lines. */
+LS_INLINE void pack_square(float *to, const float *from, size_t from_row, size_t height, size_t depth,
+                           bool cold) {
+    _Alignas(64) float padded[LS_LANES * LS_LANES], turned[LS_LANES * LS_LANES];
+    if (height < LS_LANES || depth < LS_LANES) {
+        for (size_t r = 0; r < LS_LANES; r++)
+            ls_vf_store(padded + r * LS_LANES,
+                        r < height ? ls_vf_read(from + r * from_row, depth) : ls_vf_zero());
+        from = padded;
+        from_row = LS_LANES;
+    }
+    float *lines = depth == LS_LANES && !cold ? to : turned;
+    ls_transpose_16x8(lines, from, from_row);
+    ls_transpose_16x8(lines + 8 * LS_LANES, from + 8, from_row);
+    for (size_t i = 0; lines != to && i < depth; i++)
+        store_line(to + i * LS_LANES, ls_vf_load(turned + i * LS_LANES), cold);
 }
 
 static void pack_transposed(float *panels, size_t panel_size, const float *b, size_t b_row, size_t k,
-                            size_t n) {
-    for (size_t column = 0; column < n; column += LS_LANES, panels += panel_size) {
-        const float *rows = b + column * b_row;
-        size_t height = LS_MIN(n - column, (size_t)LS_LANES), i = 0;
-        if (height == LS_LANES)
-            for (; i + 8 <= k; i += 8)
-                ls_transpose_16x8(panels + i * LS_LANES, rows + i, b_row);
-        for (; i < k; i += LS_LANES) { /* an edge goes through a zero-padded square */
-            float square[LS_LANES * LS_LANES], turned[LS_LANES * LS_LANES];
-            size_t depth = LS_MIN(k - i, (size_t)LS_LANES);
-            for (size_t r = 0; r < LS_LANES; r++)
-                ls_vf_store(square + r * LS_LANES,
-                            r < height ? ls_vf_read(rows + r * b_row + i, depth) : ls_vf_zero());
-            float *to = depth == LS_LANES ? panels + i * LS_LANES : turned;
-            ls_transpose_16x8(to, square, LS_LANES);
-            ls_transpose_16x8(to + (size_t)8 * LS_LANES, square + 8, LS_LANES);
-            if (depth < LS_LANES)
-                memcpy(panels + i * LS_LANES, turned, depth * LS_LANES * sizeof *turned);
-        }
-    }
+                            size_t n, bool cold) {
+    for (size_t column = 0; column < n; column += LS_LANES, panels += panel_size)
+        for (size_t i = 0; i < k; i += LS_LANES)
+            pack_square(panels + i * LS_LANES, b + column * b_row + i, b_row,
+                        LS_MIN(n - column, (size_t)LS_LANES), LS_MIN(k - i, (size_t)LS_LANES), cold);
+    if (cold)
+        ls_stream_fence();
 }
 
 #endif

@@ -3,6 +3,7 @@
 
 enum {
     TILE_SIZE = LS_TILE_ROWS * LS_LANES,
+    HELD_GROUPS = 16, /* whose tiles wait in L1 to be turned into integers together */
     COLUMN_SUM_VECTORS = 4
 };
 
@@ -32,33 +33,29 @@ static void column_sum(float *y, const float *a, const float *b, size_t rows, si
     }
 }
 
-/* Sums may wrap while the grid is too fine, and are then discarded, so they are added as unsigned. */
-LS_INLINE void add_units(int64_t *sums, const uint64_t *units, size_t left) {
-    uint64_t *wrapping = (uint64_t *)sums;
-    if (left >= LS_LANES)
-        for (size_t i = 0; i < LS_LANES; i++)
-            wrapping[i] += units[i];
-    else
-        for (size_t i = 0; i < left; i++)
-            wrapping[i] += units[i];
+/* What the biases of `count` contributions add up to cancel. */
+LS_INLINE ls_vl negative_bias(size_t count, ls_grid grid) {
+    return ls_vl_set(0 - count * ls_double_bits(grid.magic));
 }
 
-/* What `count` calls of ls_vf_add_biased() will cancel. */
-LS_INLINE void start_biased(uint64_t *units, size_t size, size_t count, ls_grid grid) {
-    uint64_t bias = 0 - count * ls_double_bits(grid.magic);
-    for (size_t i = 0; i < size; i++)
-        units[i] = bias;
+LS_INLINE void add_units(int64_t *sums, ls_vl units, size_t left) {
+    if (__builtin_expect(left >= LS_LANES, 1)) {
+        ls_vl_store(sums, ls_vl_add(ls_vl_load(sums), units));
+        return;
+    }
+    int64_t padded[LS_LANES] = {0};
+    memcpy(padded, sums, left * sizeof *sums);
+    ls_vl_store(padded, ls_vl_add(ls_vl_load(padded), units));
+    memcpy(sums, padded, left * sizeof *sums);
 }
 
 static uint32_t exact_add(int64_t *sums, const float *x, size_t n, ls_grid grid) {
     ls_peak peak = ls_peak_zero();
     for (size_t i = 0; i < n; i += LS_LANES) {
-        uint64_t units[LS_LANES];
-        ls_vf value = ls_vf_read(x + i, n - i);
-        start_biased(units, LS_LANES, 1, grid);
-        ls_vf_add_biased(units, value, &grid.magic);
-        add_units(sums + i, units, n - i);
-        peak = ls_peak_update(peak, value);
+        float padded[LS_LANES];
+        ls_vf_store(padded, ls_vf_read(x + i, n - i));
+        add_units(sums + i, ls_vl_add(ls_vl_biased_units(padded, grid), negative_bias(1, grid)), n - i);
+        peak = ls_peak_update(peak, ls_vf_load(padded));
     }
     return ls_peak_bits(peak);
 }
@@ -66,7 +63,7 @@ static uint32_t exact_add(int64_t *sums, const float *x, size_t n, ls_grid grid)
 static void exact_finish(float *y, int64_t *sums, size_t n, ls_grid grid) {
     size_t i = 0;
     for (; i + LS_LANES <= n; i += LS_LANES) {
-        ls_vf_store(y + i, ls_vf_from_sums(sums + i, grid));
+        ls_vf_store(y + i, ls_vl_to_floats(ls_vl_load(sums + i), grid));
         memset(sums + i, 0, LS_LANES * sizeof *sums);
     }
     for (; i < n; i++) {
@@ -90,77 +87,78 @@ static void pack_strips(float *strips, size_t strip_size, const float *a, size_t
     }
 }
 
-/* Adds one contribution for each group to a tile's integers, which stay in L1. */
-static __attribute__((noinline)) void outer_sum_tile(const ls_outer_sum *p, const float *a, const float *b,
-                                                     uint64_t *units, ls_peak *peak, lookahead *ahead) {
+/* One tile of each of `count` groups' products. `a` and `b` start at the first group's first token. */
+static __attribute__((noinline)) void group_tiles(float *tiles, const int32_t *bounds, size_t count,
+                                                  const float *a, const float *b, lookahead *ahead) {
     lookahead next = *ahead;
-    for (size_t group = 0; group < p->groups; group++) {
-        ls_vf tile[LS_TILE_ROWS];
-        float earlier[TILE_SIZE]; /* the sum of the group's earlier blocks */
-        size_t left = (size_t)(p->bounds[group + 1] - p->bounds[group]);
-        for (bool first = true;; first = false) {
-            size_t k = LS_MIN(left, (size_t)LS_BLOCK);
+    for (size_t group = 0; group < count; group++, tiles += TILE_SIZE) {
+        size_t length = (size_t)(bounds[group + 1] - bounds[group]);
+        for (size_t done = 0; done < length; done += LS_BLOCK) {
+            ls_vf tile[LS_TILE_ROWS];
+            size_t k = LS_MIN(length - done, (size_t)LS_BLOCK);
             chain(tile, LS_TILE_ROWS, a, 1, LS_TILE_ROWS, b, k, &next);
             a += k * LS_TILE_ROWS;
             b += k * LS_LANES;
-            left -= k;
-            if (!first) {
-                LS_UNROLL
-                for (size_t r = 0; r < LS_TILE_ROWS; r++)
-                    tile[r] = ls_vf_add(ls_vf_load(earlier + r * LS_LANES), tile[r]);
-            }
-            if (left == 0)
-                break;
             LS_UNROLL
             for (size_t r = 0; r < LS_TILE_ROWS; r++)
-                ls_vf_store(earlier + r * LS_LANES, tile[r]);
+                ls_vf_store(tiles + r * LS_LANES,
+                            done ? ls_vf_add(ls_vf_load(tiles + r * LS_LANES), tile[r]) : tile[r]);
         }
-        ls_peak seen = *peak;
-        LS_UNROLL
-        for (size_t r = 0; r < LS_TILE_ROWS; r++) {
-            ls_vf_add_biased(units + r * LS_LANES, tile[r], &p->grid.magic);
-            seen = ls_peak_update(seen, tile[r]);
-        }
-        *peak = seen;
     }
     *ahead = next;
 }
 
-static uint32_t outer_sum(const ls_outer_sum *p) {
-    size_t tokens = (size_t)(p->bounds[p->groups] - p->bounds[0]);
+/* Sums the tile at `row` and `column` over the span's groups. Its integers are in `carried` in between. */
+LS_INLINE ls_peak sum_tile(const ls_outer_sum *p, size_t row, size_t column, const float *a, const float *b,
+                           int64_t *carried, ls_peak peak, lookahead *ahead) {
+    _Alignas(64) float tiles[HELD_GROUPS * TILE_SIZE];
+    const ls_grid grid = p->grid;
+    size_t rows = LS_MIN(p->m - row, (size_t)LS_TILE_ROWS), at = row * p->out_row + column;
+    for (size_t r = 0; r < rows && p->last_span; r++) {
+        if (p->sums) {
+            __builtin_prefetch(p->sums + at + r * p->out_row, 1, 3);
+            __builtin_prefetch(p->sums + at + r * p->out_row + 8, 1, 3);
+        } else {
+            __builtin_prefetch(p->gradient + at + r * p->out_row, 1, 3);
+        }
+    }
+    for (size_t group = 0; group < p->groups; group += HELD_GROUPS) {
+        size_t count = LS_MIN(p->groups - group, (size_t)HELD_GROUPS),
+               token = (size_t)(p->bounds[group] - p->bounds[0]);
+        bool first = p->first_span && group == 0, last = p->last_span && group + count == p->groups;
+        group_tiles(tiles, p->bounds + group, count, a + token * LS_TILE_ROWS, b + token * LS_LANES, ahead);
+        for (size_t r = 0; r < rows; r++) {
+            ls_vl units = first ? negative_bias(p->all_groups, grid) : ls_vl_load(carried + r * LS_LANES);
+            for (const float *x = tiles + r * LS_LANES; x < tiles + count * TILE_SIZE; x += TILE_SIZE) {
+                units = ls_vl_add(units, ls_vl_biased_units(x, grid));
+                peak = ls_peak_update(peak, ls_vf_load(x));
+            }
+            if (!last)
+                ls_vl_store(carried + r * LS_LANES, units);
+            else if (p->sums)
+                add_units(p->sums + at + r * p->out_row, units, p->n - column);
+            else
+                ls_vf_write(p->gradient + at + r * p->out_row, ls_vl_to_floats(units, grid), p->n - column);
+        }
+    }
+    return peak;
+}
+
+static uint32_t outer_sum(const ls_outer_sum *sum) {
+    const ls_outer_sum p = *sum; /* a copy that no store can alias */
+    size_t tokens = (size_t)(p.bounds[p.groups] - p.bounds[0]);
     size_t strip_size = tokens * LS_TILE_ROWS + LS_LANES; /* the padding spreads strips over cache sets */
-    pack_strips(p->a_packed, strip_size, p->a, p->a_row, tokens, p->m);
+    pack_strips(p.a_packed, strip_size, p.a, p.a_row, tokens, p.m);
 
     ls_peak peak = ls_peak_zero();
-    lookahead ahead = {.step = lookahead_step(ls_ceil_div(p->m, LS_TILE_ROWS))};
-    uint64_t *units = p->carried;
-    size_t advance = p->first_span && p->last_span ? 0 : TILE_SIZE;
-    for (size_t column = 0; column < p->n; column += LS_LANES) {
-        const float *b = p->b + column * tokens, *a = p->a_packed;
+    lookahead ahead = {.step = lookahead_step(ls_ceil_div(p.m, LS_TILE_ROWS))};
+    int64_t *carried = p.carried;
+    size_t advance = p.first_span && p.last_span ? 0 : TILE_SIZE;
+    for (size_t column = 0; column < p.n; column += LS_LANES) {
+        const float *b = p.b + column * tokens, *a = p.a_packed;
         ahead.address = (uintptr_t)(b + LS_LANES * tokens);
-        for (size_t row = 0; row < p->m; row += LS_TILE_ROWS, a += strip_size, units += advance) {
-            size_t rows = p->last_span ? LS_MIN(p->m - row, (size_t)LS_TILE_ROWS) : 0;
-            size_t at = row * p->out_row + column;
-            for (size_t r = 0; r < rows; r++) {
-                if (p->sums) {
-                    __builtin_prefetch(p->sums + at + r * p->out_row, 1, 3);
-                    __builtin_prefetch(p->sums + at + r * p->out_row + 8, 1, 3);
-                } else {
-                    __builtin_prefetch(p->gradient + at + r * p->out_row, 1, 3);
-                }
-            }
-            if (p->first_span)
-                start_biased(units, TILE_SIZE, p->all_groups, p->grid);
-            outer_sum_tile(p, a, b, units, &peak, &ahead);
-            for (size_t r = 0; r < rows; r++, at += p->out_row) {
-                const uint64_t *done = units + r * LS_LANES;
-                if (p->sums)
-                    add_units(p->sums + at, done, p->n - column);
-                else
-                    ls_vf_write(p->gradient + at, ls_vf_from_sums((const int64_t *)done, p->grid),
-                                p->n - column);
-            }
-        }
+        for (size_t row = 0; row < p.m; row += LS_TILE_ROWS, a += strip_size, carried += advance)
+            peak = sum_tile(&p, row, column, a, b, carried, peak, &ahead);
     }
     return ls_peak_bits(peak);
 }
