@@ -130,7 +130,7 @@ static void every_code_point_and_text_normalizes_as_in_the_reference(void **text
     for (size_t n = 0; n < json_array_size(recorded); n++) {
         const json_t *row = json_array_get(recorded, n);
         ls_normalizer normalizer;
-        assert_ok(ls_normalizer_init(&normalizer, ls_field(row, "normalizer")));
+        assert_ok(ls_normalizer_init(&normalizer, ls_field(row, "normalizer"), false));
         uLong of_code_points = 0, of_texts = 0;
         for (uint32_t code = 0; code < 0x110000; code = code == 0xD7FF ? 0xE000 : code + 1) {
             char bytes[4];
