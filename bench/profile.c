@@ -1,17 +1,18 @@
-/* Where the time goes: profile MODEL train|infer SAMPLES TOKENS [THREADS]
- * Times every launch of a classifier on made-up texts, and lists each kind with its arithmetic rate. */
+/* Where the time goes: profile MODEL train|infer SAMPLES TOKENS|TABLE [THREADS]
+ * Times every launch of a classifier on made-up texts of one length or on a labelled table's, and lists each
+ * kind with its arithmetic rate. */
 #include "graph/ops.h"
 #include "train/trainer.h"
 
 #include <limits.h>
-#include <lockstep/hub.h>
+#include <lockstep/lockstep.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 
 enum {
     MAX_KINDS = 128,
-    SECONDS = 2
+    MIN_TOKENS = 6000 /* to time */
 };
 
 typedef struct kind {
@@ -47,14 +48,15 @@ static double describe(const ls_launch *launch, char *name, size_t size) {
     if (node->op->kind == LS_OP_STATE || used >= size)
         return 0;
     double rows = (double)ls_row_count(launch->pass, node->in_type[0]);
-    if (node->attr.heads) {
-        double queries = node->attr.first_row_only ? (double)launch->pass->samples : rows;
-        return (node->in[1] ? 10 : 4) * queries * (double)launch->pass->longest * (double)k / 3;
+    if (node->attr.heads) { /* as if every text had the mean length */
+        double queries = node->attr.first_row_only ? 1 : rows / (double)launch->pass->samples;
+        return (node->in[1] ? 10 : 4) * queries * rows * (double)k / 3;
     }
     if (node->op->kind != LS_OP_PRODUCT && strcmp(node->op->name, "weight_sum") != 0)
         return 0;
     size_t n = node->op->kind == LS_OP_PRODUCT ? node->type.width : node->in_type[1].width;
-    snprintf(name + used, size - used, " %.0f x %zu x %zu", rows, k, n);
+    snprintf(name + used, size - used, " %s x %zu x %zu",
+             node->in_type[0].rows == LS_ROWS_TOKEN ? "tokens" : "samples", k, n);
     return 2 * rows * (double)(k * n);
 }
 
@@ -94,6 +96,21 @@ static ls_dataset *made_up_data(size_t samples, size_t tokens) {
     return data;
 }
 
+static ls_dataset *table_data(const char *path, size_t samples) {
+    ls_table *table;
+    ls_dataset *data;
+    const ls_text *fields;
+    size_t text = LS_NO_COLUMN, label = LS_NO_COLUMN;
+    check(ls_table_open(&table, path, NULL));
+    check(ls_table_infer_columns(table, &text, &label));
+    check(ls_dataset_create(&data, path));
+    for (check(ls_table_next(table, &fields)); fields && ls_dataset_size(data) < samples;
+         check(ls_table_next(table, &fields)))
+        check(ls_dataset_add(data, fields[text], fields[label], ls_table_line(table)));
+    ls_table_close(table);
+    return data;
+}
+
 static void run_once(ls_trainer *trainer, bool training) {
     ls_metrics *metrics = NULL;
     check(training ? ls_trainer_step(trainer) : ls_trainer_evaluate(&metrics, trainer));
@@ -102,7 +119,7 @@ static void run_once(ls_trainer *trainer, bool training) {
 
 int main(int argc, char **argv) {
     if (argc < 5) {
-        fputs("usage: profile MODEL train|infer SAMPLES TOKENS [THREADS]\n", stderr);
+        fputs("usage: profile MODEL train|infer SAMPLES TOKENS|TABLE [THREADS]\n", stderr);
         return 2;
     }
     bool training = strcmp(argv[2], "train") == 0;
@@ -120,15 +137,17 @@ int main(int argc, char **argv) {
     ls_trainer *trainer;
     check(ls_hub_resolve(argv[1], NULL, folder, sizeof folder));
     check(ls_model_load(&model, folder));
-    ls_dataset *train = made_up_data(LS_MAX((size_t)recipe.batch_size, 2), (size_t)recipe.max_length);
-    ls_dataset *eval = made_up_data((size_t)recipe.batch_size, (size_t)recipe.max_length);
+    size_t samples = (size_t)recipe.batch_size, tokens = (size_t)recipe.max_length;
+    ls_dataset *train = tokens ? made_up_data(LS_MAX(samples, 2), tokens) : table_data(argv[4], SIZE_MAX);
+    ls_dataset *eval = tokens ? made_up_data(samples, tokens) : table_data(argv[4], samples);
     check(ls_trainer_create(&trainer, model, train, eval, &recipe, &layout));
     run_once(trainer, training);
 
     real_launch = trainer->frame.device->launch;
     trainer->frame.device->launch = timed_launch;
     double started = now(), runs = 0, operations = 0;
-    while (now() - started < SECONDS) {
+    for (size_t runs_wanted = ls_ceil_div(MIN_TOKENS, trainer->eval.tokens.count); runs_wanted > 0;
+         runs_wanted--) {
         run_once(trainer, training);
         runs++;
     }

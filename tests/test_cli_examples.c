@@ -11,7 +11,7 @@ static const outcome *run_example(const char *program, const char *const *argume
 
 static void the_embedding_example_gives_the_reference_similarity(void **state) {
     (void)state;
-    json_t *expected = load_fixture("bert-embedder/expected.json");
+    json_t *expected = load_recording("bert-embedder/expected.json");
     const json_t *texts = json_object_get(expected, "texts"),
                  *vectors = json_object_get(expected, "embeddings");
     const json_t *first = json_array_get(vectors, 0), *second = json_array_get(vectors, 3);

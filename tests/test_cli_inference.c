@@ -29,7 +29,7 @@ static void assert_embeddings(json_t *rows, const json_t *want) {
 
 static void embed_gives_the_reference_vectors_with_and_without_prompts(void **state) {
     (void)state;
-    json_t *expected = load_fixture("bert-embedder/expected.json");
+    json_t *expected = load_recording("bert-embedder/expected.json");
     const json_t *prompted = json_object_get(json_object_get(expected, "prompted"), "query");
     write_records("texts.jsonl", json_object_get(expected, "texts"), NULL);
     assert_embeddings(rows_of("embed", "--model", EMBEDDER, "texts.jsonl"),
@@ -114,7 +114,7 @@ static size_t id_of(const char *label) {
 
 static void predict_ranks_the_reference_probabilities_and_keeps_empty_texts_in_place(void **state) {
     (void)state;
-    json_t *expected = load_fixture("bert-classifier/expected.json");
+    json_t *expected = load_recording("bert-classifier/expected.json");
     const json_t *texts = json_object_get(expected, "texts");
     write_records("texts.jsonl", texts, NULL);
     json_t *rows = rows_of("predict", "--model", CLASSIFIER, "texts.jsonl", "--top-k", "9");
@@ -174,7 +174,7 @@ static void eval_agrees_with_the_reference_probabilities(void **state) {
     /* The reference's likeliest class is "question" for all three. */
     write_scratch("gold.csv", "text,label\nThe film was very good.,praise\nWhere is my card?,question\n"
                               "no,question\n");
-    json_t *expected = load_fixture("bert-classifier/expected.json");
+    json_t *expected = load_recording("bert-classifier/expected.json");
     const json_t *reference = json_object_get(expected, "probabilities");
     double loss = -log(cell(reference, 0, 0) * cell(reference, 2, 2) * cell(reference, 3, 2)) / 3;
 

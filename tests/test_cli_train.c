@@ -12,7 +12,7 @@ static const char CLASSIFIER[] = LS_FIXTURES "/bert-classifier";
 
 static int write_training_file(void **state) {
     (void)state;
-    json_t *recorded = load_fixture("bert-classifier/training.json");
+    json_t *recorded = load_recording("bert-classifier/training.json");
     write_records("train.jsonl", json_object_get(recorded, "texts"), json_object_get(recorded, "labels"));
     json_decref(recorded);
     return 0;
@@ -40,7 +40,7 @@ static void assert_hash_of_file(const char *hash, const char *name) {
 
 static void flags_reproduce_the_run_recorded_from_pytorch(void **state) {
     (void)state;
-    json_t *recorded = load_fixture("bert-classifier/training.json");
+    json_t *recorded = load_recording("bert-classifier/training.json");
     json_t *run = object_of(run_lockstep(TRAIN, "--eval=train.jsonl", "--out=model", "--json",
                                          "--task=classify", "--batch-size=8", "--max-steps=30", "--lr=2e-3",
                                          "--warmup-steps=3", "--weight-decay=0.01", "--max-grad-norm=1",

@@ -55,7 +55,7 @@ static int set_up(void **state) {
     ls_path folder = copy_fixture("bert-classifier", "model");
     change_json(folder.text, "config.json",
                 "{\"architectures\": [\"BertModel\"], \"hidden_size\": 24, \"num_attention_heads\": 2, "
-                "\"intermediate_size\": 394, \"max_position_embeddings\": 280, \"hidden_dropout_prob\": 0.1, "
+                "\"intermediate_size\": 778, \"max_position_embeddings\": 280, \"hidden_dropout_prob\": 0.1, "
                 "\"attention_probs_dropout_prob\": 0.1}");
     change_json(folder.text, "tokenizer_config.json", "{\"model_max_length\": 512}");
     write_random_weights(folder.text);
@@ -136,7 +136,7 @@ static uint64_t finish(ls_trainer *trainer) {
 
 /* If a change moves this hash, it has moved users' bits: raise ls_numerics_version() with it. */
 #define PINNED_NUMERICS 1
-#define PINNED_HASH 0x832fc096daf587bb
+#define PINNED_HASH 0x4041dd4964ab7639
 
 static void fifty_steps_give_the_pinned_bits_under_every_layout(void **state) {
     (void)state;

@@ -5,10 +5,10 @@
 enum {
     MIN_TASK_ELEMENTS = 4096,
     MIN_SHARED_PRODUCT = 1 << 16, /* multiply-adds */
-    TASKS_PER_THREAD = 8,
+    TASKS_PER_THREAD = 16,
     ROW_UNIT = 6,
     COLUMN_UNIT = 16,
-    MIN_BLOCK_ROWS = 18, /* fewer do not repay bringing the other operand into the cache */
+    MIN_BLOCK_ROWS = 12, /* fewer do not repay bringing the other operand into the cache */
     MIN_BLOCK_COLUMNS = 32
 };
 

@@ -136,7 +136,7 @@ json_t *parse_lines(const char *text) {
     return rows;
 }
 
-json_t *load_fixture(const char *name) {
+json_t *load_recording(const char *name) {
     ls_path path;
     assert_ok(ls_path_format(&path, "%s/%s", LS_FIXTURES, name));
     json_t *value = json_load_file(path.text, 0, NULL);

@@ -48,7 +48,7 @@ size_t count_scratch_entries(const char *folder);
 
 /* These are released with json_decref(). JSON Lines become an array. */
 json_t *parse_lines(const char *text);
-json_t *load_fixture(const char *name);
+json_t *load_recording(const char *name);
 
 /* Writes JSON Lines with a "text" from each of `texts` and, unless NULL, a "label" from each of `labels`. */
 void write_records(const char *name, const json_t *texts, const json_t *labels);

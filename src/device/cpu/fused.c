@@ -7,8 +7,8 @@
 enum {
     /* A task's block of the result, with as much of the left operand as one chain reads, fits the L2 cache.
      */
-    BLOCK_ROWS = 120,
-    BLOCK_COLUMNS = 384
+    BLOCK_ROWS = 96,
+    BLOCK_COLUMNS = 768
 };
 
 typedef struct fused_job {

@@ -29,9 +29,9 @@ enum {
 
 enum {
     /* A task's block of the result, and the rows that it takes at a time, are sized for the L2 cache. */
-    BLOCK_ROWS = 96,
+    BLOCK_ROWS = 192,
     BLOCK_COLUMNS = 384,
-    SPAN_ROWS = 640,
+    SPAN_ROWS = 320,
     PACK_ROWS = 32
 };
 
