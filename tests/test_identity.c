@@ -111,8 +111,8 @@ static uint64_t hash_state(ls_trainer *trainer) {
     for (size_t i = 0; i < trainer->weights.count; i++) {
         size_t size = ls_parameter_size(trainer->weights.list[i].parameter);
         hash = hash_buffer(trainer, trainer->weights.list[i].views[LS_VIEW_VALUE], size, hash);
-        hash = hash_buffer(trainer, trainer->optimizer.moments[i].mean, size, hash);
-        hash = hash_buffer(trainer, trainer->optimizer.moments[i].variance, size, hash);
+        hash = hash_buffer(trainer, trainer->optimizer.entries[i].mean, size, hash);
+        hash = hash_buffer(trainer, trainer->optimizer.entries[i].variance, size, hash);
     }
     ls_metrics *metrics;
     assert_ok(ls_trainer_evaluate(&metrics, trainer));

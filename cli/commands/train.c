@@ -44,10 +44,10 @@ static void print_recipe(const ls_trainer *trainer, size_t samples, const ls_lay
     note("Training on %zu sample%s with %" PRId32 " thread%s (%s)", samples, plural(samples), layout->threads,
          plural((uint64_t)layout->threads), layout->isa);
     note("Recipe: %.3g epoch%s (%" PRId64 " step%s), batch size %" PRId32
-         ", lr %g (%s, warm-up %g), max length %" PRId32 ", seed %" PRIu64,
+         ", lr %g (head %g, %s, warm-up %g), max length %" PRId32 ", seed %" PRIu64,
          epochs, epochs == 1 ? "" : "s", run->total_steps, plural((uint64_t)run->total_steps),
-         recipe->batch_size, recipe->learning_rate, recipe->schedule, recipe->warmup_steps,
-         recipe->max_length, recipe->seed);
+         recipe->batch_size, recipe->learning_rate, recipe->head_learning_rate, recipe->schedule,
+         recipe->warmup_steps, recipe->max_length, recipe->seed);
 }
 
 static void show_step(progress *meter, const ls_progress *run, double loss) {
@@ -157,6 +157,9 @@ static const flag recipe_flags[] = {
              "--micro-batch must be a multiple of it"},
     {"--lr", "X", FLAG_DOUBLE, SETTING(recipe.learning_rate), .help = "the peak learning rate",
      .otherwise = "by the width of the model"},
+    {"--head-lr", "X", FLAG_DOUBLE, SETTING(recipe.head_learning_rate),
+     .help = "the last layer's peak learning rate",
+     .otherwise = "--lr if that is given; else higher for a new layer"},
     {"--warmup-steps", "X", FLAG_DOUBLE, SETTING(recipe.warmup_steps),
      .help = "steps until the peak; below 1, a fraction of all steps"},
     {"--schedule", "S", FLAG_NAME, SETTING(recipe.schedule), .help = "linear, cosine or constant"},
@@ -170,6 +173,8 @@ static const flag recipe_flags[] = {
     {"--max-length", "N", FLAG_INT32, SETTING(recipe.max_length), .least = 1,
      .help = "cut texts to this many tokens; the new model keeps the limit", .otherwise = "the model's"},
     {"--sampler", "S", FLAG_NAME, SETTING(recipe.sampler), .help = "random or sequential"},
+    {"--new-head", NULL, FLAG_SWITCH, SETTING(recipe.new_head),
+     .help = "forget a classifier's labels, even if the data uses them"},
     {"--seed", "N", FLAG_UINT64, SETTING(recipe.seed), .help = "for the order, dropout and new weights"},
     {"--precision", "P", FLAG_NAME, SETTING(recipe.precision),
      .help = "the type of the weights and activations"},

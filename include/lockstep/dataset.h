@@ -19,6 +19,10 @@ LS_API void ls_dataset_free(ls_dataset *dataset);
  * An empty label or invalid UTF-8 is LS_ERR_BAD_ROW, and adds nothing. */
 LS_API LS_NODISCARD ls_status ls_dataset_add(ls_dataset *dataset, ls_text text, ls_text label, uint64_t line);
 
+/* Notes that the samples' texts or labels came from a table's column. It only goes into run.json, where
+ * data.train.columns lists the names given for each `role`, "text" or "label". */
+LS_API LS_NODISCARD ls_status ls_dataset_note_column(ls_dataset *dataset, const char *role, const char *name);
+
 LS_API size_t ls_dataset_size(const ls_dataset *dataset);
 
 LS_END_DECLS

@@ -17,12 +17,15 @@ LS_API LS_NODISCARD ls_status ls_model_load(ls_model **out, const char *folder);
 /* Accepts NULL. */
 LS_API void ls_model_free(ls_model *model);
 
+/* What the user should know about the folder, from index 0; NULL past the last. */
+LS_API const char *ls_model_warning(const ls_model *model, size_t index);
+
 /* The model_type of config.json, such as "bert". */
 LS_API const char *ls_model_architecture(const ls_model *model);
 
 LS_API uint64_t ls_model_parameter_count(const ls_model *model);
 
-/* The number of floats in one embedding. */
+/* The number of floats in one embedding; 0 if the folder makes them with a module that lockstep lacks. */
 LS_API size_t ls_model_embedding_size(const ls_model *model);
 
 /* Texts are cut to this many tokens, special tokens included, unless a call says otherwise. */

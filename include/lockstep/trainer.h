@@ -21,16 +21,19 @@ typedef struct ls_recipe {
     const char *sampler;   /* "random" or "sequential" */
     const char *precision; /* "f32" */
     uint64_t seed;
-    int64_t max_steps;    /* overrides epochs; LS_AUTO: no limit */
-    double epochs;        /* may be fractional; LS_AUTO: by the size of the data */
-    double learning_rate; /* the peak; LS_AUTO: by the width of the model */
-    double warmup_steps;  /* below 1, a fraction of all steps */
-    double weight_decay;  /* biases and norms are never decayed */
-    double max_grad_norm; /* 0: no clipping */
-    double dropout;       /* overrides every dropout; LS_AUTO: the model's own rates */
+    int64_t max_steps;         /* overrides epochs; LS_AUTO: no limit */
+    double epochs;             /* may be fractional; LS_AUTO: by the size of the data */
+    double learning_rate;      /* the peak; LS_AUTO: by the width of the model */
+    double head_learning_rate; /* the last layer's; LS_AUTO: learning_rate, or more if both are chosen for a
+                                  new one */
+    double warmup_steps;       /* below 1, a fraction of all steps */
+    double weight_decay;       /* biases and norms are never decayed */
+    double max_grad_norm;      /* 0: no clipping */
+    double dropout;            /* overrides every dropout; LS_AUTO: the model's own rates */
     int32_t batch_size;
     int32_t group_size; /* samples whose gradients are summed in floating point; beyond that sums are exact */
     int32_t max_length; /* in tokens; 0: ls_model_max_length() */
+    bool new_head;      /* forget the model's labels, even if the data uses them */
 } ls_recipe;
 
 /* Fills in the defaults. Pass sizeof *recipe. */
@@ -63,6 +66,9 @@ LS_API void ls_trainer_free(ls_trainer *trainer);
 
 /* What the user should know about the data or the model, from index 0; NULL past the last. */
 LS_API const char *ls_trainer_warning(const ls_trainer *trainer, size_t index);
+
+/* The name of class `id` in the model being trained, owned by the trainer; NULL past the last. */
+LS_API const char *ls_trainer_label(const ls_trainer *trainer, size_t id);
 
 /* These two are owned by the trainer. The recipe has every LS_AUTO that has a value filled in. */
 LS_API const ls_recipe *ls_trainer_recipe(const ls_trainer *trainer);

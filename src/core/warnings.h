@@ -13,4 +13,8 @@ typedef struct ls_warnings {
 LS_NODISCARD LS_PRINTF(2) ls_status ls_warn(ls_warnings *warnings, const char *format, ...);
 void ls_warnings_release(ls_warnings *warnings);
 
+static inline const char *ls_warning_at(const ls_warnings *warnings, size_t index) {
+    return index < warnings->count ? warnings->messages[index] : NULL;
+}
+
 #endif

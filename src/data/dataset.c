@@ -15,9 +15,13 @@ enum {
 ls_status ls_dataset_create(ls_dataset **out, const char *name) {
     LS_REQUIRE(out);
     *out = ls_alloc(1, sizeof **out);
-    if (*out && ((*out)->name = ls_format("%s", name ? name : "the data")))
-        return LS_OK;
-    ls_free(*out);
+    if (*out) {
+        (*out)->name = ls_format("%s", name ? name : "the data");
+        (*out)->columns = json_pack("{s:[], s:[]}", "text", "label");
+        if ((*out)->name && (*out)->columns)
+            return LS_OK;
+    }
+    ls_dataset_free(*out);
     *out = NULL;
     return ls_fail_nomem();
 }
@@ -26,6 +30,7 @@ void ls_dataset_free(ls_dataset *dataset) {
     if (!dataset)
         return;
     ls_free(dataset->name);
+    json_decref(dataset->columns);
     ls_free(dataset->bytes);
     ls_free(dataset->records);
     ls_free(dataset);
@@ -72,6 +77,14 @@ ls_status ls_dataset_add(ls_dataset *dataset, ls_text text, ls_text label, uint6
     dataset->byte_count = end;
     dataset->records[dataset->count++] = (ls_record){start, text.size, line};
     return LS_OK;
+}
+
+ls_status ls_dataset_note_column(ls_dataset *dataset, const char *role, const char *name) {
+    LS_REQUIRE(dataset && role && name);
+    json_t *names = json_object_get(dataset->columns, role);
+    if (!names || ls_utf8_valid_size((ls_text){name, strlen(name)}) < strlen(name))
+        return ls_fail(LS_ERR_ARGUMENT, "a column's role must be \"text\" or \"label\", and its name UTF-8");
+    return json_array_append_new(names, json_string(name)) == 0 ? LS_OK : ls_fail_nomem();
 }
 
 size_t ls_dataset_size(const ls_dataset *dataset) {

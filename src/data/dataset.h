@@ -2,6 +2,7 @@
 #ifndef LS_DATA_DATASET_H
 #define LS_DATA_DATASET_H
 
+#include "formats/json.h"
 #include "formats/safetensors.h"
 
 #include <lockstep/dataset.h>
@@ -13,6 +14,7 @@ typedef struct ls_record {
 
 struct ls_dataset {
     char *name;
+    json_t *columns; /* lists of names, by role */
     char *bytes;
     size_t byte_count, byte_capacity;
     ls_record *records;

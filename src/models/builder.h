@@ -55,12 +55,16 @@ typedef struct ls_encoder {
     size_t width, vocabulary, positions;
 } ls_encoder;
 
+enum {
+    LS_LAST_LAYER_PARAMETERS = 2
+};
+
 typedef struct ls_architecture {
     const char *model_type;
     const char *prefix; /* of the encoder's tensors, which a checkpoint without a head leaves off */
     const char *classifier_class;
     ls_encoder (*encode)(ls_builder *b);
-    /* The logits. The layer that makes them declares the last two parameters. */
+    /* The logits. The layer that makes them declares the last parameters: its weight and its bias. */
     ls_value (*classify)(ls_builder *b, const ls_encoder *encoder, size_t labels);
 } ls_architecture;
 

@@ -107,6 +107,11 @@ static ls_status load_tokenizer(ls_model *model) {
         return ls_fail(LS_ERR_FORMAT,
                        "%s: the tokenizer has ids up to %zu, but the model's vocabulary ends at %zu",
                        model->folder, ids - 1, model->encoder.vocabulary - 1);
+    if (ids < model->encoder.vocabulary / 10 * 9) /* tables are often padded, but by less */
+        LS_TRY(ls_warn(&model->warnings,
+                       "%s: the tokenizer has %zu ids and the model %zu; its vocabulary may be cut short or "
+                       "another model's",
+                       model->folder, ids, model->encoder.vocabulary));
     if (ls_tokenizer_special_count(model->tokenizer) == 0)
         return ls_fail(LS_ERR_UNSUPPORTED, "%s: the tokenizer adds no [CLS] token, which the model needs",
                        model->folder);
@@ -157,6 +162,7 @@ void ls_model_free(ls_model *model) {
         pthread_mutex_destroy(&model->cache->lock);
     }
     ls_free(model->cache);
+    ls_warnings_release(&model->warnings);
     json_decref(model->label_names);
     ls_free(model->labels);
     ls_sentence_release(&model->sentence);
@@ -179,6 +185,10 @@ ls_status ls_model_choose_length(const ls_model *model, int32_t asked, size_t *m
                        (long long)length, shortest, model->encoder.positions);
     *max_length = (size_t)length;
     return LS_OK;
+}
+
+const char *ls_model_warning(const ls_model *model, size_t index) {
+    return ls_warning_at(&model->warnings, index);
 }
 
 const char *ls_model_architecture(const ls_model *model) {

@@ -2,6 +2,7 @@
 #ifndef LS_MODELS_MODEL_H
 #define LS_MODELS_MODEL_H
 
+#include "core/warnings.h"
 #include "models/sentence.h"
 #include "runtime/weights.h"
 #include "text/tokenizer.h"
@@ -38,6 +39,7 @@ struct ls_model {
     ls_tokenizer *lowering_tokenizer; /* for embeddings, if the folder asks for one */
     ls_safetensors *tensors;
     size_t max_length;
+    ls_warnings warnings;
 
     ls_graph graph; /* the encoder, then the embedding, then the head if there is one */
     ls_stored_parameter *stored;

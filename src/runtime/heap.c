@@ -6,8 +6,12 @@ enum {
     STAGGER = 5 * ALIGNMENT /* keeps arrays that are walked together out of each other's cache sets */
 };
 
+static ls_status make_room(ls_heap *heap) {
+    return ls_reserve(&heap->buffers, &heap->capacity, heap->count + 1, sizeof(ls_buffer *));
+}
+
 static ls_status add_buffer(ls_heap *heap, ls_device *device, size_t bytes, bool dense, ls_operand *out) {
-    LS_TRY(LS_RESERVE(heap->buffers, heap->capacity, heap->count + 1));
+    LS_TRY(make_room(heap));
     LS_TRY(device->allocate(device, &heap->buffers[heap->count], bytes, dense));
     *out = (ls_operand){heap->buffers[heap->count++], 0};
     return LS_OK;
@@ -28,7 +32,7 @@ ls_status ls_heap_take(ls_heap *heap, ls_device *device, size_t bytes, bool dens
 }
 
 ls_status ls_heap_adopt(ls_heap *heap, ls_device *device, const void *data, size_t bytes, ls_operand *out) {
-    LS_TRY(LS_RESERVE(heap->buffers, heap->capacity, heap->count + 1));
+    LS_TRY(make_room(heap));
     LS_TRY(device->adopt(device, &heap->buffers[heap->count], data, bytes));
     *out = (ls_operand){heap->buffers[heap->count++], 0};
     return LS_OK;

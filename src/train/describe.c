@@ -83,22 +83,25 @@ ls_status ls_describe_model(ls_trainer *trainer) {
 json_t *ls_describe_dataset(const ls_dataset *dataset) {
     char fingerprint[LS_HASH_TEXT_SIZE];
     ls_dataset_fingerprint(dataset, fingerprint);
-    return json_pack("{s:o?, s:I, s:s}", "name", json_string(dataset->name), "samples",
-                     (json_int_t)dataset->count, "fingerprint", fingerprint);
+    return json_pack("{s:o?, s:o, s:I, s:s}", "name", json_string(dataset->name), "columns",
+                     json_deep_copy(dataset->columns), "samples", (json_int_t)dataset->count, "fingerprint",
+                     fingerprint);
 }
 
 static json_t *describe_recipe(const ls_trainer *trainer) {
     const ls_recipe *r = &trainer->course.recipe;
-    return json_pack(
-        "{s:s, s:o?, s:I, s:f, s:I, s:i, s:i, s:s, s:s, s:f, s:s, s:I, s:f, s:[f, f], s:f, s:f, s:o, s:i, "
-        "s:s}",
-        "task", r->task, "model", json_string(trainer->model->folder), "seed", (json_int_t)r->seed, "epochs",
-        r->epochs, "steps", (json_int_t)trainer->course.total_steps, "batch_size", r->batch_size,
-        "group_size", r->group_size, "sampler", r->sampler, "optimizer", r->optimizer, "lr", r->learning_rate,
-        "schedule", r->schedule, "warmup_steps", (json_int_t)r->warmup_steps, "weight_decay", r->weight_decay,
-        "betas", LS_ADAM_BETA1, LS_ADAM_BETA2, "epsilon", LS_ADAM_EPSILON, "max_grad_norm", r->max_grad_norm,
-        "dropout", r->dropout < 0 ? json_null() : json_real(r->dropout), "max_length", r->max_length,
-        "precision", r->precision);
+    return json_pack("{s:s, s:o?, s:I, s:f, s:I, s:i, s:i, s:s, s:s, s:f, s:f, s:s, s:I, s:f, s:[f, f], s:f, "
+                     "s:f, s:o, s:i, "
+                     "s:s}",
+                     "task", r->task, "model", json_string(trainer->model->folder), "seed",
+                     (json_int_t)r->seed, "epochs", r->epochs, "steps",
+                     (json_int_t)trainer->course.total_steps, "batch_size", r->batch_size, "group_size",
+                     r->group_size, "sampler", r->sampler, "optimizer", r->optimizer, "lr", r->learning_rate,
+                     "head_lr", r->head_learning_rate, "schedule", r->schedule, "warmup_steps",
+                     (json_int_t)r->warmup_steps, "weight_decay", r->weight_decay, "betas", LS_ADAM_BETA1,
+                     LS_ADAM_BETA2, "epsilon", LS_ADAM_EPSILON, "max_grad_norm", r->max_grad_norm, "dropout",
+                     r->dropout < 0 ? json_null() : json_real(r->dropout), "max_length", r->max_length,
+                     "precision", r->precision);
 }
 
 json_t *ls_describe_run(const ls_trainer *trainer, const char *weights_hash) {

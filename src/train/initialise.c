@@ -27,7 +27,8 @@ ls_status ls_read_initial_weight(const void *user, size_t index, float *values) 
 
     const ls_parameter *parameter = &graph->parameters[index];
     size_t from_end = graph->parameter_count - index;
-    if (from_end <= 2) { /* the last layer: labels that the model knows keep their rows, which come first */
+    if (from_end <= LS_LAST_LAYER_PARAMETERS) { /* the last layer: labels that the model knows keep their
+                                                   rows, which come first */
         fresh_values(trainer, parameter, values);
         return trainer->labels.kept
                    ? ls_stored_read(&model->stored[model->graph.parameter_count - from_end], values)

@@ -23,6 +23,7 @@ static const ls_recipe defaults = {
     .max_steps = LS_AUTO,
     .epochs = LS_AUTO,
     .learning_rate = LS_AUTO,
+    .head_learning_rate = LS_AUTO,
     .warmup_steps = 0.1,
     .max_grad_norm = 1,
     .dropout = LS_AUTO,
@@ -66,6 +67,7 @@ static ls_status check_numbers(const ls_recipe *recipe) {
         {"the maximum number of steps", (double)recipe->max_steps, 1, MAX_STEPS, true},
         {"the number of epochs", recipe->epochs, 1e-6, 1e6, true},
         {"the learning rate", recipe->learning_rate, 0, 1e30, true},
+        {"the head's learning rate", recipe->head_learning_rate, 0, 1e30, true},
         {"the warm-up", recipe->warmup_steps, 0, MAX_STEPS, false},
         {"the weight decay", recipe->weight_decay, 0, 1e3, false},
         {"the maximum gradient norm", recipe->max_grad_norm, 0, 1e30, false},
@@ -83,9 +85,13 @@ static ls_status check_numbers(const ls_recipe *recipe) {
     return LS_OK;
 }
 
-/* docs/training.md has the experiments behind this. */
-static double usual_learning_rate(const ls_model *model) {
-    return model->encoder.width <= 512 ? 2e-4 : 5e-5;
+/* docs/training.md has the experiments behind these. A rate that is given holds for every layer. */
+static void choose_learning_rates(ls_recipe *recipe, const ls_model *model, bool new_head) {
+    bool given = recipe->learning_rate != LS_AUTO;
+    if (!given)
+        recipe->learning_rate = model->encoder.width <= 512 ? 2e-4 : 5e-5;
+    if (recipe->head_learning_rate == LS_AUTO)
+        recipe->head_learning_rate = new_head && !given ? 1e-2 : recipe->learning_rate;
 }
 
 static ls_status count_steps(ls_course *course, size_t samples) {
@@ -108,7 +114,8 @@ static ls_status count_steps(ls_course *course, size_t samples) {
     return LS_OK;
 }
 
-ls_status ls_course_plan(ls_course *course, const ls_recipe *given, const ls_model *model, size_t samples) {
+ls_status ls_course_plan(ls_course *course, const ls_recipe *given, const ls_model *model, size_t samples,
+                         bool new_head) {
     *course = (ls_course){.recipe = defaults};
     ls_recipe *recipe = &course->recipe;
     LS_TRY(ls_options_read(recipe, sizeof *recipe, given, "ls_recipe"));
@@ -117,7 +124,6 @@ ls_status ls_course_plan(ls_course *course, const ls_recipe *given, const ls_mod
     size_t max_length;
     LS_TRY(ls_model_choose_length(model, recipe->max_length, &max_length));
     recipe->max_length = (int32_t)max_length;
-    if (recipe->learning_rate == LS_AUTO)
-        recipe->learning_rate = usual_learning_rate(model);
+    choose_learning_rates(recipe, model, new_head);
     return count_steps(course, samples);
 }

@@ -17,6 +17,6 @@ typedef struct ls_course {
 
 /* `given` may be NULL. */
 LS_NODISCARD ls_status ls_course_plan(ls_course *course, const ls_recipe *given, const ls_model *model,
-                                      size_t samples);
+                                      size_t samples, bool new_head);
 
 #endif

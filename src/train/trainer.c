@@ -12,7 +12,6 @@
 static ls_status prepare_data(ls_trainer *trainer, const ls_dataset *train, const ls_dataset *eval) {
     const ls_tokenizer *tokenizer = trainer->model->tokenizer;
     size_t max_length = (size_t)trainer->course.recipe.max_length;
-    LS_TRY(ls_labels_for_training(&trainer->labels, trainer->model, train, &trainer->warnings));
     LS_TRY(ls_classify_prepare(&trainer->train, tokenizer, train, max_length, &trainer->labels, train->name));
     if (eval)
         LS_TRY(
@@ -62,6 +61,19 @@ static ls_status choose_chunks(const ls_trainer *trainer, ls_chunk_limits *limit
     return LS_OK;
 }
 
+static ls_status create_optimizer(ls_trainer *trainer) {
+    const ls_recipe *recipe = &trainer->course.recipe;
+    const ls_weights *weights = &trainer->weights;
+    LS_TRY(ls_adamw_create(&trainer->optimizer, trainer->frame.device, weights, !trainer->layout.no_fuse));
+    for (size_t i = 0; i < weights->count; i++) {
+        ls_adamw_entry *entry = &trainer->optimizer.entries[i];
+        entry->learning_rate = i + LS_LAST_LAYER_PARAMETERS < weights->count ? recipe->learning_rate
+                                                                             : recipe->head_learning_rate;
+        entry->weight_decay = weights->list[i].parameter->role == LS_ROLE_MATRIX ? recipe->weight_decay : 0;
+    }
+    return LS_OK;
+}
+
 /* Sizes the buffers for the longest batch that the data could give. Only what is used becomes resident. */
 static ls_status reserve_for_steps(ls_trainer *trainer) {
     const ls_samples *train = &trainer->train;
@@ -80,7 +92,8 @@ static ls_status set_up(ls_trainer *trainer, const ls_dataset *train, const ls_d
                         const ls_recipe *recipe, const ls_layout *layout) {
     if (train->count == 0)
         return ls_fail(LS_ERR_FORMAT, "%s has no samples", train->name);
-    LS_TRY(ls_course_plan(&trainer->course, recipe, trainer->model, train->count));
+    LS_TRY(ls_labels_for_training(&trainer->labels, trainer->model, train, &trainer->warnings));
+    LS_TRY(ls_course_plan(&trainer->course, recipe, trainer->model, train->count, trainer->labels.kept == 0));
     trainer->progress.total_steps = trainer->course.total_steps;
     trainer->progress.steps_per_epoch = trainer->course.steps_per_epoch;
     trainer->frame = (ls_frame){.weights = &trainer->weights, .cancelled = &trainer->cancelled};
@@ -97,7 +110,7 @@ static ls_status set_up(ls_trainer *trainer, const ls_dataset *train, const ls_d
     LS_TRY(ls_weights_load(&trainer->weights, device, &trainer->step_plan.graph,
                            (ls_weight_source){.read = ls_read_initial_weight, .user = trainer}));
     LS_TRY(ls_gradients_prepare(&trainer->gradients));
-    LS_TRY(ls_adamw_create(&trainer->optimizer, device, &trainer->weights, !trainer->layout.no_fuse));
+    LS_TRY(create_optimizer(trainer));
     return reserve_for_steps(trainer);
 }
 
@@ -180,13 +193,12 @@ static ls_status step(ls_trainer *trainer) {
         return ls_fail(status, "step %" PRId64 ": %s; %s", progress->step + 1, ls_last_error(),
                        progress->step ? "try a lower learning rate" : "the model's weights may be damaged");
     LS_TRY(status);
-    double rate =
-        recipe->learning_rate * ls_schedule_factor(trainer->course.schedule, progress->step,
-                                                   (int64_t)recipe->warmup_steps, progress->total_steps);
-    LS_TRY(ls_adamw_update(&trainer->optimizer, rate, recipe->weight_decay, trainer->gradients.clip));
+    double schedule = ls_schedule_factor(trainer->course.schedule, progress->step,
+                                         (int64_t)recipe->warmup_steps, progress->total_steps);
+    LS_TRY(ls_adamw_update(&trainer->optimizer, schedule, trainer->gradients.clip));
 
     progress->loss = trainer->gradients.loss;
-    progress->learning_rate = (float)rate;
+    progress->learning_rate = (float)(recipe->learning_rate * schedule);
     progress->grad_norm = trainer->gradients.norm;
     trainer->history[progress->step++] =
         (ls_step_record){progress->loss, progress->learning_rate, progress->grad_norm};
@@ -219,7 +231,11 @@ void ls_trainer_cancel(ls_trainer *trainer) {
 }
 
 const char *ls_trainer_warning(const ls_trainer *trainer, size_t index) {
-    return index < trainer->warnings.count ? trainer->warnings.messages[index] : NULL;
+    return ls_warning_at(&trainer->warnings, index);
+}
+
+const char *ls_trainer_label(const ls_trainer *trainer, size_t id) {
+    return id < trainer->labels.count ? trainer->labels.names[id] : NULL;
 }
 
 const ls_recipe *ls_trainer_recipe(const ls_trainer *trainer) {

@@ -35,7 +35,7 @@ LS_INLINE void chain(ls_vf *tile, size_t rows, const float *a, size_t a_row, siz
     for (; k >= CHAIN_UNROLL; k -= CHAIN_UNROLL) {
         LS_UNROLL
         for (size_t i = 0; i < CHAIN_UNROLL; i++, a += a_step, b += LS_LANES) {
-            if (i % 2 == 0) {
+            if (i % 2 == 0) { // NOLINTNEXTLINE(performance-no-int-to-ptr): it may run past the matrix
                 __builtin_prefetch((const void *)ahead->address, 0, 2);
                 ahead->address += ahead->step;
             }
