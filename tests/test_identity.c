@@ -31,7 +31,7 @@ static ls_status random_tensor(void *user, size_t index, const float **values) {
 static void write_random_weights(const char *folder) {
     json_t *config = load_json(folder, "config.json");
     ls_graph graph = {0};
-    ls_bert.encode(&(ls_builder){&graph, config, folder, 0});
+    ls_bert.encode(&(ls_builder){.graph = &graph, .config = config, .folder = folder});
     ls_stored_tensor *tensors = guarded(graph.parameter_count * LS_MAX_PARTS * sizeof *tensors);
     size_t count = 0;
     for (const ls_parameter *p = graph.parameters; p < graph.parameters + graph.parameter_count; p++)

@@ -21,6 +21,7 @@ static void an_inconsistent_or_unsupported_configuration_is_named(void **state) 
         {"{\"intermediate_size\": 64}", LS_ERR_FORMAT,
          "intermediate.dense.weight has shape [56, 40], but config.json implies [64, 40]"},
         {"{\"num_hidden_layers\": 3}", LS_ERR_FORMAT, "lack encoder.layer.2.attention.self.query.weight"},
+        {"{\"num_hidden_layers\": 1}", LS_ERR_FORMAT, "has more layers than config.json says"},
         {"{\"num_attention_heads\": 3}", LS_ERR_FORMAT, "cannot be shared by 3 attention heads"},
         {"{\"num_attention_heads\": 0}", LS_ERR_FORMAT, "num_attention_heads must be a number from 1"},
         {"{\"hidden_size\": \"40\"}", LS_ERR_FORMAT, "hidden_size must be a number"},
@@ -52,7 +53,7 @@ static void missing_and_truncated_files_are_named(void **state) {
     assert_folder_refused(config.text, LS_ERR_NOT_FOUND, "is not a folder");
 }
 
-static void a_tokenizer_with_more_ids_than_the_model_is_refused(void **state) {
+static void a_tokenizer_that_does_not_fit_the_model_is_noticed(void **state) {
     (void)state;
     ls_path folder = copy_fixture("bert-legacy", "wordy"), vocabulary = scratch_path("wordy/vocab.txt");
     FILE *file = fopen(vocabulary.text, "a");
@@ -60,16 +61,31 @@ static void a_tokenizer_with_more_ids_than_the_model_is_refused(void **state) {
     fputs("zzextra\n", file);
     fclose(file);
     assert_folder_refused(folder.text, LS_ERR_FORMAT, "the tokenizer has ids up to");
+
+    assert_int_equal(truncate(vocabulary.text, 300), 0);
+    ls_model *model = load_model(folder.text);
+    assert_non_null(strstr(ls_model_warning(model, 0), "may be cut short"));
+    ls_model_free(model);
 }
 
-static void an_unknown_sentence_module_is_refused_by_name(void **state) {
+static void an_unknown_sentence_module_rules_out_only_embeddings(void **state) {
     (void)state;
     const char *modules = "[{\"type\": \"sentence_transformers.models.Transformer\", \"path\": \"\"},"
                           " {\"type\": \"sentence_transformers.models.LSTM\", \"path\": \"1_LSTM\"}]";
     ls_path folder = copy_fixture("bert-embedder", "modules");
     assert_folder_refused(folder.text, LS_ERR_NOT_FOUND, "1_Pooling/config.json");
     scratch_file("modules/modules.json", modules, strlen(modules));
-    assert_folder_refused(folder.text, LS_ERR_UNSUPPORTED, "models.LSTM");
+    ls_model *model = load_model(folder.text);
+    ls_context *context;
+    assert_int_equal(ls_model_embedding_size(model), 0);
+    assert_ok(ls_context_create(&context, model, NULL));
+    assert_fails(ls_embed(context, NULL, 0, NULL, NULL), LS_ERR_UNSUPPORTED, "models.LSTM");
+    ls_context_free(context);
+    ls_model_free(model);
+
+    ls_path list = scratch_path("modules/modules.json");
+    assert_int_equal(unlink(list.text) || symlink("missing-blob", list.text), 0);
+    assert_folder_refused(folder.text, LS_ERR_NOT_FOUND, "modules.json");
 }
 
 static void assert_cannot_predict(const char *folder, const char *words) {
@@ -122,8 +138,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_inconsistent_or_unsupported_configuration_is_named),
         cmocka_unit_test(missing_and_truncated_files_are_named),
-        cmocka_unit_test(a_tokenizer_with_more_ids_than_the_model_is_refused),
-        cmocka_unit_test(an_unknown_sentence_module_is_refused_by_name),
+        cmocka_unit_test(a_tokenizer_that_does_not_fit_the_model_is_noticed),
+        cmocka_unit_test(an_unknown_sentence_module_rules_out_only_embeddings),
         cmocka_unit_test(only_a_single_label_classifier_predicts),
         cmocka_unit_test(a_context_survives_bad_calls),
     };

@@ -3,9 +3,9 @@
 #include "support/models.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <math.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <xxhash.h>
 
 /* The state of one test. bert-classifier's labels are praise, complaint and question. */
@@ -110,7 +110,9 @@ static void a_models_labels_keep_their_ids_and_weights(void **state) {
 
     use_data(DATASET("t", "why", "2", "good", "0"));
     assert_labels("praise,complaint,question");
-    assert_only_warning("taken as ids");
+    assert_only_warning("so 0 is \"praise\"");
+    recipe.new_head = true;
+    assert_labels("0,2");
 }
 
 static void wholly_other_labels_get_a_new_last_layer(void **state) {
@@ -127,6 +129,17 @@ static void labels_that_differ_in_case_or_spacing_get_a_warning(void **state) {
     use_data(DATASET("t", "a", "Éclair shop", "b", "other", "c", "éclair  SHOP"));
     assert_labels("other,Éclair shop,éclair  SHOP");
     assert_only_warning("\"Éclair shop\" and \"éclair  SHOP\" differ only in case or spacing");
+    use_data(DATASET("t", "a", "1.0", "b", "1", "c", "0"));
+    assert_labels("0,1,1.0");
+    assert_only_warning("\"1\" and \"1.0\"");
+}
+
+static void a_stray_label_gets_a_warning(void **state) {
+    (void)state;
+    for (uint64_t line = 5; line < 25; line++)
+        assert_ok(ls_dataset_add(train, text_of("a"), text_of(line % 2 ? "praise" : "question"), line));
+    assert_ok(create());
+    assert_only_warning("train.csv, line 3: no other sample has the label \"complaint\"");
 }
 
 static void bad_labels_are_refused_with_their_line(void **state) {
@@ -310,18 +323,86 @@ static void an_output_that_cannot_be_written_is_refused_beforehand(void **state)
     assert_int_equal(count_entries(root.text), entries);
 }
 
-static void a_failed_save_leaves_the_old_model_as_it_was(void **state) {
+static void a_lone_shard_counts_as_a_model(void **state) {
     (void)state;
-    ls_path folder = copy_fixture("distilbert-classifier", "kept"),
-            obstacle = scratch_path("kept/metrics.csv");
-    assert_int_equal(mkdir(obstacle.text, 0700), 0); /* met after the weights have been written */
+    scratch_file("shard/model-00001-of-00002.safetensors", "x", 1);
+    ls_path folder = scratch_path("shard");
+    assert_ok(create());
+    assert_fails(ls_trainer_save(trainer, folder.text, false), LS_ERR_EXISTS, "model-00001-of-00002");
+}
+
+static int renames_before_failure = -1;
+
+/* Stands in for the C library's, in this program. */
+int renameat(int oldfd, const char *old, int newfd, const char *new) {
+    if (renames_before_failure-- != 0)
+        return renameat2(oldfd, old, newfd, new, 0);
+    errno = EIO;
+    return -1;
+}
+
+static void a_save_that_fails_at_any_point_leaves_the_old_model(void **state) {
+    (void)state;
+    ls_path folder = copy_fixture("distilbert-classifier", "kept");
     size_t entries = count_entries(folder.text);
     assert_ok(create());
-    assert_fails(ls_trainer_save(trainer, folder.text, true), LS_ERR_ARGUMENT, "metrics.csv");
-    assert_int_equal(count_entries(folder.text), entries);
-    ls_model *kept = load_model(folder.text);
-    assert_string_equal(ls_model_architecture(kept), "distilbert");
-    ls_model_free(kept);
+    for (int failing = 0; failing < 10; failing++) { /* 4 files move out, and 6 in */
+        renames_before_failure = failing;
+        assert_fails(ls_trainer_save(trainer, folder.text, true), LS_ERR_IO, "Input/output error");
+        assert_int_equal(count_entries(folder.text), entries);
+        ls_model *kept = load_model(folder.text);
+        assert_string_equal(ls_model_architecture(kept), "distilbert");
+        ls_model_free(kept);
+    }
+    assert_string_equal(ls_trainer_weights_hash(trainer), "");
+}
+
+static void whole_numbers_in_the_tokenizers_settings_stay_whole(void **state) {
+    (void)state;
+    const char *settings = "{\"model_max_length\": 1000000000000000019884624838656, \"stride\": 0}";
+    ls_path folder = copy_fixture("bert-classifier", "unlimited"), saved = scratch_path("saved");
+    scratch_file("unlimited/tokenizer_config.json", settings, strlen(settings));
+    ls_model_free(model);
+    model = load_model(folder.text);
+    assert_labels("praise,complaint,question");
+    json_t *written = load_json(saved.text, "tokenizer_config.json");
+    assert_true(json_is_integer(json_object_get(written, "stride")));
+    assert_int_equal(json_integer_value(json_object_get(written, "model_max_length")), 80);
+    json_decref(written);
+}
+
+static void a_new_head_learns_faster_unless_a_rate_is_given(void **state) {
+    (void)state;
+    assert_ok(create());
+    assert_true(ls_trainer_recipe(trainer)->head_learning_rate == ls_trainer_recipe(trainer)->learning_rate);
+    recipe.new_head = true;
+    assert_ok(create());
+    assert_true(ls_trainer_recipe(trainer)->head_learning_rate > ls_trainer_recipe(trainer)->learning_rate);
+    recipe.learning_rate = 3e-5;
+    assert_ok(create());
+    assert_true(ls_trainer_recipe(trainer)->head_learning_rate == 3e-5);
+
+    ls_path saved = scratch_path("saved");
+    recipe.new_head = false;
+    for (int moves = 0; moves < 2; moves++) {
+        recipe.learning_rate = moves ? 0 : 0.1;
+        recipe.head_learning_rate = moves ? 0.1 : 0;
+        assert_ok(create());
+        train_to_the_end(trainer);
+        assert_ok(ls_trainer_save(trainer, saved.text, true));
+        assert_int_equal(saved_head_starts_as_the_models(), !moves);
+    }
+}
+
+static void a_short_run_is_not_all_warm_up(void **state) {
+    (void)state;
+    recipe.max_steps = 1;
+    assert_ok(create());
+    train_to_the_end(trainer);
+    assert_true(ls_trainer_progress(trainer)->learning_rate > 0);
+    recipe.warmup_steps = 500;
+    assert_ok(create());
+    assert_only_warning("covers the whole run");
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -332,6 +413,7 @@ int main(void) {
         TEST(a_models_labels_keep_their_ids_and_weights),
         TEST(wholly_other_labels_get_a_new_last_layer),
         TEST(labels_that_differ_in_case_or_spacing_get_a_warning),
+        TEST(a_stray_label_gets_a_warning),
         TEST(bad_labels_are_refused_with_their_line),
         TEST(bad_settings_are_refused_by_name),
         TEST(a_recipe_from_an_older_header_gets_the_later_defaults),
@@ -340,7 +422,11 @@ int main(void) {
         TEST(a_saved_folder_keeps_its_length_and_its_record),
         TEST(a_model_is_replaced_only_when_asked_and_then_wholly),
         TEST(an_output_that_cannot_be_written_is_refused_beforehand),
-        TEST(a_failed_save_leaves_the_old_model_as_it_was),
+        TEST(a_lone_shard_counts_as_a_model),
+        TEST(a_save_that_fails_at_any_point_leaves_the_old_model),
+        TEST(whole_numbers_in_the_tokenizers_settings_stay_whole),
+        TEST(a_new_head_learns_faster_unless_a_rate_is_given),
+        TEST(a_short_run_is_not_all_warm_up),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

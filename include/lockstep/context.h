@@ -31,8 +31,8 @@ LS_API LS_NODISCARD ls_status ls_context_create(ls_context **out, const ls_model
 /* Accepts NULL. */
 LS_API void ls_context_free(ls_context *context);
 
-/* Makes the running call, or else the next one, return LS_ERR_CANCELLED soon.
- * Safe from any thread and from a signal handler. */
+/* Makes the running call, or else the next one, return LS_ERR_CANCELLED soon; a call with no texts
+ * uses up a request that came too late. Safe from any thread and from a signal handler. */
 LS_API void ls_context_cancel(ls_context *context);
 
 /* How many texts this context has cut at the maximum length so far. */

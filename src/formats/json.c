@@ -5,16 +5,32 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 enum {
     MAX_JSON_BYTES = 256 << 20
 };
 
+/* Takes over `value`, and returns it with its whole numbers as integers. jansson bounds the depth. */
+static json_t *restore_integers(json_t *value) {
+    double number = json_real_value(value);
+    if (json_is_real(value) && number > -0x1p53 && number < 0x1p53 && number == (double)(json_int_t)number) {
+        json_decref(value);
+        return json_integer((json_int_t)number);
+    }
+    for (size_t i = 0; i < json_array_size(value); i++)
+        json_array_set_new(value, i, restore_integers(json_incref(json_array_get(value, i))));
+    for (void *at = json_object_iter(value); at; at = json_object_iter_next(value, at))
+        json_object_iter_set_new(value, at, restore_integers(json_incref(json_object_iter_value(at))));
+    return value;
+}
+
 ls_status ls_json_load(json_t **out, const char *folder, const char *name, json_type type, bool required) {
     *out = NULL;
     ls_path path;
     LS_TRY(ls_path_format(&path, "%s/%s", folder, name));
-    if (!required && !ls_is_file(path.text))
+    struct stat link; /* a dangling one, as a damaged cache has, is an error */
+    if (!required && lstat(path.text, &link) != 0)
         return LS_OK;
     char *text;
     size_t size;
@@ -25,7 +41,8 @@ ls_status ls_json_load(json_t **out, const char *folder, const char *name, json_
     json_t *root = json_loadb(text + mark, size - mark, JSON_ALLOW_NUL, &error);
     /* transformers writes 10^30, as an integer, for "no maximum length". */
     if (!root && json_error_code(&error) == json_error_numeric_overflow)
-        root = json_loadb(text + mark, size - mark, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &error);
+        root = restore_integers(
+            json_loadb(text + mark, size - mark, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &error));
     ls_free(text);
     if (!root)
         return ls_fail(LS_ERR_FORMAT, "%s, line %d: not valid JSON: %s", path.text, error.line, error.text);

@@ -14,7 +14,31 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-ls_status ls_staging_check(const char *folder, uint64_t bytes) {
+static bool in_set(ls_file_set set, const char *name) {
+    for (; *set; set++)
+        if (fnmatch(*set, name, 0) == 0)
+            return true;
+    return false;
+}
+
+/* The next file of the set in `folder`; NULL at the end. */
+static const char *next_of_set(DIR *folder, ls_file_set set) {
+    for (const struct dirent *entry; folder && (entry = readdir(folder));)
+        if (in_set(set, entry->d_name))
+            return entry->d_name;
+    return NULL;
+}
+
+ls_status ls_staging_check_absent(const char *folder, ls_file_set set) {
+    DIR *entries = opendir(folder);
+    const char *name = next_of_set(entries, set);
+    ls_status status = name ? ls_fail(LS_ERR_EXISTS, "%s exists", name) : LS_OK;
+    if (entries)
+        closedir(entries);
+    return status;
+}
+
+ls_status ls_staging_check_room(const char *folder, uint64_t bytes) {
     ls_path nearest, probe;
     struct stat info;
     LS_TRY(ls_path_format(&nearest, "%s", folder));
@@ -43,13 +67,18 @@ ls_status ls_staging_check(const char *folder, uint64_t bytes) {
                    strerror_r(error, text, sizeof text));
 }
 
-static ls_status hidden_path(ls_path *path, const ls_staging *staging, size_t index) {
-    return ls_path_format(path, "%s/.%s.%d.part", staging->folder, staging->names[index], (int)gettid());
-}
-
-ls_status ls_staging_begin(ls_staging *staging, const char *folder) {
-    *staging = (ls_staging){.folder = folder, .made_folder = !ls_is_folder(folder), .fd = -1};
-    return ls_make_folders(folder);
+ls_status ls_staging_begin(ls_staging *staging, const char *folder, ls_file_set set) {
+    *staging = (ls_staging){.folder = folder, .set = set, .made_folder = !ls_is_folder(folder), .fd = -1};
+    ls_path path;
+    LS_TRY(ls_make_folders(folder));
+    LS_TRY(ls_path_format(&path, "%s/.lockstep-XXXXXX", folder));
+    if (!mkdtemp(path.text))
+        return ls_fail_errno("write to the folder", folder);
+    staging->hidden = path;
+    LS_TRY(ls_path_format(&path, "%s/old", staging->hidden.text));
+    LS_TRY(ls_make_folders(path.text));
+    LS_TRY(ls_path_format(&path, "%s/new", staging->hidden.text));
+    return ls_make_folders(path.text);
 }
 
 static ls_status finish_file(ls_staging *staging) {
@@ -63,64 +92,78 @@ static ls_status finish_file(ls_staging *staging) {
 }
 
 ls_status ls_staging_add(ls_staging *staging, const char *name) {
-    LS_TRY(finish_file(staging));
-    if (staging->count == LS_MAX_STAGED)
-        return ls_fail(LS_ERR_INTERNAL, "too many files for %s", staging->folder);
-    staging->names[staging->count++] = name;
     ls_path hidden;
-    LS_TRY(hidden_path(&hidden, staging, staging->count - 1));
+    LS_TRY(finish_file(staging));
+    LS_TRY(ls_path_format(&hidden, "%s/new/%s", staging->hidden.text, name));
     LS_TRY(ls_path_format(&staging->path, "%s/%s", staging->folder, name));
-    if (ls_is_folder(staging->path.text))
-        return ls_fail(LS_ERR_ARGUMENT, "cannot write %s: it is a folder", staging->path.text);
-    unlink(hidden.text);
     staging->fd = open(hidden.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     return staging->fd < 0 ? ls_fail_errno("write", staging->path.text) : LS_OK;
 }
 
-static bool must_go(const ls_staging *staging, const char *name, const char *const *outdated) {
-    for (size_t i = 0; i < staging->count; i++)
-        if (strcmp(name, staging->names[i]) == 0)
+/* Moves the set's files between two folders. The marker leaves a set first, and joins one last. */
+static bool move_set(ls_file_set set, DIR *from, DIR *to, bool marker_first) {
+    if (marker_first && renameat(dirfd(from), set[0], dirfd(to), set[0]) != 0 && errno != ENOENT)
+        return false;
+    rewinddir(from);
+    for (const char *name; (name = next_of_set(from, set + 1));)
+        if (renameat(dirfd(from), name, dirfd(to), name) != 0)
             return false;
-    for (; *outdated; outdated++)
-        if (fnmatch(*outdated, name, 0) == 0)
-            return true;
-    return false;
+    return marker_first || renameat(dirfd(from), set[0], dirfd(to), set[0]) == 0 || errno == ENOENT;
 }
 
-static ls_status swap_files(ls_staging *staging, DIR *folder, const char *const *outdated) {
-    if (unlink(staging->path.text) != 0 && errno != ENOENT)
-        return ls_fail_errno("replace", staging->path.text);
-    for (const struct dirent *entry; (entry = readdir(folder));)
-        if (must_go(staging, entry->d_name, outdated) && unlinkat(dirfd(folder), entry->d_name, 0) != 0)
-            return ls_fail_errno("remove an old file from", staging->folder);
-    for (size_t i = 0; i < staging->count; i++) {
-        ls_path hidden;
-        LS_TRY(hidden_path(&hidden, staging, i));
-        if (renameat(AT_FDCWD, hidden.text, dirfd(folder), staging->names[i]) != 0)
-            return ls_fail_errno("rename", hidden.text);
+static ls_status swap_sets(ls_staging *staging, DIR *folder, DIR *old, DIR *new) {
+    ls_file_set set = staging->set;
+    bool cleared = move_set(set, folder, old, true);
+    if (cleared && move_set(set, new, folder, false)) {
+        fsync(dirfd(folder)); /* some file systems cannot, and the files are in place either way */
+        return LS_OK;
     }
-    /* Some file systems cannot sync a folder, and the files are in place either way. */
-    fsync(dirfd(folder));
-    return LS_OK;
+    ls_status status = ls_fail_errno("replace the files in", staging->folder);
+    if ((!cleared || move_set(set, folder, new, true)) && move_set(set, old, folder, false))
+        return status;
+    status = ls_fail(status, "%s; both the old and the new ones are kept in %s", ls_last_error(),
+                     staging->hidden.text);
+    staging->hidden.text[0] = '\0';
+    return status;
 }
 
-ls_status ls_staging_commit(ls_staging *staging, const char *const *outdated) {
+static DIR *open_hidden(const ls_staging *staging, const char *name) {
+    ls_path path;
+    return ls_path_format(&path, "%s/%s", staging->hidden.text, name) == LS_OK ? opendir(path.text) : NULL;
+}
+
+ls_status ls_staging_commit(ls_staging *staging) {
     LS_TRY(finish_file(staging));
-    DIR *folder = opendir(staging->folder);
-    if (!folder)
-        return ls_fail_errno("open", staging->folder);
-    ls_status status = swap_files(staging, folder, outdated);
-    closedir(folder);
+    DIR *folders[] = {opendir(staging->folder), open_hidden(staging, "old"), open_hidden(staging, "new")};
+    ls_status status = folders[0] && folders[1] && folders[2]
+                           ? swap_sets(staging, folders[0], folders[1], folders[2])
+                           : ls_fail_errno("open", staging->folder);
+    for (size_t i = 0; i < LS_COUNT(folders); i++)
+        if (folders[i])
+            closedir(folders[i]);
     return status;
+}
+
+/* Nothing below a subfolder is removed, so one that has a name of the set survives, hidden. */
+static void remove_hidden(const ls_staging *staging, const char *name) {
+    DIR *folder = open_hidden(staging, name);
+    if (!folder)
+        return;
+    for (const char *file; (file = next_of_set(folder, staging->set));)
+        unlinkat(dirfd(folder), file, 0);
+    closedir(folder);
+    ls_path path;
+    if (ls_path_format(&path, "%s/%s", staging->hidden.text, name) == LS_OK)
+        rmdir(path.text);
 }
 
 void ls_staging_end(ls_staging *staging) {
     if (staging->fd >= 0)
         close(staging->fd);
-    for (size_t i = 0; i < staging->count; i++) {
-        ls_path hidden;
-        if (hidden_path(&hidden, staging, i) == LS_OK)
-            unlink(hidden.text);
+    if (staging->hidden.text[0]) {
+        remove_hidden(staging, "old");
+        remove_hidden(staging, "new");
+        rmdir(staging->hidden.text);
     }
     if (staging->made_folder)
         rmdir(staging->folder); /* which succeeds only if nothing was committed */

@@ -12,10 +12,11 @@ ls_status ls_host_reserve(ls_host *host, size_t shared_size, size_t thread_size)
     size_t needed = host->shared_size + host->thread_size * ls_pool_threads(host->pool);
     if (host->workspace && needed <= host->workspace_size)
         return LS_OK;
-    ls_host_release(host);
-    host->workspace = ls_alloc_pages(2 * needed, true);
-    if (!host->workspace)
+    char *larger = ls_alloc_pages(2 * needed, true); /* first, so that a failure leaves room to clean up */
+    if (!larger)
         return ls_fail_nomem();
+    ls_host_release(host);
+    host->workspace = larger;
     host->workspace_size = 2 * needed;
     return LS_OK;
 }

@@ -66,5 +66,9 @@ ls_value ls_block_layers(ls_builder *b, ls_value x, const ls_layer_stack *stack)
         snprintf(scope, sizeof scope, "%s%zu.", stack->scope, i);
         x = layer(b, x, scope, stack);
     }
+    b->next_layer =
+        (ls_parameter){.parts = 1, .part_height = 1, .width = width_of(b, x), .role = LS_ROLE_SCALE};
+    snprintf(b->next_layer.names[0], LS_MAX_NAME, "%s%zu.%s.weight", stack->scope, stack->layers,
+             stack->output_norm);
     return x;
 }

@@ -9,8 +9,9 @@
 typedef struct ls_builder {
     ls_graph *graph;
     const json_t *config;
-    const char *folder; /* of config.json, for messages */
-    double dropout;     /* overrides every rate, unless it is negative */
+    const char *folder;      /* of config.json, for messages */
+    double dropout;          /* overrides every rate, unless it is negative */
+    ls_parameter next_layer; /* set by a stack of layers: a tensor that one more would have */
 } ls_builder;
 
 /* Each takes the default that transformers has for a key that is absent or null. */

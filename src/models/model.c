@@ -4,6 +4,7 @@
 #include "core/float_env.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 static const ls_architecture *const architectures[] = {&ls_bert, &ls_distilbert};
 
@@ -66,10 +67,31 @@ static ls_status read_labels(ls_model *model, const json_t *by_id, size_t count)
     return LS_OK;
 }
 
+/* A module that lockstep lacks rules out embeddings, but not classifying or training. */
+static ls_status build_embedding(ls_model *model, ls_builder *b) {
+    size_t nodes = model->graph.node_count, parameters = model->graph.parameter_count;
+    ls_status status = ls_sentence_build(&model->sentence, b, &model->encoder);
+    if (status != LS_ERR_UNSUPPORTED)
+        return status;
+    model->graph.status = LS_OK;
+    model->graph.node_count = nodes;
+    model->graph.parameter_count = parameters;
+    model->sentence.embedding = 0;
+    for (size_t i = 0; i < model->sentence.dense_count; i++)
+        model->sentence.dense[i].end = 0;
+    model->why_no_embedding = ls_format("%s", ls_last_error());
+    return model->why_no_embedding ? LS_OK : ls_fail_nomem();
+}
+
 static ls_status build_graph(ls_model *model) {
     ls_builder b = {.graph = &model->graph, .config = model->config, .folder = model->folder, .dropout = 0};
     model->encoder = model->architecture->encode(&b);
-    LS_TRY(ls_sentence_build(&model->sentence, &b, &model->encoder));
+    LS_TRY(model->graph.status);
+    ls_stored_parameter surplus;
+    if (ls_model_find(model, model->tensors, &b.next_layer, &surplus) == LS_OK)
+        return ls_fail(LS_ERR_FORMAT, "%s has more layers than config.json says: it holds %s",
+                       surplus.parts[0]->path, surplus.parts[0]->name);
+    LS_TRY(build_embedding(model, &b));
 
     const json_t *by_id = json_object_get(model->config, "id2label");
     size_t labels = json_object_size(by_id) ? json_object_size(by_id)
@@ -125,10 +147,11 @@ static ls_status load(ls_model *model, const char *folder) {
     if (!ls_is_folder(folder))
         return ls_fail(LS_ERR_NOT_FOUND, "%s is not a folder", folder);
     model->folder = ls_format("%s", folder);
+    model->absolute_folder = realpath(folder, NULL);
     model->cache = ls_alloc(1, sizeof *model->cache);
     if (model->cache)
         pthread_mutex_init(&model->cache->lock, NULL);
-    if (!model->folder || !model->cache)
+    if (!model->folder || !model->absolute_folder || !model->cache)
         return ls_fail_nomem();
     LS_TRY(ls_json_load(&model->config, folder, "config.json", JSON_OBJECT, true));
     LS_TRY(choose_architecture(model));
@@ -173,6 +196,8 @@ void ls_model_free(ls_model *model) {
     ls_tokenizer_free(model->lowering_tokenizer);
     json_decref(model->config);
     ls_free(model->folder);
+    free(model->absolute_folder);
+    ls_free(model->why_no_embedding);
     ls_free(model);
 }
 

@@ -32,7 +32,7 @@ typedef struct ls_weight_cache {
 } ls_weight_cache;
 
 struct ls_model {
-    char *folder;
+    char *folder, *absolute_folder; /* as given, for messages; and for reading later */
     json_t *config;
     const ls_architecture *architecture;
     ls_tokenizer *tokenizer;
@@ -49,6 +49,7 @@ struct ls_model {
     const char **labels;
     size_t label_count;
     json_t *label_names;     /* owns the labels */
+    char *why_no_embedding;  /* a whole message */
     const char *why_no_head; /* completes "the model ..." */
     ls_weight_cache *cache;
 };

@@ -130,7 +130,6 @@ static ls_status read_settings(ls_sentence *sentence, const char *folder) {
 
 ls_status ls_sentence_build(ls_sentence *sentence, ls_builder *b, const ls_encoder *encoder) {
     *sentence = (ls_sentence){0};
-    LS_TRY(b->graph->status);
     LS_TRY(read_settings(sentence, b->folder));
     json_t *modules;
     LS_TRY(ls_json_load(&modules, b->folder, "modules.json", JSON_ARRAY, false));

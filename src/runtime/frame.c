@@ -96,10 +96,14 @@ static ls_stage bind(const ls_frame *frame, ls_value value, bool whole_batch) {
     return stage;
 }
 
+ls_status ls_frame_check_cancelled(const ls_frame *frame) {
+    bool cancelled = frame->cancelled && atomic_exchange(frame->cancelled, false);
+    return cancelled ? ls_fail(LS_ERR_CANCELLED, "cancelled") : LS_OK;
+}
+
 static ls_status run_launches(ls_frame *frame, size_t begin, size_t end, bool whole_batch) {
     for (size_t i = begin; i < end; i++) {
-        if (frame->cancelled && atomic_exchange(frame->cancelled, false))
-            return ls_fail(LS_ERR_CANCELLED, "cancelled");
+        LS_TRY(ls_frame_check_cancelled(frame));
         const ls_plan_launch *planned = &frame->plan->launches[i];
         ls_stage stages[LS_MAX_STAGES];
         for (size_t s = 0; s < planned->count; s++)

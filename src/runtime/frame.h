@@ -48,6 +48,8 @@ LS_NODISCARD ls_status ls_frame_backward(ls_frame *frame, bool whole_batch);
 /* Downloads all the rows of the plan's output number `index`. */
 LS_NODISCARD ls_status ls_frame_output(const ls_frame *frame, size_t index, void *to);
 
+LS_NODISCARD ls_status ls_frame_check_cancelled(const ls_frame *frame);
+
 void ls_frame_release(ls_frame *frame);
 
 #endif

@@ -123,6 +123,7 @@ static ls_status run_texts(ls_context *context, const job *work, const ls_text *
                            float *results) {
     ls_chunk_limits limits = ls_inference_limits(&context->layout);
     ls_samples *samples = &context->samples;
+    LS_TRY(ls_frame_check_cancelled(&context->frame));
     for (size_t first = 0; first < count; first += samples->count) {
         ls_samples_clear(samples);
         while (first + samples->count < count && samples->count < limits.samples &&
@@ -157,6 +158,8 @@ static ls_status embed(ls_context *context, const ls_text *texts, size_t count, 
                 .width = ls_model_embedding_size(model),
                 .tokenizer = model->lowering_tokenizer ? model->lowering_tokenizer : model->tokenizer};
     LS_TRY(ls_options_read(&options, sizeof options, given, "ls_text_options"));
+    if (model->why_no_embedding)
+        return ls_fail(LS_ERR_UNSUPPORTED, "%s", model->why_no_embedding);
     LS_TRY(ls_model_choose_length(model, options.max_length, &work.max_length));
     if (options.prompt && options.prompt_name)
         return ls_fail(LS_ERR_ARGUMENT, "give a prompt or a prompt's name, not both");

@@ -5,7 +5,8 @@
 #include <utf8proc.h>
 
 enum {
-    MAX_SIMILARITY_WARNINGS = 10
+    MAX_SIMILARITY_WARNINGS = 10,
+    USUAL_CLASS_SIZE = 5
 };
 
 /* A string, and where it came from. Sorted lists of these stand in for hash tables. */
@@ -23,11 +24,12 @@ static int by_text_then_index(const void *a, const void *b) {
     return order ? order : ((const entry *)a)->index < ((const entry *)b)->index ? -1 : 1;
 }
 
+/* pandas writes 1 as 1.0 once a column has had a gap, so that is an integer too. */
 static bool parse_integer(const char *text, int64_t *value) {
     const char *digits = text + (*text == '-' || *text == '+');
     size_t length = strspn(digits, "0123456789");
     *value = strtoll(text, NULL, 10);
-    return length > 0 && length <= 18 && !digits[length];
+    return length > 0 && length <= 18 && (!digits[length] || strcmp(digits + length, ".0") == 0);
 }
 
 static int by_number(const void *a, const void *b) {
@@ -67,7 +69,7 @@ static int32_t id_by_number(const finder *find, const char *label) {
     return parse_integer(label, &id) && id >= 0 && (size_t)id < find->numbered ? (int32_t)id : -1;
 }
 
-/* The label without case or spacing. Release it with free(). NULL if memory runs out. */
+/* The label without case, spacing or a final ".0". Release it with free(). NULL if memory runs out. */
 static char *folded(const char *label) {
     char *text = (char *)utf8proc_NFKC_Casefold((const uint8_t *)label);
     if (!text)
@@ -77,6 +79,9 @@ static char *folded(const char *label) {
         if (!strchr(" \t\r\n", *from))
             *to++ = *from;
     *to = '\0';
+    int64_t unused;
+    if (parse_integer(text, &unused))
+        text[strcspn(text, ".")] = '\0';
     return text;
 }
 
@@ -110,7 +115,7 @@ ls_status ls_labels_assign(const ls_labels *labels, const ls_dataset *dataset, c
     if (similar)
         return ls_fail(LS_ERR_FORMAT,
                        "%s, line %" PRIu64
-                       ": the label \"%.200s\" is not in %s; \"%.200s\" is, with other case or spacing",
+                       ": the label \"%.200s\" is not in %s; \"%.200s\" is, spelt differently",
                        dataset->name, dataset->records[i].line, label, known_from, similar);
     return ls_fail(LS_ERR_FORMAT,
                    "%s, line %" PRIu64
@@ -141,7 +146,8 @@ ls_status ls_labels_of_model(ls_labels *labels, const ls_model *model) {
     return LS_OK;
 }
 
-/* Leaves each label once at the start of `entries`, in the order that new labels are numbered. */
+/* Leaves each label once at the start of `entries`, in the order that new labels are numbered. Its index is
+ * that of its sample, or SIZE_MAX if it has several. */
 static size_t distinct_labels(entry *entries, const ls_dataset *dataset) {
     for (size_t i = 0; i < dataset->count; i++)
         entries[i] = (entry){ls_dataset_label(dataset, i), i};
@@ -152,6 +158,8 @@ static size_t distinct_labels(entry *entries, const ls_dataset *dataset) {
         int64_t unused;
         if (count == 0 || by_text(&entries[count - 1], &entries[i]) != 0)
             entries[count++] = entries[i];
+        else
+            entries[count - 1].index = SIZE_MAX;
         numeric = numeric && parse_integer(entries[i].text, &unused);
     }
     if (numeric)
@@ -159,38 +167,63 @@ static size_t distinct_labels(entry *entries, const ls_dataset *dataset) {
     return count;
 }
 
-/* `labels` starts as the model's. */
-static ls_status merge(ls_labels *labels, const entry *used, size_t count, const char *file,
-                       ls_warnings *warnings) {
-    finder find;
-    LS_TRY(make_finder(&find, labels));
+static ls_status forget_labels(ls_labels *labels, const char *label, const char *file,
+                               ls_warnings *warnings) {
+    const char *similar = similar_name(labels, label);
+    LS_TRY(similar
+               ? ls_warn(warnings,
+                         "%s has \"%.200s\" where the model has \"%.200s\", and uses none of its labels "
+                         "exactly, so its last layer is replaced",
+                         file, label, similar)
+               : ls_warn(warnings, "%s uses none of the model's %zu labels, so its last layer is replaced",
+                         file, labels->kept));
+    ls_labels_release(labels);
+    return LS_OK;
+}
+
+/* `find` is of the labels as they were at first. */
+static ls_status merge(ls_labels *labels, const finder *find, const entry *used, size_t count,
+                       const char *file, ls_warnings *warnings) {
     size_t named = 0, numbered = 0;
     for (size_t i = 0; i < count; i++) {
-        named += id_by_name(&find, used[i].text) >= 0;
-        numbered += id_by_number(&find, used[i].text) >= 0;
+        named += id_by_name(find, used[i].text) >= 0;
+        numbered += id_by_number(find, used[i].text) >= 0;
     }
-    ls_status status = LS_OK;
-    if (numbered == count) {
-        status =
-            ls_warn(warnings,
-                    "the labels of %s are taken as ids of the model's own: 0 is \"%.200s\", 1 is \"%.200s\"",
-                    file, labels->names[0], labels->names[1]);
-    } else {
-        if (named == 0 && labels->kept) {
-            status =
-                ls_warn(warnings, "%s uses none of the model's %zu labels, so its last layer is replaced",
-                        file, labels->kept);
-            ls_labels_release(labels);
-        } else if (named < count && labels->kept) {
-            status = ls_warn(warnings, "%s adds %zu label%s to the model's %zu, which keep their ids", file,
-                             count - named, count - named == 1 ? "" : "s", labels->kept);
-        }
-        for (size_t i = 0; i < count && status == LS_OK; i++)
-            if (named == 0 || id_by_name(&find, used[i].text) < 0)
-                status = add_name(labels, used[i].text);
+    if (numbered == count)
+        return ls_warn(warnings,
+                       "the labels of %s are taken as ids of the model's own, so %s is \"%.200s\"; if they "
+                       "mean something else, give --new-head",
+                       file, used[0].text, labels->names[id_by_number(find, used[0].text)]);
+    if (labels->kept && named == 0)
+        LS_TRY(forget_labels(labels, used[0].text, file, warnings));
+    else if (labels->kept && named < count)
+        LS_TRY(ls_warn(warnings,
+                       "%s adds %zu label%s to the model's %zu, which keep their ids; --new-head drops them",
+                       file, count - named, count - named == 1 ? "" : "s", labels->kept));
+    for (size_t i = 0; i < count; i++)
+        if (named == 0 || id_by_name(find, used[i].text) < 0)
+            LS_TRY(add_name(labels, used[i].text));
+    return LS_OK;
+}
+
+/* Among classes that are otherwise well filled, a label with one sample is often a typo or a row of totals.
+ */
+static ls_status warn_of_strays(const entry *used, size_t count, const ls_dataset *train,
+                                ls_warnings *warnings) {
+    if (count > 10 && count > train->count / 2)
+        return ls_warn(warnings, "%s has %zu different labels in %zu samples; is the label column right?",
+                       train->name, count, train->count);
+    size_t strays = 0, first = SIZE_MAX;
+    for (size_t i = 0; i < count; i++) {
+        strays += used[i].index != SIZE_MAX;
+        first = LS_MIN(first, used[i].index);
     }
-    ls_free(find.sorted);
-    return status;
+    if (strays == 0 || train->count < USUAL_CLASS_SIZE * count)
+        return LS_OK;
+    return ls_warn(warnings,
+                   "%s, line %" PRIu64
+                   ": no other sample has the label \"%.200s\" (labels with one sample: %zu)",
+                   train->name, train->records[first].line, ls_dataset_label(train, first), strays);
 }
 
 static ls_status warn_of_similar(const ls_labels *labels, ls_warnings *warnings) {
@@ -219,14 +252,18 @@ static ls_status warn_of_similar(const ls_labels *labels, ls_warnings *warnings)
     return status;
 }
 
-ls_status ls_labels_for_training(ls_labels *labels, const ls_model *model, const ls_dataset *train,
-                                 ls_warnings *warnings) {
-    LS_TRY(ls_labels_of_model(labels, model));
+ls_status ls_labels_merge(ls_labels *labels, const ls_dataset *train, ls_warnings *warnings) {
     entry *used = ls_alloc(train->count, sizeof *used);
     if (!used)
         return ls_fail_nomem();
     size_t count = distinct_labels(used, train);
-    ls_status status = merge(labels, used, count, train->name, warnings);
+    finder find;
+    ls_status status = make_finder(&find, labels);
+    if (status == LS_OK)
+        status = merge(labels, &find, used, count, train->name, warnings);
+    if (status == LS_OK)
+        status = warn_of_strays(used, count, train, warnings);
+    ls_free(find.sorted);
     ls_free(used);
     LS_TRY(status);
     if (labels->count < 2)
@@ -237,8 +274,5 @@ ls_status ls_labels_for_training(ls_labels *labels, const ls_model *model, const
         return ls_fail(LS_ERR_FORMAT,
                        "%s has %zu different labels, and the limit is %d; is the label column right?",
                        train->name, count, LS_MAX_LABELS);
-    if (count > 10 && count > train->count / 2)
-        LS_TRY(ls_warn(warnings, "%s has %zu different labels in %zu samples; is the label column right?",
-                       train->name, count, train->count));
     return warn_of_similar(labels, warnings);
 }

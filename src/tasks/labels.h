@@ -17,9 +17,9 @@ void ls_labels_release(ls_labels *labels);
 
 LS_NODISCARD ls_status ls_labels_of_model(ls_labels *labels, const ls_model *model);
 
-/* The labels for training on `train`: the model's own, if the data uses any, followed by the new ones. */
-LS_NODISCARD ls_status ls_labels_for_training(ls_labels *labels, const ls_model *model,
-                                              const ls_dataset *train, ls_warnings *warnings);
+/* Makes `labels`, which are a model's or none, those for training on `train`: they stay if the data uses any,
+ * and the new ones follow. */
+LS_NODISCARD ls_status ls_labels_merge(ls_labels *labels, const ls_dataset *train, ls_warnings *warnings);
 
 /* Writes each sample's id. For the message, a label that is unknown "is not in `known_from`". */
 LS_NODISCARD ls_status ls_labels_assign(const ls_labels *labels, const ls_dataset *dataset,

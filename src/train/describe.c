@@ -46,7 +46,7 @@ static ls_status describe_config(ls_trainer *trainer) {
 }
 
 static ls_status describe_tokenizer(ls_trainer *trainer) {
-    const char *folder = trainer->model->folder;
+    const char *folder = trainer->model->absolute_folder;
     json_t *content;
     LS_TRY(ls_json_load(&content, folder, "tokenizer_config.json", JSON_OBJECT, false));
     LS_TRY(keep_changed(trainer, "tokenizer_config.json", content ? content : json_object(),
@@ -70,13 +70,15 @@ static ls_status describe_tokenizer(ls_trainer *trainer) {
         ls_free(text);
         LS_TRY(status);
     }
+    if (!json_object_get(trainer->files, "tokenizer.json") && !json_object_get(trainer->files, "vocab.txt"))
+        return ls_fail(LS_ERR_NOT_FOUND, "%s no longer holds the model's tokenizer", folder);
     return LS_OK;
 }
 
 ls_status ls_describe_model(ls_trainer *trainer) {
     trainer->files = json_object();
     LS_TRY(describe_tokenizer(trainer));
-    return describe_config(trainer); /* last, as the file that makes a folder a model */
+    return describe_config(trainer);
 }
 
 /* A path need not be UTF-8, and is then recorded as null. */
@@ -90,18 +92,24 @@ json_t *ls_describe_dataset(const ls_dataset *dataset) {
 
 static json_t *describe_recipe(const ls_trainer *trainer) {
     const ls_recipe *r = &trainer->course.recipe;
-    return json_pack("{s:s, s:o?, s:I, s:f, s:I, s:i, s:i, s:s, s:s, s:f, s:f, s:s, s:I, s:f, s:[f, f], s:f, "
-                     "s:f, s:o, s:i, "
-                     "s:s}",
-                     "task", r->task, "model", json_string(trainer->model->folder), "seed",
-                     (json_int_t)r->seed, "epochs", r->epochs, "steps",
-                     (json_int_t)trainer->course.total_steps, "batch_size", r->batch_size, "group_size",
-                     r->group_size, "sampler", r->sampler, "optimizer", r->optimizer, "lr", r->learning_rate,
-                     "head_lr", r->head_learning_rate, "schedule", r->schedule, "warmup_steps",
-                     (json_int_t)r->warmup_steps, "weight_decay", r->weight_decay, "betas", LS_ADAM_BETA1,
-                     LS_ADAM_BETA2, "epsilon", LS_ADAM_EPSILON, "max_grad_norm", r->max_grad_norm, "dropout",
-                     r->dropout < 0 ? json_null() : json_real(r->dropout), "max_length", r->max_length,
-                     "precision", r->precision);
+    json_t *job =
+        json_pack("{s:s, s:o?, s:b, s:i, s:s, s:I}", "task", r->task, "model",
+                  json_string(trainer->model->absolute_folder), "new_head", r->new_head, "max_length",
+                  r->max_length, "precision", r->precision, "seed", (json_int_t)r->seed);
+    json_t *steps = json_pack("{s:f, s:I, s:i, s:i, s:s, s:o}", "epochs", r->epochs, "steps",
+                              (json_int_t)trainer->course.total_steps, "batch_size", r->batch_size,
+                              "group_size", r->group_size, "sampler", r->sampler, "dropout",
+                              r->dropout < 0 ? json_null() : json_real(r->dropout));
+    json_t *update =
+        json_pack("{s:s, s:f, s:f, s:s, s:I, s:f, s:[f, f], s:f, s:f}", "optimizer", r->optimizer, "lr",
+                  r->learning_rate, "head_lr", r->head_learning_rate, "schedule", r->schedule, "warmup_steps",
+                  (json_int_t)r->warmup_steps, "weight_decay", r->weight_decay, "betas", LS_ADAM_BETA1,
+                  LS_ADAM_BETA2, "epsilon", LS_ADAM_EPSILON, "max_grad_norm", r->max_grad_norm);
+    int failed = json_object_update_new(job, steps);
+    if (json_object_update_new(job, update) == 0 && !failed)
+        return job;
+    json_decref(job);
+    return NULL;
 }
 
 json_t *ls_describe_run(const ls_trainer *trainer, const char *weights_hash) {

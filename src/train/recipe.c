@@ -86,7 +86,8 @@ static ls_status check_numbers(const ls_recipe *recipe) {
 }
 
 /* docs/training.md has the experiments behind these. A rate that is given holds for every layer. */
-static void choose_learning_rates(ls_recipe *recipe, const ls_model *model, bool new_head) {
+void ls_course_choose_rates(ls_course *course, const ls_model *model, bool new_head) {
+    ls_recipe *recipe = &course->recipe;
     bool given = recipe->learning_rate != LS_AUTO;
     if (!given)
         recipe->learning_rate = model->encoder.width <= 512 ? 2e-4 : 5e-5;
@@ -109,13 +110,12 @@ static ls_status count_steps(ls_course *course, size_t samples) {
         return ls_fail(LS_ERR_ARGUMENT, "%.10g epochs come to over %d steps", recipe->epochs, MAX_STEPS);
     course->steps_per_epoch = (int64_t)per_epoch;
     course->total_steps = (int64_t)steps;
-    recipe->warmup_steps =
-        recipe->warmup_steps < 1 ? ceil(recipe->warmup_steps * steps) : floor(recipe->warmup_steps);
+    recipe->warmup_steps = recipe->warmup_steps < 1 ? LS_MIN(ceil(recipe->warmup_steps * steps), steps - 1)
+                                                    : floor(recipe->warmup_steps);
     return LS_OK;
 }
 
-ls_status ls_course_plan(ls_course *course, const ls_recipe *given, const ls_model *model, size_t samples,
-                         bool new_head) {
+ls_status ls_course_plan(ls_course *course, const ls_recipe *given, const ls_model *model, size_t samples) {
     *course = (ls_course){.recipe = defaults};
     ls_recipe *recipe = &course->recipe;
     LS_TRY(ls_options_read(recipe, sizeof *recipe, given, "ls_recipe"));
@@ -124,6 +124,5 @@ ls_status ls_course_plan(ls_course *course, const ls_recipe *given, const ls_mod
     size_t max_length;
     LS_TRY(ls_model_choose_length(model, recipe->max_length, &max_length));
     recipe->max_length = (int32_t)max_length;
-    choose_learning_rates(recipe, model, new_head);
     return count_steps(course, samples);
 }

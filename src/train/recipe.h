@@ -17,6 +17,9 @@ typedef struct ls_course {
 
 /* `given` may be NULL. */
 LS_NODISCARD ls_status ls_course_plan(ls_course *course, const ls_recipe *given, const ls_model *model,
-                                      size_t samples, bool new_head);
+                                      size_t samples);
+
+/* Completes the plan, once the labels have settled whether the last layer is new. */
+void ls_course_choose_rates(ls_course *course, const ls_model *model, bool new_head);
 
 #endif

@@ -4,7 +4,6 @@
 #include "train/trainer.h"
 
 #include <math.h>
-#include <sys/stat.h>
 
 enum {
     HEADER_BYTES_PER_TENSOR = 256,
@@ -14,7 +13,7 @@ enum {
 
 /* Whatever would be replaced by a saved model, or would change how it loads. */
 static const char *const model_files[] = {
-    "config.json",
+    "config.json", /* which marks a folder as a model */
     "model.safetensors",
     "model.safetensors.index.json",
     "model-[0-9]*-of-[0-9]*.safetensors",
@@ -32,14 +31,8 @@ static const char *const model_files[] = {
 };
 
 static ls_status refuse_existing(const char *folder) {
-    for (const char *const *name = model_files; *name; name++) {
-        ls_path path;
-        struct stat info;
-        LS_TRY(ls_path_format(&path, "%s/%s", folder, *name));
-        if (lstat(path.text, &info) == 0)
-            return ls_fail(LS_ERR_EXISTS, "%s already holds a model: %s exists", folder, *name);
-    }
-    return LS_OK;
+    ls_status status = ls_staging_check_absent(folder, model_files);
+    return status == LS_OK ? LS_OK : ls_fail(status, "%s already holds a model: %s", folder, ls_last_error());
 }
 
 static uint64_t saved_bytes(const ls_trainer *trainer) {
@@ -58,7 +51,7 @@ ls_status ls_trainer_check_output(const ls_trainer *trainer, const char *folder,
     LS_REQUIRE(trainer && folder && *folder);
     if (!overwrite)
         LS_TRY(refuse_existing(folder));
-    return ls_staging_check(folder, saved_bytes(trainer));
+    return ls_staging_check_room(folder, saved_bytes(trainer));
 }
 
 /* One entry for each part of each parameter. */
@@ -147,7 +140,7 @@ static ls_status save(ls_staging *staging, ls_trainer *trainer, bool overwrite) 
     }
     if (!overwrite)
         LS_TRY(refuse_existing(staging->folder)); /* another run may have finished meanwhile */
-    LS_TRY(ls_staging_commit(staging, model_files));
+    LS_TRY(ls_staging_commit(staging));
     memcpy(trainer->weights_hash, hash, sizeof hash);
     return LS_OK;
 }
@@ -156,7 +149,7 @@ ls_status ls_trainer_save(ls_trainer *trainer, const char *folder, bool overwrit
     LS_TRY(ls_trainer_check_output(trainer, folder, overwrite));
     ls_staging staging;
     fenv_t callers = ls_float_env_enter();
-    ls_status status = ls_staging_begin(&staging, folder);
+    ls_status status = ls_staging_begin(&staging, folder, model_files);
     if (status == LS_OK)
         status = save(&staging, trainer, overwrite);
     ls_staging_end(&staging);

@@ -9,6 +9,21 @@
 /* Unless a micro-batch is given, a batch whose activations would exceed this is cut into chunks. */
 #define ACTIVATION_BUDGET ((size_t)768 << 20)
 
+static ls_status plan_course(ls_trainer *trainer, const ls_dataset *train, const ls_recipe *recipe) {
+    ls_course *course = &trainer->course;
+    LS_TRY(ls_course_plan(course, recipe, trainer->model, train->count));
+    if (!course->recipe.new_head)
+        LS_TRY(ls_labels_of_model(&trainer->labels, trainer->model));
+    LS_TRY(ls_labels_merge(&trainer->labels, train, &trainer->warnings));
+    ls_course_choose_rates(course, trainer->model, trainer->labels.kept == 0);
+    if (course->recipe.warmup_steps >= (double)course->total_steps)
+        return ls_warn(
+            &trainer->warnings,
+            "the warm-up of %.0f steps covers the whole run, so the learning rate never reaches its peak",
+            course->recipe.warmup_steps);
+    return LS_OK;
+}
+
 static ls_status prepare_data(ls_trainer *trainer, const ls_dataset *train, const ls_dataset *eval) {
     const ls_tokenizer *tokenizer = trainer->model->tokenizer;
     size_t max_length = (size_t)trainer->course.recipe.max_length;
@@ -32,7 +47,10 @@ static ls_status prepare_data(ls_trainer *trainer, const ls_dataset *train, cons
 static ls_status compile_plans(ls_trainer *trainer) {
     const ls_model *model = trainer->model;
     ls_graph graph = {0};
-    ls_builder b = {&graph, model->config, model->folder, trainer->course.recipe.dropout};
+    ls_builder b = {.graph = &graph,
+                    .config = model->config,
+                    .folder = model->folder,
+                    .dropout = trainer->course.recipe.dropout};
     ls_encoder encoder = model->architecture->encode(&b);
     trainer->encoder_parameters = graph.parameter_count;
     ls_head head = ls_build_head(&b, model->architecture, &encoder, trainer->labels.count);
@@ -92,8 +110,7 @@ static ls_status set_up(ls_trainer *trainer, const ls_dataset *train, const ls_d
                         const ls_recipe *recipe, const ls_layout *layout) {
     if (train->count == 0)
         return ls_fail(LS_ERR_FORMAT, "%s has no samples", train->name);
-    LS_TRY(ls_labels_for_training(&trainer->labels, trainer->model, train, &trainer->warnings));
-    LS_TRY(ls_course_plan(&trainer->course, recipe, trainer->model, train->count, trainer->labels.kept == 0));
+    LS_TRY(plan_course(trainer, train, recipe));
     trainer->progress.total_steps = trainer->course.total_steps;
     trainer->progress.steps_per_epoch = trainer->course.steps_per_epoch;
     trainer->frame = (ls_frame){.weights = &trainer->weights, .cancelled = &trainer->cancelled};
