@@ -25,14 +25,21 @@ typedef struct input {
     size_t label_column; /* LS_NO_COLUMN if none is wanted */
     bool skip_bad_rows;
     uint64_t skipped;
+    uint64_t latest_line, blank_lines, first_blank_line; /* of plain text */
 } input;
 
-/* Opens the file of texts that the command was given. */
-void input_open(input *in, const settings *given);
+/* Both take over `earlier`: NULL, or the columns that were used before, as {"text": [...], "label": [...]}.
+ * If the file has columns of those names they are used, wherever they stand, unless a flag names others. */
 
-/* Opens a file of labelled texts. If it has columns with the names that `like`, which may be NULL, was
- * read by, those are used, wherever they stand. */
-void input_open_labelled(input *in, const char *path, const settings *given, const input *like);
+/* Opens the file of texts that the command was given. It may be empty, and then has no columns. */
+void input_open(input *in, const settings *given, json_t *earlier);
+
+/* Opens a file of labelled texts. With `overrides_flags`, `earlier` comes before the flags. */
+void input_open_labelled(input *in, const char *path, const settings *given, json_t *earlier,
+                         bool overrides_flags);
+
+/* The chosen columns of a labelled file, in the form of `earlier`. */
+json_t *input_columns(const input *in);
 
 void input_close(input *in);
 

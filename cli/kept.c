@@ -74,7 +74,7 @@ void kept_columns_choose(kept_columns *kept, const input *in, const string_list 
     size_t width = ls_table_column_count(in->table);
     bool *taken = allocate(width, sizeof *taken);
     kept->columns = (column_list){allocate(width, sizeof(size_t)), 0};
-    for (size_t i = 0; i < wanted->count; i++)
+    for (size_t i = 0; width && i < wanted->count; i++)
         keep_listed(&kept->columns, taken, in->table, wanted->items[i]);
     kept->names = choose_names(&kept->columns, in->table, results);
     free(taken);

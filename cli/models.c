@@ -45,10 +45,23 @@ model_folder find_model(const char *name, ls_hub_options options) {
     return folder;
 }
 
-ls_model *load_model(const settings *given) {
+ls_model *load_model(const char *folder) {
     ls_model *model;
-    check(ls_model_load(&model, find_model(given->model, given->hub).path));
+    check(ls_model_load(&model, folder));
+    for (size_t i = 0; ls_model_warning(model, i); i++)
+        warning("%s", ls_model_warning(model, i));
     return model;
+}
+
+json_t *training_columns(const char *folder) {
+    buffer path = {0};
+    buffer_printf(&path, "%s/run.json", folder);
+    json_t *run = json_load_file(path.data, 0, NULL);
+    json_t *columns =
+        json_incref(json_object_get(json_object_get(json_object_get(run, "data"), "train"), "columns"));
+    json_decref(run);
+    buffer_free(&path);
+    return columns;
 }
 
 ls_layout resolve_layout(const settings *given) {
@@ -59,7 +72,7 @@ ls_layout resolve_layout(const settings *given) {
 
 runner runner_open(const settings *given) {
     ls_layout layout = resolve_layout(given);
-    runner engine = {load_model(given), NULL};
+    runner engine = {load_model(find_model(given->model, given->hub).path), NULL};
     check(ls_context_create(&engine.context, engine.model, &layout));
     return engine;
 }

@@ -2,6 +2,7 @@
 #ifndef CLI_MODELS_H
 #define CLI_MODELS_H
 
+#include "buffer.h"
 #include "settings.h"
 
 #include <limits.h>
@@ -13,8 +14,11 @@ typedef struct model_folder {
 /* Finds a model, and shows the progress of whatever has to be downloaded. */
 model_folder find_model(const char *name, ls_hub_options options);
 
-/* --model, loaded. The caller releases it with ls_model_free(). */
-ls_model *load_model(const settings *given);
+/* Also prints the model's warnings. The caller releases it with ls_model_free(). */
+ls_model *load_model(const char *folder);
+
+/* The columns that run.json says the model in `folder` was trained on, else NULL. */
+json_t *training_columns(const char *folder);
 
 /* The layout flags, checked and with their defaults filled in. */
 ls_layout resolve_layout(const settings *given);

@@ -25,8 +25,9 @@ output_format output_format_of(const char *path, unsigned offered) {
         const char *extension;
         unsigned format;
     } known[] = {
-        {".csv", FORMAT_CSV}, {".npy", FORMAT_NPY}, {".tsv", 0}, {".xls", 0},     {".xlsx", 0},
-        {".npz", 0},          {".pt", 0},           {".gz", 0},  {".parquet", 0}, {".safetensors", 0},
+        {".csv", FORMAT_CSV}, {".npy", FORMAT_NPY}, {".tsv", 0},  {".xls", 0},
+        {".xlsx", 0},         {".npz", 0},          {".pt", 0},   {".gz", 0},
+        {".parquet", 0},      {".safetensors", 0},  {".json", 0},
     };
     const char *extension = path ? strrchr(path, '.') : NULL;
     for (size_t i = 0; extension && i < COUNT(known); i++) {

@@ -9,7 +9,7 @@ enum {
     EXIT_TROUBLE = 3    /* anything else */
 };
 
-/* Call it first. From here on SIGINT, SIGTERM and SIGHUP clean up before they end the process. */
+/* Call it first. From here on SIGINT, SIGTERM, SIGHUP and SIGUSR1 clean up before they end the process. */
 void process_start(void);
 
 /* Names the file to remove, or the line to print after a signal, if the process ends early.

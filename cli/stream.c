@@ -6,10 +6,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-void stream_open(stream *flow, const settings *given) {
+void stream_open(stream *flow, const settings *given, json_t *earlier) {
     *flow = (stream){0};
     output_open(&flow->out, given->out, given->file);
-    input_open(&flow->in, given);
+    input_open(&flow->in, given, earlier);
 }
 
 /* A wide table's fields take memory even when they are empty, so it gets fewer rows. */

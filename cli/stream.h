@@ -26,8 +26,8 @@ typedef struct stream {
     progress meter;
 } stream;
 
-/* Opens the command's FILE and --out. */
-void stream_open(stream *flow, const settings *given);
+/* Opens the command's FILE and --out. `earlier` is as for input_open(). */
+void stream_open(stream *flow, const settings *given, json_t *earlier);
 
 /* Writes what is pending and reads the next block. Returns false at the end. */
 bool stream_next(stream *flow);

@@ -242,6 +242,37 @@ static void a_bad_row_stops_the_command_unless_it_may_be_skipped(void **state) {
     json_decref(rows);
 }
 
+static void guessed_text_and_blank_lines_are_mentioned(void **state) {
+    (void)state;
+    write_scratch("gaps", "good\n\n \nbad\n\nfine\n\n");
+    const outcome *result = assert_succeeds(run_lockstep("tokenize", "--model", CLASSIFIER, "gaps"));
+    assert_contains(result->err, "--format");
+    assert_contains(result->err, "3 blank lines, first at line 2");
+    write_scratch("tail.txt", "good\nbad\n\n\n");
+    assert_string_equal(assert_succeeds(run_lockstep("tokenize", "--model", CLASSIFIER, "tail.txt"))->err,
+                        "");
+}
+
+static void empty_input_gives_no_rows(void **state) {
+    (void)state;
+    write_scratch("none.json", "[]\n");
+    write_scratch("none.csv", ",,\n");
+    static const char *const files[] = {"-", "none.json", "none.csv"}, *const commands[] = {
+                                                                           "embed", "predict", "tokenize"};
+    for (size_t i = 0; i < LS_COUNT(files); i++)
+        for (size_t j = 0; j < LS_COUNT(commands); j++)
+            assert_string_equal(
+                assert_succeeds(run_lockstep(commands[j], "--model", CLASSIFIER, files[i]))->out, "");
+    assert_succeeds(
+        run_lockstep("predict", "--model", CLASSIFIER, "-", "--text-column=a", "--keep-columns=b"));
+    assert_refused(run_lockstep("eval", "--model", CLASSIFIER, "none.json"), 2, "is empty");
+}
+
+static void json_lines_are_not_written_as_json(void **state) {
+    (void)state;
+    assert_refused(run_lockstep("predict", "--model", CLASSIFIER, "-", "--out=x.json"), 2, ".jsonl");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(embed_gives_the_reference_vectors_with_and_without_prompts),
@@ -255,6 +286,9 @@ int main(void) {
         cmocka_unit_test(tokenize_joins_columns_and_reads_standard_input),
         cmocka_unit_test(tokenize_cuts_nothing),
         cmocka_unit_test(a_bad_row_stops_the_command_unless_it_may_be_skipped),
+        cmocka_unit_test(guessed_text_and_blank_lines_are_mentioned),
+        cmocka_unit_test(empty_input_gives_no_rows),
+        cmocka_unit_test(json_lines_are_not_written_as_json),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,6 +1,7 @@
 /* train, from flags to the saved folder. */
 #include "support/command.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -141,7 +142,7 @@ static void warnings_survive_quiet(void **state) {
 
 static void a_signal_stops_training_and_saves_nothing(void **state) {
     (void)state;
-    static const int signals[] = {SIGINT, SIGTERM};
+    static const int signals[] = {SIGINT, SIGTERM, SIGUSR1};
     assert_ok(ls_make_folders(scratch_path("runs").text));
     for (size_t i = 0; i < LS_COUNT(signals); i++) {
         pid_t child =
@@ -155,6 +156,50 @@ static void a_signal_stops_training_and_saves_nothing(void **state) {
     }
 }
 
+static void predict_and_eval_read_the_columns_of_the_training(void **state) {
+    (void)state;
+    write_scratch("mail.csv", "Export\nSubject,Complaint,Team,text\nhi,good film,a,x\nho,bad book,b,y\n");
+    const outcome *result =
+        run_lockstep(TRAIN, "--train=mail.csv", "--out=mail", "--max-steps=1", "--text-column=Subject",
+                     "--text-column=Complaint", "--label-column=Team");
+    assert_contains(assert_succeeds(result)->err, "2 samples in 2 classes");
+    assert_contains(assert_succeeds(run_lockstep("eval", "--model=mail", "mail.csv"))->err,
+                    "\"Subject\" + \"Complaint\", labels from \"Team\"\n");
+    assert_contains(
+        assert_succeeds(run_lockstep("predict", "--model=mail", "mail.csv", "--text-column=4"))->err,
+        "column \"text\"\n");
+
+    write_scratch("joined.txt", "hi good film\n");
+    json_t *want = parse_lines(assert_succeeds(run_lockstep("predict", "--model=mail", "joined.txt"))->out);
+    write_scratch("new", "Complaint,Subject\ngood film,hi\n");
+    launch piped = {ARGUMENTS("predict", "--model=mail", "-"),
+                    .input = open(scratch_path("new").text, O_RDONLY)};
+    json_t *got = parse_lines(assert_succeeds(command_wait(command_start(piped)))->out);
+    assert_true(json_equal(got, want));
+    json_decref(got);
+    json_decref(want);
+
+    write_scratch("other.csv", "text\ngood film\n");
+    result = assert_succeeds(run_lockstep("predict", "--model=mail", "other.csv"));
+    assert_contains(result->err, "no column \"Subject\"");
+    assert_contains(result->err, "text from column \"text\"");
+}
+
+static void empty_texts_and_lists_of_labels_are_reported(void **state) {
+    (void)state;
+    write_scratch("some.csv", "text,label\ngood,a\n,b\n ,a\n");
+    assert_contains(
+        assert_succeeds(run_lockstep(TRAIN, "--train=some.csv", "--out=some", "--max-steps=1"))->err,
+        "2 empty texts, first at line 3");
+    write_scratch("all.csv", "text,label\n,a\n,b\n");
+    assert_refused_early(run_lockstep(TRAIN, "--train=all.csv", "--out=never"), "every text");
+    write_scratch("none.json", "[]");
+    assert_refused_early(run_lockstep(TRAIN, "--train=none.json", "--out=never"), "is empty");
+    write_scratch("multi.jsonl", "{\"text\":\"x\",\"label\":\"[1]\"}\n{\"text\":\"y\",\"label\":[1]}\n");
+    assert_refused_early(run_lockstep(TRAIN, "--train=multi.jsonl", "--out=never"),
+                         "line 2: the label is a JSON array or object; multi-label");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(flags_reproduce_the_run_recorded_from_pytorch),
@@ -164,6 +209,8 @@ int main(void) {
         cmocka_unit_test(a_model_is_replaced_only_when_asked),
         cmocka_unit_test(warnings_survive_quiet),
         cmocka_unit_test(a_signal_stops_training_and_saves_nothing),
+        cmocka_unit_test(predict_and_eval_read_the_columns_of_the_training),
+        cmocka_unit_test(empty_texts_and_lists_of_labels_are_reported),
     };
     return cmocka_run_group_tests(tests, write_training_file, NULL);
 }

@@ -31,6 +31,8 @@ static void columns_are_chosen_by_name_and_then_by_content(void **state) {
         {"ticketId,Ticket Body,ticket_category\n", 2, 3},
         {"anfrage,grund\n" SIX_ROWS(""), 1, 2},
         {"user_id,text,mood\n" SIX_ROWS("7,"), 2, 3},
+        {"Customer message,Ticket category\n" SIX_ROWS(""), 1, 2},
+        {"Ticket text,Assigned team\n" SIX_ROWS(""), 1, 2},
         {SIX_ROWS(""), 1, 2},
         {"1,今天天气很好啊朋友\n0,我的卡还没有寄到呢\n1,请把钱退还给我好吗\n", 2, 1},
     };
@@ -86,18 +88,18 @@ static void a_column_is_found_by_name_or_number(void **state) {
     ls_table_close(table);
 }
 
-static void a_doubtful_header_needs_a_name_or_no_header(void **state) {
+static void a_weak_name_wins_only_if_the_content_agrees(void **state) {
     (void)state;
-    size_t text, label;
-    assert_fails(infer("apple\npear\n", &text, &label), LS_ERR_ARGUMENT, "--no-header");
-    assert_fails(infer("who is it,question\ngo away,order\n", &text, &label), LS_ERR_ARGUMENT, "--no-header");
-
-    ls_table *table;
-    assert_ok(open_content(&table, "a.csv", "great,pos\nso bad,neg\nnot good,neg\n", NULL));
-    assert_fails(ls_table_find_column(table, "1", &text), LS_ERR_ARGUMENT, "whether line 1 is a header");
-    assert_ok(ls_table_find_column(table, "great", &text));
-    assert_ok(ls_table_find_column(table, "2", &label));
-    ls_table_close(table);
+    size_t text = 0, label = 0;
+    assert_fails(infer("Subject,Complaint,Team\n" SIX_ROWS("Re: ticket,"), &text, &label), LS_ERR_ARGUMENT,
+                 "--text-column");
+    assert_fails(infer("rating,text,Team\n" SIX_ROWS("5,"), &text, &label), LS_ERR_ARGUMENT,
+                 "--label-column");
+    assert_ok(infer("site,question,topic\n"
+                    "a,is it good,up\nb,is it bad,down\nc,is it late,up\n",
+                    &text, &label));
+    assert_int_equal(text, 2);
+    assert_int_equal(label, 3);
 }
 
 /* The counts are those that the data sets' authors publish. */
@@ -134,7 +136,7 @@ int main(void) {
         cmocka_unit_test(an_ambiguous_choice_lists_the_columns_and_names_the_flag),
         cmocka_unit_test(inference_takes_no_record),
         cmocka_unit_test(a_column_is_found_by_name_or_number),
-        cmocka_unit_test(a_doubtful_header_needs_a_name_or_no_header),
+        cmocka_unit_test(a_weak_name_wins_only_if_the_content_agrees),
         cmocka_unit_test(real_data_sets_are_read_whole),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -135,7 +135,7 @@ static void a_headerless_file_keeps_its_first_record(void **state) {
     (void)state;
     assert_reads("a.csv", "good,pos\nbad,neg\nfine,pos\n", "1|2/good|pos/bad|neg/fine|pos");
     assert_reads("a.csv", "good,1\nbad,0\n", "1|2/good|1/bad|0");
-    assert_reads("a.csv", "Is it late?,time_ask\nBye,leave\n", "1|2/Is it late?|time_ask/Bye|leave");
+    assert_reads("a.csv", "It is late.,time_ask\nBye,leave\n", "1|2/It is late.|time_ask/Bye|leave");
     assert_reads("a.csv", "hi,question\nho,question\n", "1|2/hi|question/ho|question");
     assert_reads("a.csv", "It was good, I think.\nNo\n", "1/It was good, I think./No");
     assert_reads_with("a.csv", "text,label\nx,a\n", TABLE_OPTIONS(.no_header = true), "1|2/text|label/x|a");
@@ -161,6 +161,43 @@ static void too_many_columns_are_refused(void **state) {
     free(content);
 }
 
+#define ROWS "It is late.,a\nIt broke.,b\n"
+#define READ_ROWS "/It is late.|a/It broke.|b"
+
+static void the_first_plausible_row_is_the_header(void **state) {
+    (void)state;
+    assert_reads("a.csv", "How can we help?,Which team?\n" ROWS, "How can we help?|Which team?" READ_ROWS);
+    assert_reads("a.csv", "apple\npear\n", "apple/pear");
+    static const char *const titles[] = {"Export 2024\n", "Export 2024,\n,\n",
+                                         "Customer Feedback\nAs of today.\n"};
+    for (size_t i = 0; i < LS_COUNT(titles); i++) {
+        char content[128];
+        snprintf(content, sizeof content, "%sThe complaint,The team\n" ROWS, titles[i]);
+        assert_reads("a.csv", content, "The complaint|The team" READ_ROWS);
+    }
+    assert_reads("a.csv", ",Complaint\nx,so late\ny,it broke\n", "unnamed_1|Complaint/x|so late/y|it broke");
+}
+
+static void a_given_name_finds_the_header_and_a_likely_one_drops_no_record(void **state) {
+    (void)state;
+    static const char *const names[] = {"1", "What went wrong?", NULL};
+    const char *content = "Author,Date\nWhat went wrong?,Team\n" ROWS;
+    assert_reads_with("a.csv", content, TABLE_OPTIONS(.given_names = names),
+                      "What went wrong?|Team" READ_ROWS);
+    assert_reads_with("a.csv", content, TABLE_OPTIONS(.likely_names = names),
+                      "Author|Date/What went wrong?|Team" READ_ROWS);
+    assert_reads_with("a.csv", "What went wrong?,a\n" ROWS, TABLE_OPTIONS(.likely_names = names),
+                      "What went wrong?|a" READ_ROWS);
+    assert_reads_with("a.csv", "good,1\nbad,0\n", TABLE_OPTIONS(.given_names = names), "1|2/good|1/bad|0");
+}
+
+static void a_short_row_is_not_blamed_on_quoting(void **state) {
+    (void)state;
+    assert_refused("a.csv", "text,label\nx,a\nshort\ny,b\n", LS_ERR_BAD_ROW,
+                   "1 field, where the header has 2");
+    assert_null(strstr(ls_last_error(), "quotes"));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_way_of_saving_gives_the_clean_files_rows),
@@ -175,6 +212,9 @@ int main(void) {
         cmocka_unit_test(a_headerless_file_keeps_its_first_record),
         cmocka_unit_test(records_above_a_header_are_not_taken_for_titles),
         cmocka_unit_test(too_many_columns_are_refused),
+        cmocka_unit_test(the_first_plausible_row_is_the_header),
+        cmocka_unit_test(a_given_name_finds_the_header_and_a_likely_one_drops_no_record),
+        cmocka_unit_test(a_short_row_is_not_blamed_on_quoting),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -191,6 +191,21 @@ static void a_row_on_a_pipe_does_not_wait_for_the_next(void **state) {
     close(saved);
 }
 
+static void a_lone_name_or_a_need_for_columns_rules_out_plain_text(void **state) {
+    (void)state;
+    static const char *const names[] = {"Ticket", NULL};
+    assert_reads("unnamed", "text\nHi, you\n", "text/Hi, you");
+    assert_reads("unnamed", "Message:\nHi\n", "text/Message:/Hi");
+    assert_reads("a.txt", "text\nHi\n", "text/text/Hi");
+    assert_reads_with("unnamed", "Ticket\nHi\n", TABLE_OPTIONS(.likely_names = names), "Ticket/Hi");
+    assert_reads_with("unnamed", "Ticket,Team\nHi,a\n", TABLE_OPTIONS(.likely_names = names),
+                      "Ticket|Team/Hi|a");
+    assert_reads_with("unnamed", "Ticket, please\n", TABLE_OPTIONS(.likely_names = names),
+                      "text/Ticket, please");
+    assert_reads_with("unnamed", "Export\ntext;label\nHi;a\n", TABLE_OPTIONS(.needs_columns = true),
+                      "text|label/Hi|a");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(plain_text_is_a_record_a_line),
@@ -204,6 +219,7 @@ int main(void) {
         cmocka_unit_test(a_line_past_the_limit_ends_the_reading),
         cmocka_unit_test(the_window_does_not_grow_with_the_file),
         cmocka_unit_test(a_row_on_a_pipe_does_not_wait_for_the_next),
+        cmocka_unit_test(a_lone_name_or_a_need_for_columns_rules_out_plain_text),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -28,7 +28,7 @@ static void embed(const settings *given) {
         fail(EXIT_BAD_INPUT, "give --prompt or --prompt-name, not both");
 
     stream flow;
-    stream_open(&flow, given);
+    stream_open(&flow, given, NULL);
     kept_columns_choose(&flow.kept, &flow.in, &given->kept_columns, must_have(json_pack("[s]", "embedding")));
     runner engine = runner_open(given);
     size_t width = ls_model_embedding_size(engine.model);

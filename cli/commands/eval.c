@@ -6,7 +6,7 @@
 
 static void evaluate(const settings *given) {
     input in;
-    input_open_labelled(&in, given->file, given, NULL);
+    input_open_labelled(&in, given->file, given, training_columns(given->model), false);
     runner engine = runner_open(given);
     check(ls_predict(engine.context, NULL, 0, &given->text, NULL));
     ls_dataset *dataset = input_read_dataset(&in);

@@ -41,8 +41,7 @@ static json_t *describe_cpu(void) {
 
 static json_t *describe_model(const settings *given) {
     model_folder folder = find_model(given->model, given->hub);
-    ls_model *model;
-    check(ls_model_load(&model, folder.path));
+    ls_model *model = load_model(folder.path);
     json_t *facts = json_object(), *labels = json_array();
     json_put(facts, "folder", json_from_bytes(folder.path));
     json_put(facts, "architecture", json_string(ls_model_architecture(model)));

@@ -115,7 +115,7 @@ static ranking ranking_create(const ls_model *model, size_t top_k) {
 static void predict(const settings *given) {
     bool as_csv = output_format_of(given->out, FORMAT_JSONL | FORMAT_CSV) == FORMAT_CSV;
     stream flow;
-    stream_open(&flow, given);
+    stream_open(&flow, given, training_columns(given->model));
     runner engine = runner_open(given);
     size_t classes = ls_model_label_count(engine.model);
     float *probabilities = allocate(BLOCK_ROWS * classes, sizeof *probabilities);

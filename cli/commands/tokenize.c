@@ -35,7 +35,7 @@ static void write_ids(output *out, const token_ids *ids) {
 static void tokenize(const settings *given) {
     output_format_of(given->out, FORMAT_JSONL);
     stream flow;
-    stream_open(&flow, given);
+    stream_open(&flow, given, NULL);
 
     ls_hub_options hub = given->hub;
     hub.tokenizer_only = true;

@@ -21,11 +21,11 @@ static datasets read_data(const settings *given) {
     if (given->eval_file && strcmp(given->file, "-") == 0 && strcmp(given->eval_file, "-") == 0)
         fail(EXIT_BAD_INPUT, "--train and --eval cannot both be standard input");
     input train_file;
-    input_open_labelled(&train_file, given->file, given, NULL);
+    input_open_labelled(&train_file, given->file, given, NULL, false);
     datasets data = {input_read_dataset(&train_file), NULL};
     if (given->eval_file) {
         input eval_file;
-        input_open_labelled(&eval_file, given->eval_file, given, &train_file);
+        input_open_labelled(&eval_file, given->eval_file, given, input_columns(&train_file), true);
         data.eval = input_read_dataset(&eval_file);
         input_close(&eval_file);
     }
@@ -41,8 +41,11 @@ static void print_recipe(const ls_trainer *trainer, size_t samples, const ls_lay
     const ls_recipe *recipe = ls_trainer_recipe(trainer);
     const ls_progress *run = ls_trainer_progress(trainer);
     double epochs = (double)run->total_steps / (double)run->steps_per_epoch;
-    note("Training on %zu sample%s with %" PRId32 " thread%s (%s)", samples, plural(samples), layout->threads,
-         plural((uint64_t)layout->threads), layout->isa);
+    size_t classes = 0;
+    while (ls_trainer_label(trainer, classes))
+        classes++;
+    note("Training on %zu sample%s in %zu classes with %" PRId32 " thread%s (%s)", samples, plural(samples),
+         classes, layout->threads, plural((uint64_t)layout->threads), layout->isa);
     note("Recipe: %.3g epoch%s (%" PRId64 " step%s), batch size %" PRId32
          ", lr %g (head %g, %s, warm-up %g), max length %" PRId32 ", seed %" PRIu64,
          epochs, epochs == 1 ? "" : "s", run->total_steps, plural((uint64_t)run->total_steps),
@@ -109,7 +112,7 @@ static void train(const settings *given) {
     ls_layout layout = resolve_layout(given);
     datasets data = read_data(given);
     size_t samples = ls_dataset_size(data.train);
-    ls_model *model = load_model(given);
+    ls_model *model = load_model(find_model(given->model, given->hub).path);
     ls_trainer *trainer;
     check(ls_trainer_create(&trainer, model, data.train, data.eval, &given->recipe, &layout));
     ls_dataset_free(data.train);

@@ -17,6 +17,12 @@ typedef struct ls_table_options {
     const char *encoding; /* an iconv name; NULL means UTF-8 */
     char delimiter;       /* of a CSV file; 0: inferred */
     bool no_header;       /* the first row of a CSV or TSV file is data */
+    bool needs_columns;   /* input with no telling extension is never taken for plain text */
+    bool allow_empty;     /* empty input is a table with no columns, and not an error */
+
+    /* Names that help to find the header. Each list ends with NULL, or is NULL; numbers in it are ignored. */
+    const char *const *given_names;  /* a row with one of these is the header, whatever stands above it */
+    const char *const *likely_names; /* the same, if only titles stand above it */
 } ls_table_options;
 
 /* Fills in the defaults. Pass sizeof *options. */
@@ -29,6 +35,12 @@ LS_API LS_NODISCARD ls_status ls_table_open(ls_table **out, const char *path,
 
 /* Accepts NULL. */
 LS_API void ls_table_close(ls_table *table);
+
+/* One of the names that ls_table_options.format takes. */
+LS_API const char *ls_table_format_name(const ls_table *table);
+
+/* The format was judged by the content: neither the options nor the extension gave it. */
+LS_API bool ls_table_format_is_guessed(const ls_table *table);
 
 /* Plain text has one column, "text". Without a header, the columns are named "1", "2" and so on. */
 LS_API size_t ls_table_column_count(const ls_table *table);
@@ -44,6 +56,9 @@ LS_API LS_NODISCARD ls_status ls_table_infer_columns(const ls_table *table, size
 /* Points *fields at the next record: one field of valid UTF-8 for each column, valid until the next call.
  * At the end *fields is NULL. After LS_ERR_BAD_ROW, the next call goes on with the row that follows. */
 LS_API LS_NODISCARD ls_status ls_table_next(ls_table *table, const ls_text **fields);
+
+/* In the latest record, this field is the text of a JSON array or object. */
+LS_API bool ls_table_field_is_nested(const ls_table *table, size_t column);
 
 /* The line, from 1, on which the latest record or bad row starts. */
 LS_API uint64_t ls_table_line(const ls_table *table);

@@ -80,6 +80,11 @@ bool ls_cell_is_figure(ls_text cell) {
     return digits > 2 * letters;
 }
 
+bool ls_cell_is_statement(ls_text cell) {
+    cell = ls_cell_trim(cell);
+    return ls_cell_words(cell) > 2 && (ends_with(cell, ".") || ends_with(cell, "。"));
+}
+
 bool ls_cell_could_be_name(ls_text cell) {
     static const char *const stops[] = {".", "?", "!", "。", "？", "！"};
     cell = ls_cell_trim(cell);

@@ -17,6 +17,9 @@ size_t ls_cell_words(ls_text cell);
 /* A number, date, time or code: nearly all digits and punctuation. */
 bool ls_cell_is_figure(ls_text cell);
 
+/* Several words and a full stop. A question is not one: forms name their columns by questions. */
+bool ls_cell_is_statement(ls_text cell);
+
 /* Short enough for a column's name, and neither a figure nor a sentence. */
 bool ls_cell_could_be_name(ls_text cell);
 

@@ -3,7 +3,6 @@
 #include "formats/table/cell.h"
 #include "formats/table/reader.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,6 +33,8 @@ static shown_name show_name(const ls_reader *reader, size_t column) {
 /* Ends the current message with what the columns are. */
 static ls_status list_columns(const ls_reader *reader, ls_status status) {
     size_t count = reader->names.count;
+    if (!count)
+        return ls_fail(status, "%s. It is empty", ls_last_error());
     if (reader->format == LS_TABLE_TEXT)
         return ls_fail(status,
                        "%s. It was read as plain text, whose one column is \"text\"; if it is a table, "
@@ -50,14 +51,6 @@ static ls_status list_columns(const ls_reader *reader, ls_status status) {
     if (count == 1 && reader->format == LS_TABLE_CSV)
         ls_set_error("%s; if it has more, give its --delimiter", ls_last_error());
     return status;
-}
-
-static ls_status refuse_doubted_header(const ls_reader *reader) {
-    ls_set_error("%s: cannot tell whether line %" PRIu64
-                 " is a header or the first record. If it is a record, "
-                 "use --no-header; if not, give --text-column a column's name",
-                 reader->source.name, reader->doubted);
-    return list_columns(reader, LS_ERR_ARGUMENT);
 }
 
 /* The columns of this name: the exact one, else all that differ only in letter case and padding. */
@@ -84,7 +77,6 @@ ls_status ls_find_column(ls_reader *reader, const char *name, size_t *column) {
         return list_columns(reader, LS_ERR_ARGUMENT);
     }
     if (matches) {
-        reader->doubted = 0; /* The user knows the line as a header. */
         *column = found;
         return LS_OK;
     }
@@ -93,8 +85,6 @@ ls_status ls_find_column(ls_reader *reader, const char *name, size_t *column) {
         ls_set_error("%s has no column \"%.80s\"", reader->source.name, name);
         return list_columns(reader, LS_ERR_NOT_FOUND);
     }
-    if (reader->doubted)
-        return refuse_doubted_header(reader);
     *column = (size_t)number - 1;
     return LS_OK;
 }
@@ -171,10 +161,15 @@ static ls_status choose(ls_reader *reader, ls_role role, size_t taken, size_t *c
     contest best = choose_by_name(reader, role, taken);
     if (role == LS_ROLE_TEXT && reader->names.count == 1 && taken == LS_NO_COLUMN)
         best = (contest){0, 1, false};
-    if (!best.rank && reader->names.count > 1) {
+    if (best.rank <= LS_RANK_WEAK && !best.tied && reader->names.count > 1) {
         ls_sample sample = {0};
         ls_status status = sample_records(reader, &sample);
-        best = choose_by_content(reader, &sample, role, taken);
+        contest rival = choose_by_content(reader, &sample, role, taken);
+        if (!best.rank)
+            best = rival;
+        else if (rival.rank) /* A weak name wins only if its content fits better too. */
+            best.tied =
+                rival.rank >= rank_content(ls_profile_column(sample.rows, sample.count, best.column), role);
         ls_sample_free(&sample);
         LS_TRY(status);
     }
@@ -190,8 +185,6 @@ static ls_status choose(ls_reader *reader, ls_role role, size_t taken, size_t *c
 
 ls_status ls_infer_columns(ls_reader *reader, size_t *text, size_t *label) {
     size_t text_column = *text, label_column = label ? *label : LS_NO_COLUMN;
-    if (text_column == LS_NO_COLUMN && reader->doubted)
-        return refuse_doubted_header(reader);
     if (text_column == LS_NO_COLUMN)
         LS_TRY(choose(reader, LS_ROLE_TEXT, label_column, &text_column));
     if (label && label_column == LS_NO_COLUMN)

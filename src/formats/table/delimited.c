@@ -31,14 +31,15 @@ static ls_status check_encoding(const ls_splitter *splitter, const ls_row *row) 
 
 static ls_status refuse_width(const ls_reader *reader, const ls_splitter *splitter, const ls_row *row) {
     size_t found = row->count < splitter->width ? row->count : ls_row_extent(row);
-    char delimiter[] = {'"', splitter->delimiter, '"', '\0'};
-    return ls_fail_at(LS_ERR_BAD_ROW, &reader->source, row->line,
-                      "%s%zu field%s, where %s %zu; a field that holds %s must be in double quotes",
+    char hint[64] = "";
+    if (found > splitter->width && splitter->delimiter == '\t')
+        snprintf(hint, sizeof hint, "; a field that holds a tab must be in double quotes");
+    else if (found > splitter->width)
+        snprintf(hint, sizeof hint, "; a field that holds \"%c\" must be in double quotes",
+                 splitter->delimiter);
+    return ls_fail_at(LS_ERR_BAD_ROW, &reader->source, row->line, "%s%zu field%s, where %s %zu%s",
                       found > LS_MAX_COLUMNS ? "at least " : "", found, found == 1 ? "" : "s",
-                      reader->numbered ? "other rows have" : "the header has", splitter->width,
-                      found < splitter->width       ? "a line break"
-                      : splitter->delimiter == '\t' ? "a tab"
-                                                    : delimiter);
+                      reader->numbered ? "other rows have" : "the header has", splitter->width, hint);
 }
 
 static ls_status next_record(ls_reader *reader, ls_row *row) {
@@ -128,12 +129,12 @@ static ls_status take_header(delimited *file, size_t index) {
     return status == LS_ERR_BAD_ROW ? LS_ERR_FORMAT : status;
 }
 
-static ls_status find_columns(ls_reader *reader, const ls_sample *sample, bool no_header) {
+static ls_status find_columns(ls_reader *reader, const ls_sample *sample, const ls_table_options *options) {
     delimited *file = reader->state;
     if (!sample->count)
-        return ls_fail(LS_ERR_FORMAT, "%s is empty", reader->source.name);
+        return ls_open_empty(reader);
     size_t width = ls_usual_width(sample), index = 0;
-    ls_verdict verdict = no_header ? LS_IS_RECORD : ls_find_header(sample, width, &index);
+    ls_verdict verdict = options->no_header ? LS_IS_RECORD : ls_find_header(sample, width, options, &index);
     if (verdict == LS_IS_MISPLACED_HEADER)
         return ls_fail_at(
             LS_ERR_FORMAT, &reader->source, sample->rows[index].line,
@@ -143,7 +144,6 @@ static ls_status find_columns(ls_reader *reader, const ls_sample *sample, bool n
     if (!reader->numbered) {
         LS_TRY(take_header(file, index));
         width = file->header.count;
-        reader->doubted = verdict == LS_MAY_BE_HEADER ? file->header.line : 0;
         file->splitter.padded = file->splitter.delimiter != '\t' && ls_is_spaced(&file->header);
     }
     width = file->splitter.delimiter == LS_NO_DELIMITER ? 1 : used_width(sample, index, LS_MAX(width, 1));
@@ -171,15 +171,19 @@ ls_status ls_open_delimited(ls_reader *reader, const ls_table_options *options) 
     /* On a pipe, a plain header settles everything, so that no row waits for the next. */
     const char given[] = {delimiter, '\0'};
     if (!ls_stream_is_file(source->stream) && !options->no_header)
-        LS_TRY(ls_find_plain_header(source, delimiter ? given : "\t,;|", &plain));
+        LS_TRY(ls_find_plain_header(source, delimiter ? given : "\t,;|", options, &plain));
     splitter->delimiter = (char)(plain ? plain : delimiter);
     if (!splitter->delimiter)
         LS_TRY(ls_choose_delimiter(splitter, reader->format == LS_TABLE_TSV ? '\t' : ','));
 
     ls_sample sample = {0};
     ls_status status = ls_sample_delimited(splitter, plain ? 1 : LS_SAMPLE_ROWS, &sample);
+    /* Unless it lacks the names that were given: then they may be further down. */
+    if (status == LS_OK && plain && options->given_names && options->given_names[0] &&
+        !ls_count_names(&sample.rows[0], options->given_names))
+        status = ls_sample_delimited(splitter, LS_SAMPLE_ROWS, &sample);
     if (status == LS_OK)
-        status = find_columns(reader, &sample, options->no_header);
+        status = find_columns(reader, &sample, options);
     ls_sample_free(&sample);
     return status;
 }

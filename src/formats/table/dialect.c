@@ -98,7 +98,9 @@ ls_status ls_choose_delimiter(ls_splitter *splitter, char usual) {
 /* The first of `candidates` whose first `rows` rows pass `test`. Only those in the first line are tried, so
  * that ordinary text on a pipe is not kept waiting. */
 static ls_status find_delimiter(ls_source *source, const char *candidates, size_t rows,
-                                bool (*test)(const ls_sample *, char), char *delimiter) {
+                                const ls_table_options *options,
+                                bool (*test)(const ls_sample *, char, const ls_table_options *),
+                                char *delimiter) {
     *delimiter = 0;
     ls_text line;
     LS_TRY(ls_source_peek_line(source, LS_FIRST_LINE_BYTES, &line));
@@ -117,7 +119,7 @@ static ls_status find_delimiter(ls_source *source, const char *candidates, size_
             continue;
         splitter.delimiter = *candidates;
         status = ls_sample_delimited(&splitter, rows, &sample);
-        if (status == LS_OK && sample.count && test(&sample, *candidates))
+        if (status == LS_OK && sample.count && test(&sample, *candidates, options))
             *delimiter = *candidates;
     }
     ls_sample_free(&sample);
@@ -125,16 +127,19 @@ static ls_status find_delimiter(ls_source *source, const char *candidates, size_
     return status;
 }
 
-static bool starts_with_header(const ls_sample *sample, char delimiter) {
-    (void)delimiter;
-    return sample->rows[0].count > 1 && ls_is_plain_header(&sample->rows[0]);
+static bool starts_with_header(const ls_sample *sample, char delimiter, const ls_table_options *options) {
+    const ls_row *row = &sample->rows[0];
+    return row->count > 1 && (ls_is_plain_header(row) || ls_count_names(row, options->given_names) ||
+                              (is_split(row, delimiter) && ls_count_names(row, options->likely_names)));
 }
 
-ls_status ls_find_plain_header(ls_source *source, const char *candidates, char *delimiter) {
-    return find_delimiter(source, candidates, 1, starts_with_header, delimiter);
+ls_status ls_find_plain_header(ls_source *source, const char *candidates, const ls_table_options *options,
+                               char *delimiter) {
+    return find_delimiter(source, candidates, 1, options, starts_with_header, delimiter);
 }
 
-static bool is_regular(const ls_sample *sample, char delimiter) {
+static bool is_regular(const ls_sample *sample, char delimiter, const ls_table_options *options) {
+    (void)options;
     size_t split = 0;
     for (size_t i = 0; i < sample->count; i++)
         split += is_split(&sample->rows[i], delimiter);
@@ -142,5 +147,5 @@ static bool is_regular(const ls_sample *sample, char delimiter) {
 }
 
 ls_status ls_find_regular_delimiter(ls_source *source, const char *candidates, char *delimiter) {
-    return find_delimiter(source, candidates, LS_SAMPLE_ROWS, is_regular, delimiter);
+    return find_delimiter(source, candidates, LS_SAMPLE_ROWS, NULL, is_regular, delimiter);
 }

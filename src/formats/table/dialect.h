@@ -4,6 +4,8 @@
 
 #include "formats/table/splitter.h"
 
+#include <lockstep/table.h>
+
 /* Splits up to `rows` rows. One whose quoting is broken is kept, with no fields. */
 LS_NODISCARD ls_status ls_sample_delimited(ls_splitter *splitter, size_t rows, ls_sample *sample);
 
@@ -11,7 +13,8 @@ LS_NODISCARD ls_status ls_sample_delimited(ls_splitter *splitter, size_t rows, l
 LS_NODISCARD ls_status ls_choose_delimiter(ls_splitter *splitter, char usual);
 
 /* The delimiter, among `candidates`, with which the first line is beyond doubt a header; else 0. */
-LS_NODISCARD ls_status ls_find_plain_header(ls_source *source, const char *candidates, char *delimiter);
+LS_NODISCARD ls_status ls_find_plain_header(ls_source *source, const char *candidates,
+                                            const ls_table_options *options, char *delimiter);
 
 /* The delimiter, among `candidates`, that gives all the first rows the same fields, and is not just the
  * punctuation of sentences; else 0. */

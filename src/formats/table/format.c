@@ -2,6 +2,7 @@
 #include "core/memory.h"
 #include "formats/table/cell.h"
 #include "formats/table/dialect.h"
+#include "formats/table/header.h"
 #include "formats/table/json_value.h"
 #include "formats/table/reader.h"
 
@@ -60,7 +61,7 @@ static ls_status refuse_binary(ls_source *source) {
     return LS_OK;
 }
 
-/* Takes a byte-order mark and blank lines. */
+/* Takes a byte-order mark and blank lines. line->data is NULL if nothing follows them. */
 static ls_status find_first_line(ls_source *source, ls_text *line) {
     for (;;) {
         ls_source_release(source);
@@ -73,7 +74,7 @@ static ls_status find_first_line(ls_source *source, ls_text *line) {
             return LS_OK;
         LS_TRY(ls_source_read_line(source, line));
         if (!line->data)
-            return ls_fail(LS_ERR_FORMAT, "%s is empty", source->name);
+            return LS_OK;
     }
 }
 
@@ -82,6 +83,13 @@ static ls_table_format format_named(ls_text name) {
         if (ls_cells_match(name, (ls_text){format_names[i].name, strlen(format_names[i].name)}))
             return format_names[i].format;
     return LS_TABLE_UNKNOWN;
+}
+
+const char *ls_format_name(ls_table_format format) {
+    for (size_t i = 0; i < LS_COUNT(format_names); i++)
+        if (format_names[i].format == format)
+            return format_names[i].name;
+    return "text";
 }
 
 static ls_table_format format_of_path(const char *path) {
@@ -107,8 +115,21 @@ static ls_table_format json_format_of(ls_text line) {
     return line.data[0] == '[' ? LS_TABLE_JSON : LS_TABLE_JSON_LINES;
 }
 
+/* The line is the header of a table with one column. */
+static bool is_lone_name(ls_text line, const ls_table_options *options) {
+    line = ls_cell_trim(line);
+    if (line.size > 2 && line.data[0] == '"' && line.data[line.size - 1] == '"')
+        line = (ls_text){line.data + 1, line.size - 2};
+    ls_meaning meaning = ls_name_meaning(line);
+    bool exactly = line.size && !strchr(".,:;", line.data[line.size - 1]); /* "Message:" starts a letter */
+    return (exactly && meaning.role == LS_ROLE_TEXT && meaning.rank >= LS_RANK_USUAL) ||
+           ls_is_listed_name(line, options->given_names) || ls_is_listed_name(line, options->likely_names);
+}
+
 /* Plain text, unless the first line rules that out. In a .txt file only tabs can: Excel saves TSV so. */
-static ls_status format_of_content(ls_reader *reader, ls_text line, bool named_text, bool no_header) {
+static ls_status format_of_content(ls_reader *reader, ls_text line, bool named_text,
+                                   const ls_table_options *options) {
+    reader->guessed = !named_text;
     reader->format = named_text ? LS_TABLE_UNKNOWN : json_format_of(line);
     if (reader->format != LS_TABLE_UNKNOWN)
         return LS_OK;
@@ -118,8 +139,14 @@ static ls_status format_of_content(ls_reader *reader, ls_text line, bool named_t
     }
     const char *candidates = named_text ? "\t" : "\t,;|";
     char delimiter;
-    LS_TRY(no_header ? ls_find_regular_delimiter(&reader->source, candidates, &delimiter)
-                     : ls_find_plain_header(&reader->source, candidates, &delimiter));
+    LS_TRY(options->no_header ? ls_find_regular_delimiter(&reader->source, candidates, &delimiter)
+                              : ls_find_plain_header(&reader->source, candidates, options, &delimiter));
+    if (!delimiter && !named_text) {
+        /* Finding the delimiter may have moved the window that `line` is in. */
+        LS_TRY(ls_source_peek_line(&reader->source, LS_FIRST_LINE_BYTES, &line));
+        if (options->needs_columns || (!options->no_header && is_lone_name(line, options)))
+            delimiter = ',';
+    }
     reader->format = !delimiter ? LS_TABLE_TEXT : delimiter == '\t' ? LS_TABLE_TSV : LS_TABLE_CSV;
     return LS_OK;
 }
@@ -134,7 +161,9 @@ ls_status ls_choose_format(ls_reader *reader, const char *path, const ls_table_o
     ls_text line;
     LS_TRY(refuse_binary(&reader->source));
     LS_TRY(find_first_line(&reader->source, &line));
-    if (options->format)
+    if (!line.data)
+        reader->format = LS_TABLE_UNKNOWN;
+    if (!line.data || options->format)
         return LS_OK;
     reader->format = format_of_path(path);
     if (reader->format != LS_TABLE_UNKNOWN && reader->format != LS_TABLE_TEXT)
@@ -143,5 +172,5 @@ ls_status ls_choose_format(ls_reader *reader, const char *path, const ls_table_o
         reader->format = LS_TABLE_CSV;
         return LS_OK;
     }
-    return format_of_content(reader, line, reader->format == LS_TABLE_TEXT, options->no_header);
+    return format_of_content(reader, line, reader->format == LS_TABLE_TEXT, options);
 }

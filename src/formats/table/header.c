@@ -17,6 +17,22 @@ size_t ls_count_known_names(const ls_row *row) {
     return known;
 }
 
+bool ls_is_listed_name(ls_text cell, const char *const *names) {
+    for (; names && *names; names++) {
+        ls_text name = {*names, strlen(*names)};
+        if (strspn(name.data, "0123456789 ") < name.size && ls_cells_match(cell, name))
+            return true;
+    }
+    return false;
+}
+
+size_t ls_count_names(const ls_row *row, const char *const *names) {
+    size_t found = 0;
+    for (size_t column = 0; column < row->count; column++)
+        found += ls_is_listed_name(ls_row_field(row, column), names);
+    return found;
+}
+
 bool ls_is_plain_header(const ls_row *row) {
     size_t known = 0, filled = 0;
     int best_rank = 0;
@@ -57,9 +73,8 @@ typedef struct evidence {
     size_t known;       /* well-known names */
     bool exact;         /* "text" or "label" */
     bool figure;        /* a figure above figures */
-    bool phrase;        /* several words that are not a well-known name */
     bool sentence;      /* too much for a name */
-    bool miscast;       /* a name for texts above single words: "question" is a label too */
+    bool statement;     /* a sentence with a full stop */
     bool above_figures; /* something else above figures */
     bool above_words;   /* a figure above something else */
     bool above_classes; /* above many rows of a few values */
@@ -78,9 +93,8 @@ static evidence gather_evidence(const ls_row *row, const ls_row *below, size_t c
         bool one_word = ls_cell_words(cell) == 1, many = rest.values >= MANY_ROWS;
         found.exact |= meaning.rank == LS_RANK_EXACT;
         found.figure |= figure && (figures || !rest.values);
-        found.phrase |= !one_word && !meaning.rank;
         found.sentence |= !figure && !ls_cell_could_be_name(cell);
-        found.miscast |= meaning.role == LS_ROLE_TEXT && rest.values && !rest.phrases;
+        found.statement |= ls_cell_is_statement(cell);
         found.above_figures |= !figure && figures;
         found.above_words |= figure && rest.values && !rest.figures;
         found.above_classes |= many && 2 * rest.distinct <= rest.values;
@@ -103,7 +117,7 @@ static bool recurs(const ls_row *row, const ls_row *below, size_t count) {
     return false;
 }
 
-/* The strongest evidence comes first. */
+/* The strongest evidence comes first. A row is a record only if something shows that it is. */
 static ls_verdict judge(const ls_sample *sample, size_t index) {
     const ls_row *row = &sample->rows[index];
     size_t below = sample->count - index - 1;
@@ -116,10 +130,12 @@ static ls_verdict judge(const ls_sample *sample, size_t index) {
         return found.known && !found.sentence ? LS_MAY_BE_HEADER : LS_IS_RECORD;
     if (found.known && found.above_figures)
         return LS_IS_HEADER;
+    if (found.statement && !found.known && !found.above_figures && !found.above_classes)
+        return LS_IS_RECORD;
     if (found.sentence)
-        return found.known || found.above_figures ? LS_MAY_BE_HEADER : LS_IS_RECORD;
+        return LS_MAY_BE_HEADER;
     if (found.known)
-        return found.miscast && found.phrase ? LS_MAY_BE_HEADER : LS_IS_HEADER;
+        return LS_IS_HEADER;
     bool text_and_label = row->count > 1 && found.above_phrases && found.above_classes;
     return found.above_figures || text_and_label ? LS_IS_HEADER : LS_MAY_BE_HEADER;
 }
@@ -141,16 +157,48 @@ static bool only_titles_above(const ls_sample *sample, size_t index) {
     return true;
 }
 
-ls_verdict ls_find_header(const ls_sample *sample, size_t usual_width, size_t *index) {
+/* The first row with the most of `names`; sample->count if there is none, or if its values recur as a
+ * record's do, as when a label is spelled like a name. */
+static size_t find_named_row(const ls_sample *sample, const char *const *names) {
+    size_t best = sample->count, most = 0;
+    for (size_t i = 0; i < sample->count; i++) {
+        size_t found = ls_count_names(&sample->rows[i], names);
+        if (found > most) {
+            best = i;
+            most = found;
+        }
+    }
+    return most && best > 0 && judge(sample, best) == LS_IS_RECORD ? sample->count : best;
+}
+
+/* `row` has a single field, or is narrower than `below`. */
+static bool is_title_over(const ls_row *row, const ls_row *below) {
+    size_t filled = ls_row_filled(row);
+    return filled < ls_row_filled(below) && (filled == 1 || row->count < below->count) &&
+           !ls_is_plain_header(row);
+}
+
+ls_verdict ls_find_header(const ls_sample *sample, size_t usual_width, const ls_table_options *options,
+                          size_t *index) {
+    *index = find_named_row(sample, options->given_names);
+    if (*index < sample->count)
+        return LS_IS_HEADER;
+    *index = find_named_row(sample, options->likely_names);
+    if (*index < sample->count && only_titles_above(sample, *index))
+        return LS_IS_HEADER;
+
     *index = 0;
     ls_verdict verdict = judge(sample, 0);
     size_t most_known = verdict == LS_IS_HEADER ? ls_count_known_names(&sample->rows[0]) : 0;
     for (size_t i = 1; i < sample->count && i <= LS_MAX_TITLE_ROWS; i++) {
-        const ls_row *row = &sample->rows[i];
+        const ls_row *row = &sample->rows[i], *current = &sample->rows[*index];
         size_t known = ls_count_known_names(row);
-        bool lone_title = !most_known && ls_row_filled(&sample->rows[*index]) == 1 && ls_row_filled(row) > 1;
-        if (row->count != usual_width || (known <= most_known && !lone_title) ||
-            judge(sample, i) != LS_IS_HEADER)
+        bool titled = is_title_over(current, row);
+        if (row->count != usual_width || (known <= most_known && !titled))
+            continue;
+        ls_verdict own = judge(sample, i);
+        bool indexed = ls_cell_is_blank(ls_row_field(current, 0)); /* as pandas writes a header */
+        if (own == LS_IS_RECORD || (own == LS_MAY_BE_HEADER && (!titled || indexed)))
             continue;
         bool plain = ls_is_plain_header(row);
         if (only_titles_above(sample, i) || (plain && follows_gap(sample, i)))

@@ -155,7 +155,10 @@ static ls_status set_member(ls_reader *reader, ls_row *row, const char *key, ls_
     if (file->present[column])
         return ls_fail(LS_ERR_BAD_ROW, "the key \"%.80s\" appears twice", key);
     file->present[column] = true;
-    return ls_json_set_field(row, column, value);
+    LS_TRY(ls_json_set_field(row, column, value));
+    if (ls_row_field(row, column).size)
+        row->spans[column].nested = value.data[0] == '[' || value.data[0] == '{';
+    return LS_OK;
 }
 
 /* An object's members go by their keys, and an array's by their numbers. `rest` follows the opening bracket.
@@ -313,6 +316,8 @@ static ls_status find_columns(ls_reader *reader, ls_row *row) {
     ls_source_rewind(source, start);
     if (status != LS_OK) /* No record gave a key, and this is why. */
         return status == LS_ERR_BAD_ROW ? LS_ERR_FORMAT : status;
+    if (!row->count)
+        return ls_open_empty(reader);
     if (!reader->names.count)
         return ls_fail(LS_ERR_FORMAT, "%s is empty: it has no record with a field", source->name);
     if (wraps_table(reader, row))

@@ -18,13 +18,13 @@ void ls_row_free(ls_row *row) {
 ls_status ls_row_widen(ls_row *row, size_t count) {
     LS_TRY(LS_RESERVE(row->spans, row->span_capacity, count));
     while (row->count < count)
-        row->spans[row->count++] = (ls_span){0, 0};
+        row->spans[row->count++] = (ls_span){0};
     return LS_OK;
 }
 
 ls_status ls_row_set(ls_row *row, size_t column, ls_text text) {
     LS_TRY(ls_row_widen(row, column + 1));
-    row->spans[column] = (ls_span){row->size, 0};
+    row->spans[column] = (ls_span){.start = row->size};
     if (!text.size)
         return LS_OK;
     LS_TRY(LS_RESERVE(row->bytes, row->byte_capacity, row->size + text.size + 1));

@@ -12,6 +12,7 @@ enum {
 
 typedef struct ls_span {
     size_t start, size;
+    bool nested; /* the field spells a JSON array or object */
 } ls_span;
 
 /* Starts zeroed, and keeps its memory from one record to the next. A NUL follows each field. */

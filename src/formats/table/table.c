@@ -17,11 +17,23 @@ void ls_table_options_init(ls_table_options *options, size_t size) {
     ls_options_init(options, size, &default_options, sizeof default_options);
 }
 
+static ls_status no_record(ls_reader *reader, ls_row *row) {
+    (void)reader;
+    ls_row_clear(row);
+    return LS_OK;
+}
+
+ls_status ls_open_empty(ls_reader *reader) {
+    reader->next = no_record;
+    return reader->allow_empty ? LS_OK : ls_fail(LS_ERR_FORMAT, "%s is empty", reader->source.name);
+}
+
 static ls_status open_reader(ls_reader *reader, const char *path, const ls_table_options *options) {
     char delimiter = options->delimiter;
     if (delimiter == '"' || delimiter == '\n' || delimiter == '\r' || (unsigned char)delimiter >= 0x80)
         return ls_fail(LS_ERR_ARGUMENT,
                        "--delimiter must be an ASCII character, and not a quote or line end");
+    reader->allow_empty = options->allow_empty;
     LS_TRY(ls_source_open(&reader->source, path, options->encoding));
     LS_TRY(ls_choose_format(reader, path, options));
     switch (reader->format) {
@@ -31,8 +43,10 @@ static ls_status open_reader(ls_reader *reader, const char *path, const ls_table
     case LS_TABLE_JSON:
     case LS_TABLE_JSON_LINES:
         return ls_open_json(reader);
-    default:
+    case LS_TABLE_TEXT:
         return ls_open_text(reader);
+    default:
+        return ls_open_empty(reader);
     }
 }
 
@@ -41,7 +55,7 @@ static ls_status open_table(ls_table *table, const char *path, const ls_table_op
     if (!table->reader)
         return ls_fail_nomem();
     LS_TRY(open_reader(table->reader, path, options));
-    table->fields = ls_alloc(table->reader->names.count, sizeof *table->fields);
+    table->fields = ls_alloc(LS_MAX(table->reader->names.count, 1), sizeof *table->fields);
     return table->fields ? LS_OK : ls_fail_nomem();
 }
 
@@ -80,6 +94,14 @@ void ls_table_close(ls_table *table) {
     ls_free(table);
 }
 
+const char *ls_table_format_name(const ls_table *table) {
+    return ls_format_name(table->reader->format);
+}
+
+bool ls_table_format_is_guessed(const ls_table *table) {
+    return table->reader->guessed;
+}
+
 size_t ls_table_column_count(const ls_table *table) {
     return table->reader->names.count;
 }
@@ -116,6 +138,10 @@ ls_status ls_table_next(ls_table *table, const ls_text **fields) {
         table->fields[column] = ls_row_field(&table->row, column);
     *fields = table->fields;
     return LS_OK;
+}
+
+bool ls_table_field_is_nested(const ls_table *table, size_t column) {
+    return column < table->row.count && table->row.spans[column].nested;
 }
 
 uint64_t ls_table_line(const ls_table *table) {
