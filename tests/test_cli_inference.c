@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 static const char CLASSIFIER[] = LS_FIXTURES "/bert-classifier";
 static const char EMBEDDER[] = LS_FIXTURES "/bert-embedder";
@@ -273,6 +274,19 @@ static void json_lines_are_not_written_as_json(void **state) {
     assert_refused(run_lockstep("predict", "--model", CLASSIFIER, "-", "--out=x.json"), 2, ".jsonl");
 }
 
+static void a_models_warnings_are_printed(void **state) {
+    (void)state;
+    assert_ok(ls_make_folders(scratch_path("cut").text));
+    assert_int_equal(
+        symlink(LS_FIXTURES "/bert-classifier/config.json", scratch_path("cut/config.json").text), 0);
+    assert_int_equal(
+        symlink(LS_FIXTURES "/bert-classifier/model.safetensors", scratch_path("cut/model.safetensors").text),
+        0);
+    write_scratch("cut/vocab.txt", "[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\ngood\n");
+    assert_contains(assert_succeeds(run_lockstep("info", "--model=cut"))->err, "may be cut short");
+    assert_contains(assert_succeeds(run_lockstep("predict", "--model=cut", "-"))->err, "may be cut short");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(embed_gives_the_reference_vectors_with_and_without_prompts),
@@ -289,6 +303,7 @@ int main(void) {
         cmocka_unit_test(guessed_text_and_blank_lines_are_mentioned),
         cmocka_unit_test(empty_input_gives_no_rows),
         cmocka_unit_test(json_lines_are_not_written_as_json),
+        cmocka_unit_test(a_models_warnings_are_printed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
