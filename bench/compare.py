@@ -116,23 +116,19 @@ def training_rows(build: Path, inputs: Path, threads: int, steps: int) -> list[R
         command = [build / "lockstep", "train", "--json", "--sampler", "sequential", "--out", out]
         return training("lockstep", [*command, *settings(table, steps)], {}, out)
 
-    def pytorch(table: str, steps: int) -> list[Side]:
-        return [
-            training(
-                "PyTorch", [sys.executable, BENCH / "torch_train.py", *settings(table, steps)], TORCH_ENV
-            )
-        ]
+    def pytorch(table: str, steps: int, tuned: bool = True) -> list[Side]:
+        command = [sys.executable, BENCH / "torch_train.py", *settings(table, steps)]
+        name = "PyTorch, tuned malloc" if tuned else "PyTorch as installed"
+        return [training(name, command, TORCH_ENV if tuned else {})]
 
-    ours, padded, bucketed = (
-        lockstep("random.csv", steps),
-        pytorch("random.csv", steps),
-        pytorch("bucketed.csv", steps),
-    )
+    ours, usual = lockstep("random.csv", steps), pytorch("random.csv", steps, tuned=False)
+    padded, bucketed = pytorch("random.csv", steps), pytorch("bucketed.csv", steps)
     long_steps = max(1, steps // 6)
     ours_long, long = lockstep("long.csv", long_steps), pytorch("long.csv", long_steps)
     return [
-        Row("train", "Fine-tuning on Banking77, random batches", SPEED, 4, ours, padded, True),
-        Row("train", "The same, peak memory", MEMORY, 2, ours, padded, True),
+        Row("train", "Fine-tuning on Banking77, random batches", SPEED, 4, ours, usual, True),
+        Row("train", "The same, peak memory", MEMORY, 2, ours, usual, True),
+        Row("train-tuned", "Banking77, random batches, PyTorch tuned", SPEED, 4, ours, padded, True),
         Row(
             "train-bucketed",
             "Banking77, bucketed by length for PyTorch alone",
