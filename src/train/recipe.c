@@ -88,9 +88,10 @@ static ls_status check_numbers(const ls_recipe *recipe) {
 /* docs/training.md has the experiments behind these. A rate that is given holds for every layer. */
 void ls_course_choose_rates(ls_course *course, const ls_model *model, bool new_head) {
     ls_recipe *recipe = &course->recipe;
+    size_t width = model->encoder.width;
     bool given = recipe->learning_rate != LS_AUTO;
     if (!given)
-        recipe->learning_rate = model->encoder.width <= 512 ? 2e-4 : 5e-5;
+        recipe->learning_rate = width <= 512 ? 2e-4 : width <= 768 ? 1e-4 : 3e-5;
     if (recipe->head_learning_rate == LS_AUTO)
         recipe->head_learning_rate = new_head && !given ? 1e-2 : recipe->learning_rate;
 }
