@@ -45,7 +45,7 @@ static void check_product(size_t m, size_t n, size_t k, bool a_transposed, bool 
 static void a_product_is_chains_in_blocks_of_256(void **state) {
     (void)state;
     const size_t widths[] = {1, 7, 8, 15, 16, 17, 41}, depths[] = {1, 3, 4, 20, 256, 257, 530};
-    for (size_t m = 1; m <= 14; m++)
+    for (size_t m = 1; m <= 26; m++)
         for (size_t j = 0; j < LS_COUNT(widths); j++)
             for (size_t i = 0; i < LS_COUNT(depths); i++)
                 check_product(m, widths[j], depths[i], (m + i) % 2, (m / 2 + j) % 2);
@@ -118,7 +118,7 @@ static void check_outer_sum(size_t m, size_t n, double deviation, int exponent) 
 
 static void a_weight_gradient_is_the_integer_sum_of_its_groups(void **state) {
     (void)state;
-    for (size_t m = 1; m <= 13; m += 3) {
+    for (size_t m = 1; m <= 25; m += 6) {
         check_outer_sum(m, 3 * m + 1, 1e-7, -44); /* where the grid rounds */
         check_outer_sum(m, 16, 1, -44);
         check_outer_sum(m, 23, 100, -36);

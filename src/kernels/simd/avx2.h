@@ -295,4 +295,6 @@ LS_INLINE void ls_vu_store_halves(uint16_t *p, ls_vu a) {
     _mm256_storeu_si256((__m256i_u *)(p + 16), a.hi);
 }
 
+#include "kernels/simd/avx2_tile.h"
+
 #endif

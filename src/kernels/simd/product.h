@@ -5,18 +5,24 @@
 #include "kernels/simd/vector.h"
 
 enum {
-    CHAIN_UNROLL = 4
+    CHAIN_UNROLL = 4,
+    LINE_BYTES = LS_LANES * sizeof(float)
 };
 
 /* Walks the panel that comes next into the L2 cache, a little for each step of the chains on this one. */
 typedef struct lookahead {
     uintptr_t address;
-    size_t step;
+    size_t step; /* bytes for every CHAIN_UNROLL steps; two lines at most */
 } lookahead;
 
 /* `uses` is how many tiles read each panel of `depth` rows. */
 LS_INLINE size_t lookahead_step(size_t uses) {
-    return ls_ceil_div(CHAIN_UNROLL * LS_LANES * sizeof(float), 2 * LS_MAX(uses, 2));
+    return ls_ceil_div(CHAIN_UNROLL * LINE_BYTES, LS_MAX(uses, 2));
+}
+
+/* An integer, because the address may lie past the matrix. */
+LS_INLINE void prefetch_line(uintptr_t address) {
+    __builtin_prefetch((const void *)address, 0, 2); // NOLINT(performance-no-int-to-ptr)
 }
 
 LS_INLINE void chain_step(ls_vf *tile, size_t rows, const float *a, size_t a_row, const float *b) {
@@ -29,18 +35,22 @@ LS_INLINE void chain_step(ls_vf *tile, size_t rows, const float *a, size_t a_row
 /* Each output is one chain of fused multiply-adds over ascending k, from +0. `rows` is a constant. */
 LS_INLINE void chain(ls_vf *tile, size_t rows, const float *a, size_t a_row, size_t a_step, const float *b,
                      size_t k, lookahead *ahead) {
+#if defined(LS_HAS_WHOLE_TILE)
+    if (rows == LS_TILE_ROWS && (a_step == 1 || a_step == LS_TILE_ROWS) && ahead->step <= LINE_BYTES) {
+        ls_whole_tile(tile, a, a_row, a_step, b, k, &ahead->address, ahead->step);
+        return;
+    }
+#endif
     LS_UNROLL
     for (size_t r = 0; r < rows; r++)
         tile[r] = ls_vf_zero();
     for (; k >= CHAIN_UNROLL; k -= CHAIN_UNROLL) {
+        prefetch_line(ahead->address);
+        prefetch_line(ahead->address + ahead->step / 2);
+        ahead->address += ahead->step;
         LS_UNROLL
-        for (size_t i = 0; i < CHAIN_UNROLL; i++, a += a_step, b += LS_LANES) {
-            if (i % 2 == 0) { // NOLINTNEXTLINE(performance-no-int-to-ptr): it may run past the matrix
-                __builtin_prefetch((const void *)ahead->address, 0, 2);
-                ahead->address += ahead->step;
-            }
+        for (size_t i = 0; i < CHAIN_UNROLL; i++, a += a_step, b += LS_LANES)
             chain_step(tile, rows, a, a_row, b);
-        }
     }
     for (; k > 0; k--, a += a_step, b += LS_LANES)
         chain_step(tile, rows, a, a_row, b);
