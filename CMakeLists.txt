@@ -39,7 +39,7 @@ add_library(lockstep SHARED)
 target_link_libraries(lockstep PRIVATE lockstep_internal)
 target_include_directories(lockstep PUBLIC include)
 
-include(cmake/cli.cmake OPTIONAL)
+include(cmake/cli.cmake)
 
 if(LOCKSTEP_TESTS)
   enable_testing()

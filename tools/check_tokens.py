@@ -129,7 +129,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=MODELS, help="folders or hub names")
     parser.add_argument("--library", type=Path, default=ROOT / "build/liblockstep.so")
-    parser.add_argument("--texts", type=Path, help="a folder of .txt files, compared by line and whole")
+    parser.add_argument("--texts", type=Path, help="a folder of .txt and .xml files, compared by line and whole")
     parser.add_argument("--random", type=int, default=20_000, help="how many random texts")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--sweep", action="store_true", help="also try every code point")
@@ -138,9 +138,10 @@ def main() -> None:
 
     sets = {"hard cases": HARD_CASES}
     if arguments.texts:
-        sets["files"] = [path.read_bytes().decode() for path in sorted(arguments.texts.glob("*.txt"))]
+        paths = sorted(path for path in arguments.texts.rglob("*") if path.suffix in (".txt", ".xml"))
+        sets["files"] = [path.read_bytes().decode() for path in paths]
         if not sets["files"]:
-            parser.error(f"{arguments.texts} holds no .txt file")
+            parser.error(f"{arguments.texts} holds no .txt or .xml file")
         sets["lines"] = [line for text in sets["files"] for line in text.split("\n")]
     if arguments.sweep:
         sets["code points"] = list(every_code_point())
