@@ -84,9 +84,11 @@ def run(arguments: list[object], env: dict[str, str]) -> Finished:
 def training(name: str, command: list[object], env: dict[str, str], out: Path | None = None) -> Side:
     def measure() -> Figures:
         finished = run(command, env)
-        if out:
-            shutil.rmtree(out)
         report = json.loads(finished.first_line)
+        if out:  # lockstep's first step is its warm-up, and like PyTorch's is not timed
+            report["seconds"] -= json.loads((out / "run.json").read_text())["result"]["first_step_seconds"]
+            report["samples"] -= BATCH_SIZE
+            shutil.rmtree(out)
         return {SPEED: report["samples"] / report["seconds"], MEMORY: finished.peak_mib}
 
     return Side(name, measure)
@@ -123,7 +125,7 @@ def training_rows(build: Path, inputs: Path, threads: int, steps: int) -> list[R
 
     ours, usual = lockstep("random.csv", steps), pytorch("random.csv", steps, tuned=False)
     padded, bucketed = pytorch("random.csv", steps), pytorch("bucketed.csv", steps)
-    long_steps = max(1, steps // 6)
+    long_steps = max(2, steps // 6)
     ours_long, long = lockstep("long.csv", long_steps), pytorch("long.csv", long_steps)
     return [
         Row("train", "Fine-tuning on Banking77, random batches", SPEED, 4, ours, usual, True),
@@ -254,6 +256,8 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--build", type=Path, default=BENCH.parent / "build", help="lockstep's build folder")
     args = parser.parse_args()
+    if args.steps < 2:
+        parser.error("--steps must be at least 2, since the first is a warm-up")
     if unknown := [name for name in args.rows if name not in names]:
         parser.error(f"there is no row named {unknown[0]}; choose from {', '.join(names)}")
     for program in ("lockstep", "bench/embed_latency"):

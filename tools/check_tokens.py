@@ -129,7 +129,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=MODELS, help="folders or hub names")
     parser.add_argument("--library", type=Path, default=ROOT / "build/liblockstep.so")
-    parser.add_argument("--texts", type=Path, help="a folder of .txt and .xml files, compared by line and whole")
+    parser.add_argument(
+        "--texts", type=Path, help="a folder of .txt and .xml files, compared by line and whole"
+    )
     parser.add_argument("--random", type=int, default=20_000, help="how many random texts")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--sweep", action="store_true", help="also try every code point")

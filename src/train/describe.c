@@ -120,9 +120,10 @@ json_t *ls_describe_run(const ls_trainer *trainer, const char *weights_hash) {
     json_t *layout = json_pack(
         "{s:s, s:s, s:i, s:o, s:b}", "device", "cpu", "isa", l->isa, "threads", l->threads, "micro_batch",
         l->micro_batch ? json_integer(l->micro_batch) : json_null(), "fuse", !l->no_fuse);
-    json_t *result = json_pack("{s:I, s:I, s:I, s:f, s:f, s:s}", "steps", (json_int_t)p->step, "samples",
+    json_t *result = json_pack("{s:I, s:I, s:I, s:f, s:f, s:f, s:s}", "steps", (json_int_t)p->step, "samples",
                                (json_int_t)p->samples, "tokens", (json_int_t)p->tokens, "seconds", p->seconds,
-                               "loss", (double)p->loss, "weights_hash", weights_hash);
+                               "first_step_seconds", trainer->first_step_seconds, "loss", (double)p->loss,
+                               "weights_hash", weights_hash);
     return json_pack("{s:o, s:o, s:o, s:O, s:o}", "versions", versions, "recipe", describe_recipe(trainer),
                      "layout", layout, "data", trainer->data, "result", result);
 }

@@ -222,6 +222,8 @@ static ls_status step(ls_trainer *trainer) {
     progress->samples += trainer->batch.count;
     progress->tokens += trainer->batch.tokens.count;
     progress->seconds += seconds_now() - started;
+    if (progress->step == 1)
+        trainer->first_step_seconds = progress->seconds;
     return LS_OK;
 }
 

@@ -33,6 +33,7 @@ struct ls_trainer {
     atomic_bool cancelled;
 
     ls_progress progress;
+    double first_step_seconds; /* which include faulting the memory in */
     ls_step_record *history;
     size_t history_capacity;
     char weights_hash[LS_HASH_TEXT_SIZE];
