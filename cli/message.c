@@ -72,7 +72,7 @@ void check_with_hint(ls_status status, const char *hint) {
     if (status == LS_OK)
         return;
     if (status == LS_ERR_CANCELLED)
-        process_end_if_signalled();
+        process_release_signals();
     if (hint)
         fail(exit_status_of(status), "%s (%s)", ls_last_error(), hint);
     fail(exit_status_of(status), "%s", ls_last_error());

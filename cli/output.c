@@ -79,7 +79,7 @@ static void open_temporary(output *out, const char *path, const struct stat *rep
     buffer_add_string(&name, ".lockstep-XXXXXX");
     out->temporary = name.data;
 
-    process_hold_signals(NULL);
+    process_hold_signals(NULL, NULL);
     out->fd = mkostemp(out->temporary, O_CLOEXEC);
     if (out->fd < 0)
         fail_with_errno("write", path);

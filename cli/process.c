@@ -11,7 +11,8 @@
 /* Shared with the signal handler, which may run on any thread. */
 static _Atomic(const char *) unfinished_file;
 static _Atomic(const char *) last_words;
-static _Atomic(ls_trainer *) running_trainer;
+static _Atomic(void (*)(void *)) cancel_work;
+static _Atomic(void *) held_work;
 static atomic_bool holding;
 static atomic_int received;
 
@@ -48,9 +49,9 @@ static void on_signal(int number) {
     received = number;
     if (!holding)
         process_end_by_signal(number);
-    ls_trainer *trainer = running_trainer;
-    if (trainer)
-        ls_trainer_cancel(trainer);
+    void (*cancel)(void *) = cancel_work;
+    if (cancel)
+        cancel(held_work);
 }
 
 void process_start(void) {
@@ -79,18 +80,19 @@ void process_set_last_words(const char *line) {
     last_words = line;
 }
 
-void process_hold_signals(ls_trainer *trainer) {
-    running_trainer = trainer;
+void process_hold_signals(void (*cancel)(void *work), void *work) {
+    held_work = work;
+    cancel_work = cancel;
     holding = true;
-}
-
-void process_end_if_signalled(void) {
-    if (received)
-        process_end_by_signal(received);
 }
 
 void process_release_signals(void) {
     holding = false;
-    running_trainer = NULL;
-    process_end_if_signalled();
+    cancel_work = NULL;
+    if (received)
+        process_end_by_signal(received);
+}
+
+bool process_take_signal(void) {
+    return atomic_exchange(&received, 0) != 0;
 }

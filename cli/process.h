@@ -2,11 +2,13 @@
 #ifndef CLI_PROCESS_H
 #define CLI_PROCESS_H
 
-#include <lockstep/trainer.h>
+#include <stdbool.h>
 
 enum {
+    EXIT_CHECK_FAILED = 1,
     EXIT_BAD_INPUT = 2, /* bad usage or input */
-    EXIT_TROUBLE = 3    /* anything else */
+    EXIT_TROUBLE = 3,   /* anything else */
+    EXIT_PAUSED = 75    /* --resume continues */
 };
 
 /* Call it first. From here on SIGINT, SIGTERM, SIGHUP and SIGUSR1 clean up before they end the process. */
@@ -17,11 +19,13 @@ void process_start(void);
 void process_set_unfinished_file(const char *path);
 void process_set_last_words(const char *line);
 
-/* Brackets work that has to clean up after itself. A signal in between cancels `trainer`, which may be NULL,
- * and ends the process only on release. */
-void process_hold_signals(ls_trainer *trainer);
-void process_end_if_signalled(void);
+/* Brackets work that has to clean up after itself. A signal in between calls `cancel`, which may be NULL, and
+ * ends the process only on release. */
+void process_hold_signals(void (*cancel)(void *work), void *work);
 void process_release_signals(void);
+
+/* Whether a signal is being held. The caller deals with it, and it is forgotten. */
+bool process_take_signal(void);
 
 /* Both clean up first. A signal that is being held takes precedence over `status`. */
 _Noreturn void process_exit(int status);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 void settings_init(settings *given) {
-    *given = (settings){0};
+    *given = (settings){.parity = PARITY_DEFAULTS};
     ls_hub_options_init(&given->hub, sizeof given->hub);
     ls_table_options_init(&given->table, sizeof given->table);
     ls_text_options_init(&given->text, sizeof given->text);
@@ -56,7 +56,8 @@ const flag label_flags[] = {
 const flag inference_flags[] = {
     {"--max-length", "N", FLAG_INT32, SETTING(text.max_length), .least = 1,
      .help = "cut texts to this many tokens", .otherwise = "the model's"},
-    {"--precision", "f32", FLAG_FIXED, .help = "the type of the weights and activations"},
+    {"--precision", "P", FLAG_NAME, SETTING(text.precision),
+     .help = "f32, bf16 or f16: what weights and activations are rounded to", .otherwise = "f32"},
     {0},
 };
 

@@ -3,6 +3,7 @@
 #define CLI_SETTINGS_H
 
 #include "flags.h"
+#include "parity/settings.h"
 
 #include <lockstep/lockstep.h>
 
@@ -14,9 +15,11 @@ typedef struct settings {
     ls_recipe recipe;
     ls_layout layout;
     string_list text_columns, kept_columns;
-    const char *label_column;
+    const char *label_column, *weight_column;
+    const char *shard; /* "I/N" */
     int32_t top_k;
-    bool skip_bad_rows, overwrite, json, quiet;
+    parity_settings parity;
+    bool resume, skip_bad_rows, overwrite, json, quiet;
 } settings;
 
 /* For a flag's `field`. */

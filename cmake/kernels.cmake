@@ -18,5 +18,5 @@ add_kernel_table(portable portable.h)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   # Baseline x86-64 has no fused multiply-add, and calls libm for each one.
   add_kernel_table(portable_fma portable.h -mfma)
-  add_kernel_table(avx2 avx2.h -mavx2 -mfma -mtune=haswell)
+  add_kernel_table(avx2 avx2.h -mavx2 -mfma -mf16c -mtune=haswell)
 endif()

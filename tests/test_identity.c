@@ -82,7 +82,7 @@ static int tear_down(void **state) {
 }
 
 static ls_layout layout_of(const char *isa, int32_t threads, int32_t micro_batch, bool no_fuse) {
-    return (ls_layout){sizeof(ls_layout), isa, threads, micro_batch, no_fuse};
+    return (ls_layout){sizeof(ls_layout), isa, threads, micro_batch, .no_fuse = no_fuse};
 }
 
 static ls_recipe usual_recipe(void) {
@@ -111,8 +111,8 @@ static uint64_t hash_state(ls_trainer *trainer) {
     for (size_t i = 0; i < trainer->weights.count; i++) {
         size_t size = ls_parameter_size(trainer->weights.list[i].parameter);
         hash = hash_buffer(trainer, trainer->weights.list[i].views[LS_VIEW_VALUE], size, hash);
-        hash = hash_buffer(trainer, trainer->optimizer.entries[i].mean, size, hash);
-        hash = hash_buffer(trainer, trainer->optimizer.entries[i].variance, size, hash);
+        hash = hash_buffer(trainer, trainer->updater.states[i][0], size, hash);
+        hash = hash_buffer(trainer, trainer->updater.states[i][1], size, hash);
     }
     ls_metrics *metrics;
     assert_ok(ls_trainer_evaluate(&metrics, trainer));

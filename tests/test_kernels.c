@@ -38,8 +38,8 @@ static void run_row_kernels(const ls_kernels *k, size_t n, float **y) {
     y[0][0] = k->exp_sum(a, n, y[1]);
     y += 2;
     memset(y[2], 0, n * sizeof(float));
-    k->adamw(y[0], y[1], y[2], a, n, &adam_step, 0.5F);
-    k->adamw(y[0], y[1], y[2], NULL, n, &adam_step, 0.5F);
+    k->update.adamw(y[0], y[1], y[2], a, n, &adam_step, 0.5F);
+    k->update.adamw(y[0], y[1], y[2], NULL, n, &adam_step, 0.5F);
 }
 
 static void every_instruction_set_gives_the_same_bits(void **state) {
@@ -188,7 +188,7 @@ static void idle_moments_reach_zero_without_passing_through_subnormals(void **st
     (void)state;
     float weight = 1, mean = 1, variance = 1;
     for (int step = 0; step < 90000; step++) {
-        ls_kernels_available(0)->adamw(&weight, &mean, &variance, NULL, 1, &adam_step, 1);
+        ls_kernels_available(0)->update.adamw(&weight, &mean, &variance, NULL, 1, &adam_step, 1);
         assert_true(fpclassify(mean) != FP_SUBNORMAL && fpclassify(variance) != FP_SUBNORMAL);
     }
     assert_true(mean == 0 && variance == 0);

@@ -15,11 +15,11 @@ enum {
 };
 
 static ls_value matrix(ls_graph *g, size_t height, size_t width) {
-    return ls_graph_parameter(g, &(ls_parameter){{"matrix"}, 1, height, width, LS_ROLE_MATRIX});
+    return ls_graph_parameter(g, &(ls_parameter){{"matrix"}, 1, height, width, .role = LS_ROLE_MATRIX});
 }
 
 static ls_value vector(ls_graph *g, size_t width) {
-    return ls_graph_parameter(g, &(ls_parameter){{"vector"}, 1, 1, width, LS_ROLE_BIAS});
+    return ls_graph_parameter(g, &(ls_parameter){{"vector"}, 1, 1, width, .role = LS_ROLE_BIAS});
 }
 
 /* A case turns x, [tokens, WIDTH], into token rows or sample rows of any width. */
@@ -176,7 +176,7 @@ static void value_and_gradient_match_the_oracle(void **state) {
     ls_batch batch = ls_samples_chunk(&samples, 0, (ls_chunk_limits){samples.count, 0, 0});
     ls_random_key key = {{5, 6}};
     ls_value total = ls_sum_total(&graph, losses);
-    assert_ok(ls_compile(&plan, &graph, &(ls_plan_options){{total}, 1, losses, true}));
+    assert_ok(ls_compile(&plan, &graph, &(ls_plan_options){{total}, 1, losses, .fuse = true}));
     assert_ok(ls_cpu_device_create(&frame.device, ls_kernels_available(0), 2));
     assert_ok(ls_weights_load(&weights, frame.device, &plan.graph,
                               (ls_weight_source){.read = read_values, .user = &values}));
@@ -236,7 +236,7 @@ static ls_plan compile_case(ls_value (*build)(ls_graph *, ls_value), bool fuse) 
     ls_graph graph = {0};
     ls_value losses = build_graph(&graph, &(op_case){.build = build});
     ls_plan plan;
-    assert_ok(ls_compile(&plan, &graph, &(ls_plan_options){{losses}, 1, losses, fuse}));
+    assert_ok(ls_compile(&plan, &graph, &(ls_plan_options){{losses}, 1, losses, .fuse = fuse}));
     ls_graph_release(&graph);
     return plan;
 }

@@ -27,7 +27,7 @@ static void check_product(size_t m, size_t n, size_t k, bool a_transposed, bool 
 
     const ls_kernels *kernels;
     for (size_t isa = 0; (kernels = ls_kernels_available(isa)); isa++) {
-        ls_packed packed = {guarded(ls_packed_size(k, n) * sizeof(float)), k, n, m % 3 == 0};
+        ls_packed packed = {guarded(ls_packed_size(k, n) * sizeof(float)), k, n, {.cold = m % 3 == 0}};
         size_t rows = b_transposed ? n : k, cut = rows / 32 * 16; /* packed in two pieces, as threads would */
         (b_transposed ? ls_pack_transposed : ls_pack)(kernels, packed, b, b_transposed ? k : n, cut, rows);
         (b_transposed ? ls_pack_transposed : ls_pack)(kernels, packed, b, b_transposed ? k : n, 0, cut);
@@ -68,7 +68,7 @@ static uint32_t run_outer_sum(const ls_kernels *kernels, ls_outer_sum sum, const
         sum.last_span = span == 1;
         size_t start = (size_t)sum.bounds[0], tokens = (size_t)sum.bounds[sum.groups] - start;
         float *panels = guarded(ls_packed_size(tokens, sum.n) * sizeof(float));
-        kernels->pack(panels, tokens * LS_LANES, b + start * sum.n, sum.n, tokens, sum.n, false);
+        kernels->pack(panels, tokens * LS_LANES, b + start * sum.n, sum.n, tokens, sum.n, (ls_packing){0});
         sum.a = a + start * sum.m;
         sum.b = panels;
         sum.a_packed =

@@ -177,7 +177,7 @@ static void bad_settings_are_refused_by_name(void **state) {
     assert_refused(max_steps, 0, LS_ERR_ARGUMENT, "number of steps is 0");
     assert_refused(max_length, 81, LS_ERR_ARGUMENT, "from 3 to 80 tokens");
     assert_refused(schedule, "step", LS_ERR_UNSUPPORTED, "constant, linear and cosine");
-    assert_refused(precision, "bf16", LS_ERR_UNSUPPORTED, "precision \"bf16\"");
+    assert_refused(precision, "int4", LS_ERR_UNSUPPORTED, "precision \"int4\"");
     assert_refused(size, 0, LS_ERR_ARGUMENT, "ls_recipe_init");
     layout.micro_batch = 6;
     assert_fails(create(), LS_ERR_ARGUMENT, "multiple of the group size, 4");

@@ -90,11 +90,14 @@ static json_t *run_to_json(const ls_trainer *trainer, const ls_metrics *metrics)
     return object;
 }
 
+static void cancel_trainer(void *trainer) {
+    ls_trainer_cancel(trainer);
+}
+
 /* Saving comes before evaluation, so that a failure there loses nothing. Returns the metrics, if any. */
 static ls_metrics *train_and_save(ls_trainer *trainer, const settings *given) {
-    process_hold_signals(trainer);
+    process_hold_signals(cancel_trainer, trainer);
     run_steps(trainer);
-    process_end_if_signalled();
     check_output(ls_trainer_save(trainer, given->out, given->overwrite));
     process_set_last_words("lockstep: stopped; the model had already been saved\n");
     note("Saved the model in %s", given->out);
@@ -120,7 +123,7 @@ static void train(const settings *given) {
 
     for (size_t i = 0; ls_trainer_warning(trainer, i); i++)
         warning("%s", ls_trainer_warning(trainer, i));
-    process_hold_signals(NULL);
+    process_hold_signals(NULL, NULL);
     check_output(ls_trainer_check_output(trainer, given->out, given->overwrite));
     process_release_signals();
     print_recipe(trainer, samples, &layout);

@@ -36,6 +36,16 @@ typedef enum ls_status {
     LS_ERR_INTERNAL = 12    /* a bug in lockstep */
 } ls_status;
 
+/* The value of a setting that lockstep should choose. */
+#define LS_AUTO (-1)
+
+typedef enum ls_float_type {
+    LS_FLOAT32 = 0,
+    LS_BFLOAT16 = 1,
+    LS_FLOAT16 = 2,
+    LS_FLOAT64 = 3
+} ls_float_type;
+
 /* UTF-8 bytes. They need no terminator and may contain NUL. */
 typedef struct ls_text {
     const char *data;

@@ -18,6 +18,7 @@ typedef struct ls_text_options {
     const char *prompt;      /* a prefix for every text; NULL: the named prompt */
     const char *prompt_name; /* one of the model's prompts; NULL: its default prompt, if it has one */
     int32_t max_length;      /* in tokens; 0: ls_model_max_length() */
+    const char *precision;   /* "f32", "bf16" or "f16"; NULL: "f32" */
 } ls_text_options;
 
 /* Fills in the defaults. Pass sizeof *options. */

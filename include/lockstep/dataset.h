@@ -25,6 +25,10 @@ LS_API LS_NODISCARD ls_status ls_dataset_note_column(ls_dataset *dataset, const 
 
 LS_API size_t ls_dataset_size(const ls_dataset *dataset);
 
+/* A sampler of the caller's own. It writes the `count` indices, into the training data set, that `epoch`
+ * (from 0) trains on, in order. It must give the same ones whenever it is asked for the same epoch. */
+typedef ls_status ls_sampler_function(void *user, int64_t epoch, size_t *order, size_t count);
+
 LS_END_DECLS
 
 #endif

@@ -9,6 +9,7 @@
 #include <lockstep/layout.h>
 #include <lockstep/metrics.h>
 #include <lockstep/model.h>
+#include <lockstep/optimizer.h>
 #include <lockstep/table.h>
 #include <lockstep/tokenizer.h>
 #include <lockstep/trainer.h>

@@ -9,9 +9,6 @@
 
 LS_BEGIN_DECLS
 
-/* The value of a recipe field that lockstep should choose. */
-#define LS_AUTO (-1)
-
 /* Settings that define the result. With the model and the data, they fix every bit of the weights. */
 typedef struct ls_recipe {
     size_t size;           /* set by ls_recipe_init() */

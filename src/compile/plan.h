@@ -13,6 +13,7 @@ typedef struct ls_plan_options {
     size_t output_count;
     ls_value losses; /* if set, the plan trains: dropout is on, and there is a backward program */
     bool fuse;
+    bool recompute;
 } ls_plan_options;
 
 typedef struct ls_plan_launch {

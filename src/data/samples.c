@@ -40,6 +40,7 @@ ls_status ls_samples_add_dataset(ls_samples *samples, const ls_tokenizer *tokeni
 
 ls_status ls_samples_gather(ls_samples *to, const ls_samples *from, const size_t *indices, size_t count) {
     ls_samples_clear(to);
+    to->class_weights = from->class_weights;
     for (size_t i = 0; i < count; i++) {
         size_t start = from->offsets[indices[i]], length = from->offsets[indices[i] + 1] - start;
         LS_TRY(ls_samples_reserve(to, count, to->tokens.count + length));
@@ -49,6 +50,13 @@ ls_status ls_samples_gather(ls_samples *to, const ls_samples *from, const size_t
         to->offsets[++to->count] = to->tokens.count;
     }
     return LS_OK;
+}
+
+double ls_samples_target_weight(const ls_samples *samples) {
+    double total = 0;
+    for (size_t i = 0; i < samples->count; i++)
+        total += samples->class_weights ? samples->class_weights[samples->labels[i]] : 1;
+    return total;
 }
 
 ls_batch ls_samples_chunk(const ls_samples *samples, size_t first, ls_chunk_limits limits) {
@@ -62,5 +70,6 @@ ls_batch ls_samples_chunk(const ls_samples *samples, size_t first, ls_chunk_limi
     return (ls_batch){.samples = end - first,
                       .offsets = samples->offsets + first,
                       .ids = samples->tokens.ids,
-                      .labels = samples->labels + first};
+                      .labels = samples->labels + first,
+                      .class_weights = samples->class_weights};
 }

@@ -12,7 +12,8 @@ typedef struct ls_samples {
     size_t *offsets; /* [count + 1] */
     int32_t *labels;
     size_t count, offset_capacity, label_capacity;
-    uint64_t truncated; /* of all the texts ever added */
+    const float *class_weights; /* borrowed; NULL if all are 1 */
+    uint64_t truncated;         /* of all the texts ever added */
 } ls_samples;
 
 LS_NODISCARD ls_status ls_samples_reserve(ls_samples *samples, size_t count, size_t tokens);
@@ -28,6 +29,9 @@ LS_NODISCARD ls_status ls_samples_add_dataset(ls_samples *samples, const ls_toke
 /* Replaces `to` with the samples of `from` that `indices` name. */
 LS_NODISCARD ls_status ls_samples_gather(ls_samples *to, const ls_samples *from, const size_t *indices,
                                          size_t count);
+
+/* What the sum of the samples' losses is divided by: the number of targets, or their total class weight. */
+double ls_samples_target_weight(const ls_samples *samples);
 
 typedef struct ls_chunk_limits {
     size_t unit;            /* a chunk holds whole groups of this many samples, and at least one */

@@ -44,6 +44,7 @@ static void copy_node(ls_graph *to, ls_node node, fate *fates, fate *own, bool t
     }
     bool narrow_inputs = own->demand == FIRST_ROWS && passes_demand_on(node.op);
     node.attr.first_row_only = own->demand == FIRST_ROWS && node.op->can_narrow;
+    node.attr.training = training;
     if (!training)
         node.attr.dropout_rate = 0;
     for (size_t i = 0; i < LS_MAX_INPUTS; i++) {
@@ -58,7 +59,7 @@ static void copy_node(ls_graph *to, ls_node node, fate *fates, fate *own, bool t
 
 ls_status ls_graph_extract(ls_graph *to, const ls_graph *from, ls_value *outputs, size_t count,
                            bool training) {
-    *to = (ls_graph){0};
+    *to = (ls_graph){.precision = from->precision};
     LS_TRY(from->status);
     LS_TRY(LS_RESERVE(to->parameters, to->parameter_capacity, from->parameter_count));
     for (; to->parameter_count < from->parameter_count; to->parameter_count++)

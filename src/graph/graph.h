@@ -23,11 +23,12 @@ typedef enum ls_rows {
     LS_ROWS_KINDS
 } ls_rows;
 
-/* Elements of every type take 4 bytes. */
+/* Elements take 4 bytes, or 2 if they are narrow. */
 typedef enum ls_dtype {
     LS_F32,
     LS_I32,
-    LS_OPAQUE
+    LS_OPAQUE,
+    LS_NARROW /* in the graph's precision */
 } ls_dtype;
 
 typedef struct ls_type {
@@ -37,13 +38,16 @@ typedef struct ls_type {
     size_t width;
 } ls_type;
 
-/* What a batch supplies: one integer a token, or one a sample. */
+/* What a batch supplies: one integer a token or a sample, or, from the features on, rows of floats. */
 typedef enum ls_input {
     LS_INPUT_TOKEN_IDS,
     LS_INPUT_POSITIONS,
     LS_INPUT_SEGMENTS,
     LS_INPUT_LABELS,
-    LS_INPUT_POOLING_START
+    LS_INPUT_POOLING_START,
+    LS_INPUT_FEATURES,
+    LS_INPUT_TARGETS,
+    LS_INPUT_CLASS_WEIGHTS
 } ls_input;
 
 typedef enum ls_pooling {
@@ -73,6 +77,9 @@ typedef struct ls_attributes {
     uint32_t dropout_site; /* the op's place among the dropouts of the model as written */
     int64_t padding_row;   /* of a table: it gets no gradient; -1 for none */
     float limit;
+    float smoothing;         /* of labels */
+    ls_float_type precision; /* to round to, or to widen from */
+    bool training;           /* set by ls_graph_extract() */
 } ls_attributes;
 
 typedef struct ls_op ls_op;
@@ -97,6 +104,7 @@ typedef struct ls_parameter {
     size_t parts;
     size_t part_height, width; /* a vector is one row */
     ls_role role;
+    bool frozen[LS_MAX_PARTS]; /* never updated, and no part of the gradient's norm */
 } ls_parameter;
 
 static inline size_t ls_parameter_height(const ls_parameter *parameter) {
@@ -114,6 +122,7 @@ typedef struct ls_graph {
     ls_parameter *parameters;
     size_t parameter_count, parameter_capacity;
     uint32_t dropout_sites;
+    ls_float_type precision; /* of activations, their gradients and packed weights */
     ls_status status;
 } ls_graph;
 

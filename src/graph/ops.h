@@ -6,6 +6,9 @@
 
 ls_value ls_batch_input(ls_graph *graph, ls_input input);
 
+/* Features, targets or class weights. Fixed rows are one row. */
+ls_value ls_float_input(ls_graph *graph, ls_input input, ls_rows rows, size_t width);
+
 /* The rows of `table` that `indices` name. `padding_row`, unless -1, gets no gradient. */
 ls_value ls_lookup(ls_graph *graph, ls_value indices, ls_value table, int64_t padding_row);
 
@@ -31,6 +34,10 @@ ls_value ls_softmax(ls_graph *graph, ls_value x);
 /* Each row's loss.  logits: [rows, classes]; labels, result: [rows, 1] */
 ls_value ls_cross_entropy(ls_graph *graph, ls_value logits, ls_value labels);
 
+/* The same with PyTorch's label smoothing and class weights.  class_weights: [1, classes], or none */
+ls_value ls_weighted_cross_entropy(ls_graph *graph, ls_value logits, ls_value labels, ls_value class_weights,
+                                   float smoothing);
+
 /* The ls_total of x's elements over the batch. */
 ls_value ls_sum_total(ls_graph *graph, ls_value x);
 
@@ -39,7 +46,7 @@ void ls_sum_columns(ls_graph *graph, ls_value a, ls_value b, ls_value parameter)
 
 /* The ops that passes and the runtime name. Each one's file says what its operands are. */
 extern const ls_op ls_op_input, ls_op_parameter, ls_op_dropout, ls_op_first_row, ls_op_loss_scale;
-extern const ls_op ls_op_pack, ls_op_finish_sums, ls_op_square_total, ls_op_clip_factor, ls_op_adamw;
+extern const ls_op ls_op_pack;
 
 /* Every op that has a gradient; NULL ends the list. Tests walk it. */
 extern const ls_op *const ls_differentiable_ops[];

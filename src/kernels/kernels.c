@@ -10,7 +10,7 @@ const ls_kernels *ls_kernels_available(size_t index) {
     size_t count = 0;
 #if defined(__x86_64__)
     if (__builtin_cpu_supports("fma")) {
-        if (__builtin_cpu_supports("avx2"))
+        if (__builtin_cpu_supports("avx2")) /* every such CPU has F16C too */
             tables[count++] = &ls_kernels_avx2;
         tables[count++] = &ls_kernels_portable_fma;
     }

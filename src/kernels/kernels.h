@@ -5,6 +5,7 @@
 #include "core/random.h"
 #include "core/status.h"
 #include "kernels/exact.h"
+#include "kernels/update.h"
 
 enum {
     LS_LANES = 16,    /* of a row reduction, and the columns of a packed panel */
@@ -59,12 +60,10 @@ typedef struct ls_dropout_mask {
     float scale;
 } ls_dropout_mask;
 
-typedef struct ls_adamw_step {
-    float beta2, one_minus_beta1, one_minus_beta2, epsilon;
-    float step_size;      /* lr / (1 - beta1^t) */
-    float variance_scale; /* 1 / sqrt(1 - beta2^t) */
-    float decay;          /* 1 - lr * weight decay */
-} ls_adamw_step;
+typedef struct ls_packing {
+    bool cold;               /* the panels will not be read soon, and bypass the cache */
+    ls_float_type precision; /* that their values are rounded to */
+} ls_packing;
 
 /* Unless it says otherwise, a kernel works on rows of n floats, and its output may be one of its inputs. */
 typedef struct ls_kernels {
@@ -73,12 +72,11 @@ typedef struct ls_kernels {
     void (*product_block)(const ls_product_block *block);
     /* Returns the bits of the largest contribution's magnitude. */
     uint32_t (*outer_sum)(const ls_outer_sum *sum);
-    /* b[k, n], or b[n, k], to aligned panels of 16 columns that lie `panel_size` apart, padded with zeros.
-     * `cold` panels will not be read soon, and bypass the cache. */
+    /* b[k, n], or b[n, k], to aligned panels of 16 columns that lie `panel_size` apart, padded with zeros. */
     void (*pack)(float *panels, size_t panel_size, const float *b, size_t b_row, size_t k, size_t n,
-                 bool cold);
+                 ls_packing how);
     void (*pack_transposed)(float *panels, size_t panel_size, const float *b, size_t b_row, size_t k,
-                            size_t n, bool cold);
+                            size_t n, ls_packing how);
 
     void (*add)(float *y, const float *a, const float *b, size_t n);
     void (*add_scaled)(float *y, const float *x, float factor, size_t n); /* y += factor x, fused */
@@ -110,9 +108,12 @@ typedef struct ls_kernels {
     /* Rounds the sums to f32 and clears them. */
     void (*exact_finish)(float *y, int64_t *sums, size_t n, ls_grid grid);
 
-    /* The gradient is first multiplied by `clip`. A NULL gradient is all zeros. */
-    void (*adamw)(float *weights, float *mean, float *variance, const float *gradient, size_t n,
-                  const ls_adamw_step *step, float clip);
+    /* `type` is bf16 or f16. Only round_to may work in place. */
+    void (*narrow)(uint16_t *y, const float *x, size_t n, ls_float_type type);
+    void (*widen)(float *y, const uint16_t *x, size_t n, ls_float_type type);
+    void (*round_to)(float *y, const float *x, size_t n, ls_float_type type);
+
+    ls_update_kernels update;
 } ls_kernels;
 
 /* The tables that this CPU can run, fastest first; NULL past the last. */

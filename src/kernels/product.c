@@ -14,7 +14,7 @@ void ls_pack(const ls_kernels *kernels, ls_packed packed, const float *b, size_t
         size_t start = begin - begin % LS_BLOCK, stop = LS_MIN(end, start + LS_BLOCK);
         kernels->pack(panel_at(packed, start, 0) + (begin - start) * LS_LANES,
                       block_depth(packed, start) * LS_LANES, b + begin * b_row, b_row, stop - begin, packed.n,
-                      packed.cold);
+                      packed.how);
         begin = stop;
     }
 }
@@ -24,7 +24,7 @@ void ls_pack_transposed(const ls_kernels *kernels, ls_packed packed, const float
     for (size_t start = 0; start < packed.k; start += LS_BLOCK) {
         size_t depth = block_depth(packed, start);
         kernels->pack_transposed(panel_at(packed, start, begin), depth * LS_LANES, b + begin * b_row + start,
-                                 b_row, depth, end - begin, packed.cold);
+                                 b_row, depth, end - begin, packed.how);
     }
 }
 

@@ -9,7 +9,7 @@
 typedef struct ls_packed {
     float *data;
     size_t k, n;
-    bool cold; /* it is read long after it is packed */
+    ls_packing how;
 } ls_packed;
 
 /* In floats. */

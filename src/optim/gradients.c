@@ -1,6 +1,6 @@
 #include "optim/gradients.h"
 
-#include "graph/ops.h"
+#include "graph/ops/update.h"
 
 #include <math.h>
 
@@ -62,7 +62,7 @@ static ls_status accumulate(ls_gradients *gradients, const ls_samples *batch, ls
         ls_total_merge(&loss, &chunk_loss);
         pass.first_sample += chunk.samples;
     }
-    gradients->loss = (float)(ls_total_value(&loss) / (double)batch->count);
+    gradients->loss = (float)(ls_total_value(&loss) / ls_samples_target_weight(batch));
     return LS_OK;
 }
 
@@ -113,14 +113,14 @@ ls_status ls_gradients_compute(ls_gradients *gradients, const ls_samples *batch,
     bool whole_batch = ls_samples_chunk(batch, 0, gradients->limits).samples == batch->count;
     ls_pass pass = {.group_size = gradients->limits.unit,
                     .dropout_key = dropout_key,
-                    .loss_scale = 1 / (float)batch->count};
+                    .loss_scale = 1 / (float)ls_samples_target_weight(batch)};
     LS_TRY(assign_slots(gradients, &batch->tokens));
 
     /* The contributions do not depend on the grid, so a second attempt is always the last. */
     for (int tried = INT32_MIN; tried != gradients->grid_exponent;) {
         tried = gradients->grid_exponent;
         pass.grid = ls_grid_of(tried);
-        LS_TRY(device->clear(device, weights->largest, weights->count * sizeof(uint32_t)));
+        LS_TRY(ls_weights_begin_attempt(weights, device));
         ls_status accumulated = accumulate(gradients, batch, pass, whole_batch);
         LS_TRY(reduce(gradients, &pass, whole_batch)); /* even after a failure, to clear the sums */
         LS_TRY(accumulated);

@@ -5,6 +5,12 @@
 
 #include "data/samples.h"
 
+/* Under f16 the loss is multiplied by 2^exponent, which keeps small gradients from vanishing. */
+typedef struct ls_loss_scale {
+    int64_t exponent;
+    int64_t good_steps; /* since the exponent last changed */
+} ls_loss_scale;
+
 /* Set the fields above the gap, zero the rest, and call ls_gradients_prepare(). */
 typedef struct ls_gradients {
     ls_frame *frame;
@@ -20,6 +26,8 @@ typedef struct ls_gradients {
     size_t vocabulary, used_slots;
     int grid_exponent; /* the latest step's, and the guess for the next */
     float loss, norm;  /* of the latest batch */
+    ls_loss_scale scale;
+    bool overflowed; /* the latest batch did, at this scale, and its step is to be skipped */
 } ls_gradients;
 
 LS_NODISCARD ls_status ls_gradients_prepare(ls_gradients *gradients);

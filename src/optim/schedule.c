@@ -5,33 +5,39 @@
 
 #include <string.h>
 
-static double constant(double progress) {
-    (void)progress;
+static double progress(const ls_schedule *schedule, int64_t step) {
+    return (double)(step - schedule->warmup_steps) / (double)(schedule->total_steps - schedule->warmup_steps);
+}
+
+static double constant(const ls_schedule *schedule, int64_t step) {
+    (void)schedule, (void)step;
     return 1;
 }
 
-static double linear(double progress) {
-    return 1 - progress;
+static double linear(const ls_schedule *schedule, int64_t step) {
+    return 1 - progress(schedule, step);
 }
 
-static double cosine(double progress) {
-    return (1 + ls_cos_pi(progress)) / 2;
+static double cosine(const ls_schedule *schedule, int64_t step) {
+    return (1 + ls_cos_pi(progress(schedule, step))) / 2;
 }
 
-ls_status ls_schedule_find(const ls_schedule **out, const char *name) {
-    static const ls_schedule schedules[] = {{"constant", constant}, {"linear", linear}, {"cosine", cosine}};
-    for (size_t i = 0; i < LS_COUNT(schedules); i++) {
-        *out = &schedules[i];
-        if (strcmp(name, schedules[i].name) == 0)
+ls_status ls_schedule_prepare(ls_schedule *schedule) {
+    static const ls_schedule known[] = {{"constant", .after_warmup = constant},
+                                        {"linear", .after_warmup = linear},
+                                        {"cosine", .after_warmup = cosine}};
+    for (size_t i = 0; i < LS_COUNT(known); i++)
+        if (strcmp(schedule->name, known[i].name) == 0) {
+            schedule->name = known[i].name;
+            schedule->after_warmup = known[i].after_warmup;
             return LS_OK;
-    }
+        }
     return ls_fail(LS_ERR_UNSUPPORTED,
-                   "the schedule \"%s\" is not supported; constant, linear and cosine are", name);
+                   "the schedule \"%s\" is not supported; constant, linear and cosine are", schedule->name);
 }
 
-double ls_schedule_factor(const ls_schedule *schedule, int64_t step, int64_t warmup_steps,
-                          int64_t total_steps) {
-    if (step < warmup_steps)
-        return (double)step / (double)warmup_steps;
-    return schedule->factor((double)(step - warmup_steps) / (double)(total_steps - warmup_steps));
+double ls_schedule_factor(const ls_schedule *schedule, int64_t step) {
+    if (step < schedule->warmup_steps)
+        return (double)step / (double)schedule->warmup_steps;
+    return schedule->after_warmup(schedule, step);
 }

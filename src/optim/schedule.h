@@ -4,15 +4,20 @@
 
 #include "core/status.h"
 
-typedef struct ls_schedule {
-    const char *name;
-    double (*factor)(double progress); /* after the warm-up; progress runs from 0 to 1 */
-} ls_schedule;
+/* Set the fields above the gap, and call ls_schedule_prepare(). */
+typedef struct ls_schedule ls_schedule;
+struct ls_schedule {
+    const char *name; /* becomes static */
+    int64_t warmup_steps, total_steps;
+    int64_t decay_every; /* "step" multiplies the rate by decay_factor after each so many steps */
+    double decay_factor;
 
-LS_NODISCARD ls_status ls_schedule_find(const ls_schedule **out, const char *name);
+    double (*after_warmup)(const ls_schedule *schedule, int64_t step);
+};
+
+LS_NODISCARD ls_status ls_schedule_prepare(ls_schedule *schedule);
 
 /* The share of the peak rate at `step`, from 0. */
-double ls_schedule_factor(const ls_schedule *schedule, int64_t step, int64_t warmup_steps,
-                          int64_t total_steps);
+double ls_schedule_factor(const ls_schedule *schedule, int64_t step);
 
 #endif

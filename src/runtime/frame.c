@@ -15,6 +15,10 @@ static size_t lay_out(ls_frame *frame, const ls_plan *plan, size_t samples, size
     return bytes;
 }
 
+size_t ls_frame_bytes(const ls_plan *plan, size_t samples, size_t tokens) {
+    return lay_out(&(ls_frame){0}, plan, samples, tokens);
+}
+
 ls_status ls_frame_reserve(ls_frame *frame, const ls_plan *plan, size_t samples, size_t tokens) {
     if (tokens > INT32_MAX)
         return ls_fail(LS_ERR_ARGUMENT, "%zu tokens are too many for one pass; use a smaller micro-batch",
@@ -40,13 +44,19 @@ static ls_operand stored_at(const ls_frame *frame, ls_value value) {
                                           placement->offset * frame->region_rows[rows] * sizeof(float)};
 }
 
-static const int32_t *input_values(const ls_frame *frame, const ls_batch *chunk, ls_input input) {
+static const void *input_values(const ls_frame *frame, const ls_batch *chunk, ls_input input) {
     int32_t *next = frame->staging;
     switch (input) {
     case LS_INPUT_TOKEN_IDS:
         return chunk->ids + chunk->offsets[0];
     case LS_INPUT_LABELS:
         return chunk->labels;
+    case LS_INPUT_FEATURES:
+        return chunk->features;
+    case LS_INPUT_TARGETS:
+        return chunk->targets;
+    case LS_INPUT_CLASS_WEIGHTS:
+        return chunk->class_weights;
     case LS_INPUT_POSITIONS:
         for (size_t s = 0; s < chunk->samples; s++)
             for (size_t position = 0; position < chunk->offsets[s + 1] - chunk->offsets[s]; position++)
@@ -72,8 +82,9 @@ static ls_status upload_chunk(ls_frame *frame, const ls_batch *chunk) {
     for (ls_value v = 1; v < frame->plan->graph.node_count; v++) {
         const ls_node *node = &frame->plan->graph.nodes[v];
         if (node->op == &ls_op_input)
-            LS_TRY(device->upload(device, stored_at(frame, v), input_values(frame, chunk, node->attr.input),
-                                  ls_row_count(&frame->pass, node->type) * sizeof(int32_t)));
+            LS_TRY(
+                device->upload(device, stored_at(frame, v), input_values(frame, chunk, node->attr.input),
+                               ls_row_count(&frame->pass, node->type) * node->type.width * sizeof(int32_t)));
     }
     return LS_OK;
 }

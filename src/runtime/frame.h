@@ -14,6 +14,7 @@ typedef struct ls_batch {
     const int32_t *ids;
     const int32_t *labels; /* [samples], if the plan reads them */
     size_t pooling_start;
+    const float *features, *targets, *class_weights; /* likewise; from the first sample's */
 } ls_batch;
 
 static inline size_t ls_batch_tokens(const ls_batch *batch) {
@@ -34,6 +35,9 @@ typedef struct ls_frame {
     int32_t *staging;
     size_t staging_capacity;
 } ls_frame;
+
+/* The activations' size for a chunk. */
+size_t ls_frame_bytes(const ls_plan *plan, size_t samples, size_t tokens);
 
 /* Makes room for any chunk up to this size, so that running one allocates nothing. */
 LS_NODISCARD ls_status ls_frame_reserve(ls_frame *frame, const ls_plan *plan, size_t samples, size_t tokens);

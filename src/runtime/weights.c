@@ -5,7 +5,9 @@
 
 ls_status ls_launch_on_weight(ls_device *device, const ls_pass *pass, const ls_op *op,
                               const ls_weight *weight, size_t height, ls_stage stage) {
-    ls_node node = {.op = op, .type = {LS_ROWS_FIXED, LS_F32, height, weight->parameter->width}};
+    ls_node node = {.op = op,
+                    .attr.precision = weight->precision,
+                    .type = {LS_ROWS_FIXED, LS_F32, height, weight->parameter->width}};
     stage.node = &node;
     return device->launch(device, &(ls_launch){.stages = &stage, .count = 1, .pass = pass});
 }
@@ -95,6 +97,7 @@ static ls_status load_weight(const loader *load, const ls_graph *graph, size_t i
     ls_weights *weights = load->weights;
     ls_weight *weight = &weights->list[index];
     weight->parameter = &graph->parameters[index];
+    weight->precision = graph->precision;
     weight->views[LS_VIEW_LARGEST] = ls_operand_at(weights->largest, index * sizeof(uint32_t));
     bool wanted[LS_VIEW_COUNT] = {false};
     survey(graph, index, weight, wanted);
@@ -126,6 +129,10 @@ ls_status ls_weights_load(ls_weights *weights, ls_device *device, const ls_graph
         status = load_weight(&load, graph, i);
     ls_free_pages(load.staging, staging_bytes);
     return status;
+}
+
+ls_status ls_weights_begin_attempt(const ls_weights *weights, ls_device *device) {
+    return device->clear(device, weights->largest, weights->count * sizeof(uint32_t));
 }
 
 void ls_weights_release(ls_weights *weights) {

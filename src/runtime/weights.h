@@ -7,9 +7,10 @@
 typedef struct ls_weight {
     const ls_parameter *parameter;
     ls_operand views[LS_VIEW_COUNT];
-    size_t contributors; /* nodes that add to its sums */
-    bool sparse;         /* a table that only token ids index: its sums and gradient hold a step's rows */
-    bool direct;         /* its one contributor can write the gradient itself, given the whole batch */
+    size_t contributors;     /* nodes that add to its sums */
+    bool sparse;             /* a table that only token ids index: its sums and gradient hold a step's rows */
+    bool direct;             /* its one contributor can write the gradient itself, given the whole batch */
+    ls_float_type precision; /* of its packed copies */
 } ls_weight;
 
 typedef struct ls_weights {
@@ -31,6 +32,9 @@ typedef struct ls_weight_source {
 LS_NODISCARD ls_status ls_weights_load(ls_weights *weights, ls_device *device, const ls_graph *graph,
                                        ls_weight_source source);
 void ls_weights_release(ls_weights *weights);
+
+/* Forgets what an earlier pass over a batch noted beside the sums. */
+LS_NODISCARD ls_status ls_weights_begin_attempt(const ls_weights *weights, ls_device *device);
 
 /* Launches a state op, given its operands in `stage`, over `height` rows of a parameter. */
 LS_NODISCARD ls_status ls_launch_on_weight(ls_device *device, const ls_pass *pass, const ls_op *op,

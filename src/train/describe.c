@@ -103,8 +103,9 @@ static json_t *describe_recipe(const ls_trainer *trainer) {
     json_t *update =
         json_pack("{s:s, s:f, s:f, s:s, s:I, s:f, s:[f, f], s:f, s:f}", "optimizer", r->optimizer, "lr",
                   r->learning_rate, "head_lr", r->head_learning_rate, "schedule", r->schedule, "warmup_steps",
-                  (json_int_t)r->warmup_steps, "weight_decay", r->weight_decay, "betas", LS_ADAM_BETA1,
-                  LS_ADAM_BETA2, "epsilon", LS_ADAM_EPSILON, "max_grad_norm", r->max_grad_norm);
+                  (json_int_t)r->warmup_steps, "weight_decay", r->weight_decay, "betas",
+                  trainer->course.rule.options.beta1, trainer->course.rule.options.beta2, "epsilon",
+                  trainer->course.rule.options.epsilon, "max_grad_norm", r->max_grad_norm);
     int failed = json_object_update_new(job, steps);
     if (json_object_update_new(job, update) == 0 && !failed)
         return job;

@@ -1,6 +1,7 @@
 #include "train/recipe.h"
 
 #include "core/options.h"
+#include "graph/precision.h"
 
 #include <math.h>
 
@@ -47,12 +48,10 @@ static ls_status expect(const char *setting, const char **value, const char *onl
 static ls_status choose_names(ls_course *course) {
     ls_recipe *recipe = &course->recipe;
     LS_TRY(expect("task", &recipe->task, defaults.task));
-    LS_TRY(expect("optimizer", &recipe->optimizer, defaults.optimizer));
-    LS_TRY(expect("precision", &recipe->precision, defaults.precision));
-    LS_TRY(ls_schedule_find(&course->schedule, recipe->schedule ? recipe->schedule : defaults.schedule));
-    LS_TRY(ls_sampler_find(&course->sampler, recipe->sampler ? recipe->sampler : defaults.sampler));
-    recipe->schedule = course->schedule->name;
-    recipe->sampler = course->sampler->name;
+    LS_TRY(ls_update_rule_choose(&course->rule, recipe->optimizer ? recipe->optimizer : defaults.optimizer,
+                                 NULL));
+    recipe->optimizer = course->rule.name;
+    LS_TRY(ls_precision_find(&course->precision, &recipe->precision));
     return LS_OK;
 }
 
@@ -113,6 +112,11 @@ static ls_status count_steps(ls_course *course, size_t samples) {
     course->total_steps = (int64_t)steps;
     recipe->warmup_steps = recipe->warmup_steps < 1 ? LS_MIN(ceil(recipe->warmup_steps * steps), steps - 1)
                                                     : floor(recipe->warmup_steps);
+    course->schedule = (ls_schedule){.name = recipe->schedule ? recipe->schedule : defaults.schedule,
+                                     .warmup_steps = (int64_t)recipe->warmup_steps,
+                                     .total_steps = course->total_steps};
+    LS_TRY(ls_schedule_prepare(&course->schedule));
+    recipe->schedule = course->schedule.name;
     return LS_OK;
 }
 

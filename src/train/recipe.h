@@ -5,13 +5,15 @@
 #include "data/sampler.h"
 #include "models/model.h"
 #include "optim/schedule.h"
+#include "optim/updater.h"
 
 #include <lockstep/trainer.h>
 
 typedef struct ls_course {
     ls_recipe recipe; /* its strings are static */
-    const ls_schedule *schedule;
-    const ls_sampler *sampler;
+    ls_schedule schedule;
+    ls_update_rule rule;
+    ls_float_type precision;
     int64_t steps_per_epoch, total_steps;
 } ls_course;
 

@@ -37,16 +37,23 @@ static ls_status prepare_data(ls_trainer *trainer, const ls_dataset *train, cons
                        "%" PRIu64 " of %zu texts were cut at the maximum length of %zu tokens", truncated,
                        trainer->train.count + trainer->eval.count, max_length));
 
-    trainer->order = ls_alloc(train->count, sizeof *trainer->order);
+    ls_recipe *recipe = &trainer->course.recipe;
+    trainer->sampler = (ls_sampler){.name = recipe->sampler,
+                                    .seed = recipe->seed,
+                                    .batch_size = (size_t)recipe->batch_size,
+                                    .samples = &trainer->train,
+                                    .classes = trainer->labels.count};
+    LS_TRY(ls_sampler_prepare(&trainer->sampler, &(ls_selection){.dataset = train}, &trainer->warnings));
+    recipe->sampler = trainer->sampler.name;
     trainer->order_epoch = -1;
     trainer->data = json_pack("{s:o, s:o}", "train", ls_describe_dataset(train), "eval",
                               eval ? ls_describe_dataset(eval) : json_null());
-    return trainer->order && trainer->data ? LS_OK : ls_fail_nomem();
+    return trainer->data ? LS_OK : ls_fail_nomem();
 }
 
 static ls_status compile_plans(ls_trainer *trainer) {
     const ls_model *model = trainer->model;
-    ls_graph graph = {0};
+    ls_graph graph = {.precision = trainer->course.precision};
     ls_builder b = {.graph = &graph,
                     .config = model->config,
                     .folder = model->folder,
@@ -58,7 +65,8 @@ static ls_status compile_plans(ls_trainer *trainer) {
     ls_plan_options options = {.outputs = {head.total_loss},
                                .output_count = 1,
                                .losses = head.losses,
-                               .fuse = !trainer->layout.no_fuse};
+                               .fuse = !trainer->layout.no_fuse,
+                               .recompute = trainer->layout.recompute};
     ls_status status = ls_compile(&trainer->step_plan, &graph, &options);
     if (status == LS_OK)
         status = ls_classify_compile(&trainer->eval_plan, &graph, &head, &trainer->layout);
@@ -82,14 +90,21 @@ static ls_status choose_chunks(const ls_trainer *trainer, ls_chunk_limits *limit
 static ls_status create_optimizer(ls_trainer *trainer) {
     const ls_recipe *recipe = &trainer->course.recipe;
     const ls_weights *weights = &trainer->weights;
-    LS_TRY(ls_adamw_create(&trainer->optimizer, trainer->frame.device, weights, !trainer->layout.no_fuse));
-    for (size_t i = 0; i < weights->count; i++) {
-        ls_adamw_entry *entry = &trainer->optimizer.entries[i];
-        entry->learning_rate = i + LS_LAST_LAYER_PARAMETERS < weights->count ? recipe->learning_rate
-                                                                             : recipe->head_learning_rate;
-        entry->weight_decay = weights->list[i].parameter->role == LS_ROLE_MATRIX ? recipe->weight_decay : 0;
-    }
-    return LS_OK;
+    if (!(trainer->rates = ls_alloc(weights->count, sizeof *trainer->rates)))
+        return ls_fail_nomem();
+    for (size_t i = 0; i < weights->count; i++)
+        for (size_t part = 0; part < LS_MAX_PARTS; part++) {
+            trainer->rates[i].learning_rate[part] = i + LS_LAST_LAYER_PARAMETERS < weights->count
+                                                        ? recipe->learning_rate
+                                                        : recipe->head_learning_rate;
+            trainer->rates[i].weight_decay[part] =
+                weights->list[i].parameter->role == LS_ROLE_MATRIX ? recipe->weight_decay : 0;
+        }
+    trainer->updater = (ls_updater){.gradients = &trainer->gradients,
+                                    .rule = trainer->course.rule,
+                                    .rates = trainer->rates,
+                                    .fuse = !trainer->layout.no_fuse};
+    return ls_updater_prepare(&trainer->updater);
 }
 
 /* Sizes the buffers for the longest batch that the data could give. Only what is used becomes resident. */
@@ -159,14 +174,15 @@ void ls_trainer_free(ls_trainer *trainer) {
     if (!trainer)
         return;
     ls_free(trainer->history);
-    ls_adamw_release(&trainer->optimizer);
+    ls_updater_release(&trainer->updater);
+    ls_free(trainer->rates);
     ls_gradients_release(&trainer->gradients);
     ls_device_free(trainer->frame.device);
     ls_frame_release(&trainer->frame);
     ls_weights_release(&trainer->weights);
     ls_plan_release(&trainer->step_plan);
     ls_plan_release(&trainer->eval_plan);
-    ls_free(trainer->order);
+    ls_sampler_release(&trainer->sampler);
     ls_samples_release(&trainer->train);
     ls_samples_release(&trainer->eval);
     ls_samples_release(&trainer->batch);
@@ -181,11 +197,11 @@ static ls_status gather_batch(ls_trainer *trainer) {
     const ls_course *course = &trainer->course;
     int64_t epoch = trainer->progress.step / course->steps_per_epoch;
     if (epoch != trainer->order_epoch)
-        course->sampler->order(trainer->order, trainer->train.count, course->recipe.seed, (uint64_t)epoch);
+        LS_TRY(ls_sampler_draw(&trainer->sampler, epoch));
     trainer->order_epoch = epoch;
     size_t size = (size_t)course->recipe.batch_size;
     size_t first = (size_t)(trainer->progress.step % course->steps_per_epoch) * size;
-    return ls_samples_gather(&trainer->batch, &trainer->train, trainer->order + first,
+    return ls_samples_gather(&trainer->batch, &trainer->train, trainer->sampler.order + first,
                              LS_MIN(size, trainer->train.count - first));
 }
 
@@ -210,9 +226,8 @@ static ls_status step(ls_trainer *trainer) {
         return ls_fail(status, "step %" PRId64 ": %s; %s", progress->step + 1, ls_last_error(),
                        progress->step ? "try a lower learning rate" : "the model's weights may be damaged");
     LS_TRY(status);
-    double schedule = ls_schedule_factor(trainer->course.schedule, progress->step,
-                                         (int64_t)recipe->warmup_steps, progress->total_steps);
-    LS_TRY(ls_adamw_update(&trainer->optimizer, schedule, trainer->gradients.clip));
+    double schedule = ls_schedule_factor(&trainer->course.schedule, progress->step);
+    LS_TRY(ls_updater_step(&trainer->updater, schedule));
 
     progress->loss = trainer->gradients.loss;
     progress->learning_rate = (float)(recipe->learning_rate * schedule);

@@ -2,8 +2,7 @@
 #ifndef LS_TRAIN_TRAINER_H
 #define LS_TRAIN_TRAINER_H
 
-#include "optim/adamw.h"
-#include "optim/gradients.h"
+#include "optim/updater.h"
 #include "tasks/classify.h"
 #include "train/recipe.h"
 
@@ -21,7 +20,7 @@ struct ls_trainer {
 
     ls_labels labels;
     ls_samples train, eval, batch;
-    size_t *order; /* of the samples in `order_epoch` */
+    ls_sampler sampler;
     int64_t order_epoch;
 
     ls_plan step_plan, eval_plan;
@@ -29,7 +28,8 @@ struct ls_trainer {
     ls_weights weights;
     ls_frame frame;
     ls_gradients gradients;
-    ls_adamw optimizer;
+    ls_parameter_rates *rates;
+    ls_updater updater;
     atomic_bool cancelled;
 
     ls_progress progress;

@@ -104,7 +104,7 @@ static void product_task(void *argument, size_t task, size_t thread) {
         .c_row = result.step / sizeof(float),
         .bias = bias ? bias + columns.begin : NULL,
     };
-    ls_multiply(job->host->kernels, block, (ls_packed){ls_cpu_address(stage->in[1]), k, n, false},
+    ls_multiply(job->host->kernels, block, (ls_packed){ls_cpu_address(stage->in[1]), k, n, {0}},
                 columns.begin);
     if (job->stages_with_product > 1)
         run_rows(job, (ls_range){1, job->stages_with_product}, rows, columns, result, locals);

@@ -35,13 +35,13 @@ static float *take_scratch(head *h, size_t floats) {
 
 /* From rows [count, depth]: a matrix to multiply by, and its transpose. */
 static ls_packed pack_rows(head *h, const float *rows, size_t stride, size_t count) {
-    ls_packed packed = {take_scratch(h, ls_packed_size(count, h->depth)), count, h->depth, false};
+    ls_packed packed = {take_scratch(h, ls_packed_size(count, h->depth)), count, h->depth, {0}};
     ls_pack(h->kernels, packed, rows, stride, 0, count);
     return packed;
 }
 
 static ls_packed pack_rows_transposed(head *h, const float *rows) {
-    ls_packed packed = {take_scratch(h, ls_packed_size(h->depth, h->length)), h->depth, h->length, false};
+    ls_packed packed = {take_scratch(h, ls_packed_size(h->depth, h->length)), h->depth, h->length, {0}};
     ls_pack_transposed(h->kernels, packed, rows, h->qkv_row, 0, h->length);
     return packed;
 }

@@ -63,7 +63,7 @@ static void pack_task(void *argument, size_t task, size_t thread) {
         if (begin < end)
             job->call->host->kernels->pack(
                 job->x_packed + ls_packed_size(start, job->n) + (begin - start) * LS_LANES,
-                (stop - start) * LS_LANES, x + begin * job->n, job->n, end - begin, job->n, false);
+                (stop - start) * LS_LANES, x + begin * job->n, job->n, end - begin, job->n, (ls_packing){0});
     }
 }
 

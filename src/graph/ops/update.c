@@ -1,7 +1,8 @@
 /* The ops that follow the backward pass. Each covers one parameter, whose shape is the node's type. */
-#include "core/split.h"
+#include "graph/ops/update.h"
+
 #include "graph/ops.h"
-#include "kernels/product.h"
+#include "graph/ops/pack.h"
 
 #include <math.h>
 
@@ -29,13 +30,9 @@ static ls_status visit_rows(const ls_call *call, void (*visit)(const ls_call *, 
 
 static void pack_rows(const ls_call *call, ls_range rows, size_t thread) {
     (void)thread;
-    size_t height = call->node->type.height, width = call->node->type.width;
-    if (call->in[0])
-        ls_pack(call->host->kernels, (ls_packed){call->in[0], height, width, true}, call->out, width,
-                rows.begin, rows.end);
-    if (call->in[1])
-        ls_pack_transposed(call->host->kernels, (ls_packed){call->in[1], width, height, true}, call->out,
-                           width, rows.begin, rows.end);
+    ls_packed_copies copies = {call->out,   call->node->type.height,   call->node->type.width, call->in[0],
+                               call->in[1], call->node->attr.precision};
+    ls_pack_parameter_rows(call->host->kernels, &copies, rows);
 }
 
 static ls_status pack_run(const ls_call *call) {
@@ -110,10 +107,10 @@ static void adamw_rows(const ls_call *call, ls_range rows, size_t thread) {
         int64_t slot = slots ? slots[row] : (int64_t)row;
         /* With both moments still zero, the whole update comes to the decay. */
         if (slot != LS_SLOT_UNUSED)
-            kernels->adamw(weights, (float *)call->in[MEAN] + row * width,
-                           (float *)call->in[VARIANCE] + row * width,
-                           slot >= 0 ? (const float *)call->in[GRADIENT] + (size_t)slot * width : NULL, width,
-                           step, *(const float *)call->in[CLIP]);
+            kernels->update.adamw(weights, (float *)call->in[MEAN] + row * width,
+                                  (float *)call->in[VARIANCE] + row * width,
+                                  slot >= 0 ? (const float *)call->in[GRADIENT] + (size_t)slot * width : NULL,
+                                  width, step, *(const float *)call->in[CLIP]);
         else if (step->decay != 1)
             kernels->scale(weights, weights, step->decay, width);
     }

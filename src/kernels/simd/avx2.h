@@ -69,6 +69,53 @@ LS_INLINE void ls_vf_store_tail(float *p, ls_vf a, size_t n) {
     }
 }
 
+LS_INLINE __m256 eight_from_bf16(const uint16_t *p) {
+    return _mm256_castsi256_ps(
+        _mm256_slli_epi32(_mm256_cvtepu16_epi32(_mm_loadu_si128((const void *)p)), 16));
+}
+
+/* In the high half of each lane. */
+LS_INLINE __m256i eight_to_bf16(__m256 a) {
+    __m256i bits = _mm256_castps_si256(a), nan = _mm256_castps_si256(_mm256_cmp_ps(a, a, _CMP_UNORD_Q));
+    __m256i odd = _mm256_and_si256(_mm256_srli_epi32(bits, 16), _mm256_set1_epi32(1));
+    __m256i rounded = _mm256_add_epi32(bits, _mm256_add_epi32(odd, _mm256_set1_epi32(0x7FFF)));
+    return _mm256_blendv_epi8(rounded, _mm256_or_si256(bits, _mm256_set1_epi32(0x400000)), nan);
+}
+
+LS_INLINE ls_vf ls_vf_load_bf16(const uint16_t *p) {
+    return (ls_vf){eight_from_bf16(p), eight_from_bf16(p + 8)};
+}
+
+LS_INLINE void ls_vf_store_bf16(uint16_t *p, ls_vf a) {
+    __m256i mixed = _mm256_packus_epi32(_mm256_srli_epi32(eight_to_bf16(a.lo), 16),
+                                        _mm256_srli_epi32(eight_to_bf16(a.hi), 16));
+    _mm256_storeu_si256((void *)p, _mm256_permute4x64_epi64(mixed, 0xD8));
+}
+
+LS_INLINE ls_vf ls_vf_round_bf16(ls_vf a) {
+    __m256i high = _mm256_set1_epi32(~0xFFFF);
+    return (ls_vf){_mm256_castsi256_ps(_mm256_and_si256(eight_to_bf16(a.lo), high)),
+                   _mm256_castsi256_ps(_mm256_and_si256(eight_to_bf16(a.hi), high))};
+}
+
+LS_INLINE __m128i eight_to_f16(__m256 a) {
+    return _mm256_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT);
+}
+
+LS_INLINE ls_vf ls_vf_load_f16(const uint16_t *p) {
+    return (ls_vf){_mm256_cvtph_ps(_mm_loadu_si128((const void *)p)),
+                   _mm256_cvtph_ps(_mm_loadu_si128((const void *)(p + 8)))};
+}
+
+LS_INLINE void ls_vf_store_f16(uint16_t *p, ls_vf a) {
+    _mm_storeu_si128((void *)p, eight_to_f16(a.lo));
+    _mm_storeu_si128((void *)(p + 8), eight_to_f16(a.hi));
+}
+
+LS_INLINE ls_vf ls_vf_round_f16(ls_vf a) {
+    return (ls_vf){_mm256_cvtph_ps(eight_to_f16(a.lo)), _mm256_cvtph_ps(eight_to_f16(a.hi))};
+}
+
 LS_INLINE ls_vf ls_vf_blend_tail(ls_vf first, ls_vf rest, size_t n) {
     ls_vu mask = tail_mask(n);
     return (ls_vf){_mm256_blendv_ps(rest.lo, first.lo, _mm256_castsi256_ps(mask.lo)),

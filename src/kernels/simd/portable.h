@@ -2,6 +2,8 @@
 #ifndef LS_KERNELS_SIMD_PORTABLE_H
 #define LS_KERNELS_SIMD_PORTABLE_H
 
+#include "kernels/narrow.h"
+
 #include <math.h>
 
 #define LS_ISA_NAME "portable"
@@ -65,6 +67,32 @@ static inline void ls_vf_store_tail(float *p, ls_vf a, size_t n) {
 
 static inline ls_vf ls_vf_blend_tail(ls_vf first, ls_vf rest, size_t n) {
     LS_RETURN_LANES(ls_vf, i < n ? first.lane[i] : rest.lane[i]);
+}
+
+static inline ls_vf ls_vf_load_bf16(const uint16_t *p) {
+    LS_RETURN_LANES(ls_vf, ls_from_bf16(p[i]));
+}
+
+static inline void ls_vf_store_bf16(uint16_t *p, ls_vf a) {
+    for (size_t i = 0; i < LS_LANES; i++)
+        p[i] = ls_to_bf16(a.lane[i]);
+}
+
+static inline ls_vf ls_vf_round_bf16(ls_vf a) {
+    LS_RETURN_LANES(ls_vf, ls_from_bf16(ls_to_bf16(a.lane[i])));
+}
+
+static inline ls_vf ls_vf_load_f16(const uint16_t *p) {
+    LS_RETURN_LANES(ls_vf, ls_from_f16(p[i]));
+}
+
+static inline void ls_vf_store_f16(uint16_t *p, ls_vf a) {
+    for (size_t i = 0; i < LS_LANES; i++)
+        p[i] = ls_to_f16(a.lane[i]);
+}
+
+static inline ls_vf ls_vf_round_f16(ls_vf a) {
+    LS_RETURN_LANES(ls_vf, ls_from_f16(ls_to_f16(a.lane[i])));
 }
 
 static inline ls_vf ls_vf_add(ls_vf a, ls_vf b) {

@@ -2,7 +2,7 @@
 #ifndef LS_KERNELS_SIMD_PRODUCT_H
 #define LS_KERNELS_SIMD_PRODUCT_H
 
-#include "kernels/simd/vector.h"
+#include "kernels/simd/narrow.h"
 
 enum {
     CHAIN_UNROLL = 4,
@@ -127,8 +127,9 @@ static void product_block(const ls_product_block *p) {
     }
 }
 
-LS_INLINE void store_line(float *to, ls_vf line, bool cold) {
-    if (cold)
+LS_INLINE void store_line(float *to, ls_vf line, ls_packing how) {
+    line = ls_vf_round(line, how.precision);
+    if (how.cold)
         ls_vf_stream(to, line);
     else
         ls_vf_store(to, line);
@@ -136,21 +137,21 @@ LS_INLINE void store_line(float *to, ls_vf line, bool cold) {
 
 /* A few rows at a time, so that both sides move in runs of whole cache lines. */
 static void pack(float *panels, size_t panel_size, const float *b, size_t b_row, size_t k, size_t n,
-                 bool cold) {
+                 ls_packing how) {
     for (size_t first = 0; first < k; first += 8) {
         size_t end = LS_MIN(first + 8, k);
         float *panel = panels;
         for (size_t column = 0; column < n; column += LS_LANES, panel += panel_size)
             for (size_t row = first; row < end; row++)
-                store_line(panel + row * LS_LANES, ls_vf_read(b + row * b_row + column, n - column), cold);
+                store_line(panel + row * LS_LANES, ls_vf_read(b + row * b_row + column, n - column), how);
     }
-    if (cold)
+    if (how.cold)
         ls_stream_fence();
 }
 
 /* Up to 16 rows of up to 16 columns become a panel's next `depth` lines. */
 LS_INLINE void pack_square(float *to, const float *from, size_t from_row, size_t height, size_t depth,
-                           bool cold) {
+                           ls_packing how) {
     _Alignas(64) float padded[LS_LANES * LS_LANES], turned[LS_LANES * LS_LANES];
     if (height < LS_LANES || depth < LS_LANES) {
         for (size_t r = 0; r < LS_LANES; r++)
@@ -159,20 +160,20 @@ LS_INLINE void pack_square(float *to, const float *from, size_t from_row, size_t
         from = padded;
         from_row = LS_LANES;
     }
-    float *lines = depth == LS_LANES && !cold ? to : turned;
+    float *lines = depth == LS_LANES && !how.cold && how.precision == LS_FLOAT32 ? to : turned;
     ls_transpose_16x8(lines, from, from_row);
     ls_transpose_16x8(lines + 8 * LS_LANES, from + 8, from_row);
     for (size_t i = 0; lines != to && i < depth; i++)
-        store_line(to + i * LS_LANES, ls_vf_load(turned + i * LS_LANES), cold);
+        store_line(to + i * LS_LANES, ls_vf_load(turned + i * LS_LANES), how);
 }
 
 static void pack_transposed(float *panels, size_t panel_size, const float *b, size_t b_row, size_t k,
-                            size_t n, bool cold) {
+                            size_t n, ls_packing how) {
     for (size_t column = 0; column < n; column += LS_LANES, panels += panel_size)
         for (size_t i = 0; i < k; i += LS_LANES)
             pack_square(panels + i * LS_LANES, b + column * b_row + i, b_row,
-                        LS_MIN(n - column, (size_t)LS_LANES), LS_MIN(k - i, (size_t)LS_LANES), cold);
-    if (cold)
+                        LS_MIN(n - column, (size_t)LS_LANES), LS_MIN(k - i, (size_t)LS_LANES), how);
+    if (how.cold)
         ls_stream_fence();
 }
 

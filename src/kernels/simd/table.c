@@ -4,6 +4,7 @@
 #include "kernels/simd/product.h"
 #include "kernels/simd/reductions.h"
 #include "kernels/simd/sums.h"
+#include "kernels/simd/update.h"
 
 const ls_kernels LS_ISA_TABLE = {
     .name = LS_ISA_NAME,
@@ -31,5 +32,8 @@ const ls_kernels LS_ISA_TABLE = {
     .column_sum = column_sum,
     .exact_add = exact_add,
     .exact_finish = exact_finish,
-    .adamw = adamw,
+    .narrow = narrow,
+    .widen = widen,
+    .round_to = round_to,
+    .update = LS_UPDATE_KERNELS,
 };
