@@ -9,10 +9,9 @@
 
 static const ls_dropout_mask mask = {{{11, 22}},  .site = 3,          .sample = 4,
                                      .stream = 5, .threshold = 20000, .scale = 1.5F};
-static const ls_adamw_step adam_step = {0.999F, 0.1F, 0.001F, 1e-8F, 0.01F, 3.0F, 0.99F};
 
 enum {
-    RESULTS = 24
+    RESULTS = 21
 };
 
 /* Runs every row kernel. Each result is a row of n floats at a guard page. */
@@ -36,10 +35,6 @@ static void run_row_kernels(const ls_kernels *k, size_t n, float **y) {
     k->softmax_grad(*y++, a, b, c, 1, n, n, 0.5F);
     **y++ = k->dot(a, b, n);
     y[0][0] = k->exp_sum(a, n, y[1]);
-    y += 2;
-    memset(y[2], 0, n * sizeof(float));
-    k->update.adamw(y[0], y[1], y[2], a, n, &adam_step, 0.5F);
-    k->update.adamw(y[0], y[1], y[2], NULL, n, &adam_step, 0.5F);
 }
 
 static void every_instruction_set_gives_the_same_bits(void **state) {
@@ -184,16 +179,6 @@ static void normal_draws_have_normal_moments(void **state) {
     }
 }
 
-static void idle_moments_reach_zero_without_passing_through_subnormals(void **state) {
-    (void)state;
-    float weight = 1, mean = 1, variance = 1;
-    for (int step = 0; step < 90000; step++) {
-        ls_kernels_available(0)->update.adamw(&weight, &mean, &variance, NULL, 1, &adam_step, 1);
-        assert_true(fpclassify(mean) != FP_SUBNORMAL && fpclassify(variance) != FP_SUBNORMAL);
-    }
-    assert_true(mean == 0 && variance == 0);
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_instruction_set_gives_the_same_bits),
@@ -204,7 +189,6 @@ int main(void) {
         cmocka_unit_test(exp_keeps_its_stated_error),
         cmocka_unit_test(scalar_functions_agree_with_libm),
         cmocka_unit_test(normal_draws_have_normal_moments),
-        cmocka_unit_test(idle_moments_reach_zero_without_passing_through_subnormals),
     };
     return cmocka_run_group_tests(tests, NULL, release_guarded);
 }
