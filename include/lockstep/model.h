@@ -37,6 +37,17 @@ LS_API size_t ls_model_label_count(const ls_model *model);
 /* The name of class `id`, owned by the model; NULL if there is no such class. */
 LS_API const char *ls_model_label(const ls_model *model, size_t id);
 
+/* 32 hexadecimal digits and a NUL. */
+#define LS_FINGERPRINT_SIZE 33
+
+/* An XXH3-128 of all in the folder that can affect a result: the weights, the configuration, the tokenizer and
+ * the sentence-transformers modules. Where the folder is, and what else it holds, do not matter.
+ * Each call reads those files through a small buffer, so keep the answer. */
+LS_API LS_NODISCARD ls_status ls_model_fingerprint(const ls_model *model, char out[LS_FINGERPRINT_SIZE]);
+
+/* The commit, owned by the model, if its folder is a snapshot in a hub cache; else NULL. */
+LS_API const char *ls_model_revision(const ls_model *model);
+
 LS_END_DECLS
 
 #endif
