@@ -12,7 +12,7 @@ LS_BEGIN_DECLS
 /* Threads, plans and scratch memory for one model. It serves one caller at a time. */
 typedef struct ls_context ls_context;
 
-/* How texts are read. The prompt is for embeddings alone. */
+/* How texts are read and run. The prompt is for embeddings alone. */
 typedef struct ls_text_options {
     size_t size;             /* set by ls_text_options_init() */
     const char *prompt;      /* a prefix for every text; NULL: the named prompt */
@@ -40,7 +40,8 @@ LS_API void ls_context_cancel(ls_context *context);
 LS_API uint64_t ls_context_truncated(const ls_context *context);
 
 /* In the calls below, `options` may be NULL, and a text's result does not depend on the other texts.
- * With a `count` of 0 they only check the model and the options. */
+ * The first call in each precision prepares the weights for it, which the model keeps for all its contexts.
+ * With a `count` of 0 they only do that, and check the model and the options. */
 
 /* embeddings: [count, ls_model_embedding_size()] */
 LS_API LS_NODISCARD ls_status ls_embed(ls_context *context, const ls_text *texts, size_t count,

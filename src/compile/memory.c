@@ -1,6 +1,8 @@
 /* Gives each stored value the lowest place that is free for its whole life. All values with one kind of row
- * grow alike, so places are counted in elements a row and hold for any batch. */
+ * grow alike, so places are counted in 4-byte words a row and hold for any batch. */
 #include "compile/plan.h"
+
+#include "graph/ops/round.h"
 
 typedef struct live_set {
     ls_value *values; /* ordered by offset */
@@ -8,7 +10,9 @@ typedef struct live_set {
 } live_set;
 
 static size_t footprint(ls_type type) {
-    return type.rows == LS_ROWS_FIXED ? ls_round_up(ls_type_size(type), LS_LANES) : type.width;
+    if (type.rows == LS_ROWS_FIXED)
+        return ls_round_up(ls_type_size(type), LS_LANES);
+    return ls_ceil_div(type.width * ls_element_bytes(type), sizeof(float));
 }
 
 static void place(ls_plan *plan, live_set *live, ls_value value) {

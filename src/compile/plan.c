@@ -1,5 +1,16 @@
 #include "compile/plan.h"
 
+#include "compile/passes.h"
+#include "graph/precision.h"
+
+static ls_status add_backward(ls_program *program, ls_value losses, bool recompute) {
+    LS_TRY(ls_graph_differentiate(program->graph, losses));
+    LS_TRY(ls_prune(program));
+    if (recompute)
+        LS_TRY(ls_recompute(program));
+    return program->graph->precision == LS_FLOAT32 ? LS_OK : ls_store_narrow(program);
+}
+
 ls_status ls_compile(ls_plan *plan, const ls_graph *graph, const ls_plan_options *options) {
     *plan = (ls_plan){.output_count = options->output_count};
     ls_value roots[LS_MAX_OUTPUTS + 1];
@@ -7,16 +18,18 @@ ls_status ls_compile(ls_plan *plan, const ls_graph *graph, const ls_plan_options
     memcpy(roots, options->outputs, sizeof options->outputs);
     roots[count] = options->losses;
     LS_TRY(ls_graph_extract(&plan->graph, graph, roots, count + 1, options->losses != 0));
+    ls_program program = {&plan->graph, roots, count + 1, plan->graph.node_count};
+    LS_TRY(ls_insert_roundings(&program));
+    program.output_count = count; /* the losses only start the backward pass */
+    if (options->losses)
+        LS_TRY(add_backward(&program, roots[count], options->recompute));
     memcpy(plan->outputs, roots, count * sizeof *roots);
 
-    size_t first_backward = plan->graph.node_count;
-    if (options->losses)
-        LS_TRY(ls_graph_differentiate(&plan->graph, roots[count]));
     plan->launches = ls_alloc(plan->graph.node_count, sizeof *plan->launches);
     plan->placements = ls_alloc(plan->graph.node_count, sizeof *plan->placements);
     if (!plan->launches || !plan->placements)
         return ls_fail_nomem();
-    ls_plan_launches(plan, first_backward, options->fuse);
+    ls_plan_launches(plan, program.first_backward, options->fuse);
     return ls_plan_memory(plan);
 }
 

@@ -13,7 +13,7 @@ typedef struct ls_plan_options {
     size_t output_count;
     ls_value losses; /* if set, the plan trains: dropout is on, and there is a backward program */
     bool fuse;
-    bool recompute;
+    bool recompute; /* in training, keep only the cut points of the forward pass */
 } ls_plan_options;
 
 typedef struct ls_plan_launch {
@@ -25,7 +25,7 @@ typedef struct ls_placement {
     size_t launch, stage; /* that makes the value */
     size_t last_use;      /* the last launch that reads it; SIZE_MAX for an output */
     bool stored;          /* in the arena; otherwise it is a parameter, local to its launch, or unused */
-    size_t offset;        /* in the region for its kind of row, in elements a row */
+    size_t offset;        /* in the region for its kind of row, in 4-byte words a row */
 } ls_placement;
 
 typedef struct ls_plan {
@@ -35,14 +35,14 @@ typedef struct ls_plan {
     ls_plan_launch *launches;
     size_t launch_count, forward_launches;
     ls_placement *placements;           /* for each value */
-    size_t region_width[LS_ROWS_KINDS]; /* the arena's elements for each token, each sample, and once */
+    size_t region_width[LS_ROWS_KINDS]; /* the arena's words for each token, each sample, and once */
 } ls_plan;
 
 /* Release *plan with ls_plan_release(), whether or not this succeeds. */
 LS_NODISCARD ls_status ls_compile(ls_plan *plan, const ls_graph *graph, const ls_plan_options *options);
 void ls_plan_release(ls_plan *plan);
 
-/* The passes, in order. Nodes from `first_backward` on make up the backward program. */
+/* The last two passes. Nodes from `first_backward` on make up the backward program. */
 void ls_plan_launches(ls_plan *plan, size_t first_backward, bool fuse);
 LS_NODISCARD ls_status ls_plan_memory(ls_plan *plan);
 

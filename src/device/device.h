@@ -6,7 +6,7 @@
 #include "graph/op.h"
 
 enum {
-    LS_MAX_STAGES = 8
+    LS_MAX_STAGES = 16
 };
 
 /* A handle. It may outlive its device, and serves any device of the same kind. */

@@ -1,6 +1,7 @@
 /* Drops the work that nobody reads. It runs before autodiff and under every layout, because a group's rows
  * are cut into blocks: leaving out rows whose gradient is zero would otherwise move the cuts. */
 #include "graph/ops.h"
+#include "graph/rewrite.h"
 
 typedef enum demand {
     UNREAD,
@@ -70,6 +71,9 @@ ls_status ls_graph_extract(ls_graph *to, const ls_graph *from, ls_value *outputs
         return ls_fail_nomem();
     for (size_t i = 0; i < count; i++)
         fates[outputs[i]].demand = ALL_ROWS;
+    for (size_t v = 1; v < from->node_count && training; v++)
+        if (ls_node_has_effect(&from->nodes[v]))
+            fates[v].demand = ALL_ROWS;
     find_demands(from, fates);
     for (size_t v = 1; v < from->node_count; v++)
         if (fates[v].demand != UNREAD)

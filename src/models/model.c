@@ -181,7 +181,8 @@ void ls_model_free(ls_model *model) {
     if (!model)
         return;
     if (model->cache) {
-        ls_weights_release(&model->cache->weights);
+        for (size_t precision = 0; precision < LS_PRECISIONS; precision++)
+            ls_weights_release(&model->cache->weights[precision]);
         pthread_mutex_destroy(&model->cache->lock);
     }
     ls_free(model->cache);

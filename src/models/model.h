@@ -3,6 +3,7 @@
 #define LS_MODELS_MODEL_H
 
 #include "core/warnings.h"
+#include "graph/precision.h"
 #include "models/sentence.h"
 #include "runtime/weights.h"
 #include "text/tokenizer.h"
@@ -24,11 +25,11 @@ typedef struct ls_head {
     ls_value probabilities, losses, total_loss;
 } ls_head;
 
-/* The weights that all contexts share, loaded by the first that needs them. */
+/* The weights that all contexts share, in each precision, loaded by the first that needs them. */
 typedef struct ls_weight_cache {
     pthread_mutex_t lock;
-    bool loaded;
-    ls_weights weights;
+    bool loaded[LS_PRECISIONS];
+    ls_weights weights[LS_PRECISIONS];
 } ls_weight_cache;
 
 struct ls_model {
@@ -57,7 +58,14 @@ struct ls_model {
 ls_head ls_build_head(ls_builder *b, const ls_architecture *architecture, const ls_encoder *encoder,
                       size_t labels);
 
-LS_NODISCARD ls_status ls_model_weights(const ls_model *model, ls_device *device, const ls_weights **weights);
+/* The model's graph in a precision. It borrows the nodes and parameters, and is not to be released. */
+static inline ls_graph ls_model_graph(const ls_model *model, ls_float_type precision) {
+    ls_graph graph = model->graph;
+    graph.precision = precision;
+    return graph;
+}
+
+LS_NODISCARD ls_status ls_model_weights(const ls_model *model, ls_device *device, ls_float_type precision, const ls_weights **weights);
 
 /* Finds a parameter in `tensors`, under its own or an older name, and checks its shape.
  * A part that is absent is LS_ERR_NOT_FOUND. */

@@ -7,11 +7,17 @@
 
 #include <math.h>
 
+/* The model, ready to run in one precision. */
+typedef struct compiled {
+    ls_plan embed, predict, evaluate;
+    const ls_weights *weights; /* NULL until a call asks for this precision */
+} compiled;
+
 struct ls_context {
     const ls_model *model;
     ls_layout layout;
     ls_frame frame;
-    ls_plan embed, predict, evaluate;
+    compiled precisions[LS_PRECISIONS];
     atomic_bool cancelled;
     ls_samples samples; /* one chunk's, or a data set's */
     char *text;         /* a text with its prompt */
@@ -33,22 +39,41 @@ void ls_text_options_init(ls_text_options *options, size_t size) {
     ls_options_init(options, size, &(ls_text_options){0}, sizeof(ls_text_options));
 }
 
-static ls_status compile_output(const ls_context *context, ls_plan *plan, ls_value output) {
-    ls_plan_options options = {.outputs = {output}, .output_count = 1, .fuse = !context->layout.no_fuse};
-    return ls_compile(plan, &context->model->graph, &options);
+static ls_status compile_plans(compiled *plans, const ls_context *context, ls_float_type precision) {
+    const ls_model *model = context->model;
+    ls_graph graph = ls_model_graph(model, precision);
+    ls_plan_options options = {
+        .outputs = {model->sentence.embedding}, .output_count = 1, .fuse = !context->layout.no_fuse};
+    LS_TRY(ls_compile(&plans->embed, &graph, &options));
+    if (!model->label_count)
+        return LS_OK;
+    options.outputs[0] = model->head.probabilities;
+    LS_TRY(ls_compile(&plans->predict, &graph, &options));
+    return ls_classify_compile(&plans->evaluate, &graph, &model->head, &context->layout);
 }
 
-static ls_status set_up(ls_context *context, const ls_layout *layout) {
-    const ls_model *model = context->model;
-    context->frame.cancelled = &context->cancelled;
-    LS_TRY(ls_layout_open_device(&context->frame.device, &context->layout, layout));
-    LS_TRY(compile_output(context, &context->embed, model->sentence.embedding));
-    if (model->label_count) {
-        LS_TRY(compile_output(context, &context->predict, model->head.probabilities));
-        LS_TRY(ls_classify_compile(&context->evaluate, &model->graph, &model->head, &context->layout));
+static void release_plans(compiled *plans) {
+    ls_plan_release(&plans->embed);
+    ls_plan_release(&plans->predict);
+    ls_plan_release(&plans->evaluate);
+    plans->weights = NULL;
+}
+
+/* Gives the frame the weights of the named precision, and *out its plans. */
+static ls_status use_precision(ls_context *context, const char *name, const compiled **out) {
+    ls_float_type precision;
+    LS_TRY(ls_precision_find(&precision, &name));
+    compiled *plans = &context->precisions[precision];
+    ls_status status = LS_OK;
+    if (!plans->weights) {
+        status = compile_plans(plans, context, precision);
+        if (status == LS_OK)
+            status = ls_model_weights(context->model, context->frame.device, precision, &plans->weights);
+        if (status != LS_OK)
+            release_plans(plans);
     }
-    ls_status status = ls_model_weights(model, context->frame.device, &context->frame.weights);
-    context->frame.device->rest(context->frame.device);
+    context->frame.weights = plans->weights;
+    *out = plans;
     return status;
 }
 
@@ -60,13 +85,16 @@ ls_status ls_context_create(ls_context **out, const ls_model *model, const ls_la
     if (!context)
         return ls_fail_nomem();
     context->model = model;
+    context->frame.cancelled = &context->cancelled;
     fenv_t callers = ls_float_env_enter();
-    ls_status status = ls_float_env_leave(&callers, set_up(context, layout));
-    if (status == LS_OK)
-        *out = context;
-    else
+    ls_status status = ls_float_env_leave(&callers, ls_layout_open_device(&context->frame.device, &context->layout, layout));
+    if (status != LS_OK) {
         ls_context_free(context);
-    return status;
+        return status;
+    }
+    context->frame.device->rest(context->frame.device);
+    *out = context;
+    return LS_OK;
 }
 
 void ls_context_free(ls_context *context) {
@@ -74,9 +102,8 @@ void ls_context_free(ls_context *context) {
         return;
     ls_device_free(context->frame.device);
     ls_frame_release(&context->frame);
-    ls_plan_release(&context->embed);
-    ls_plan_release(&context->predict);
-    ls_plan_release(&context->evaluate);
+    for (size_t precision = 0; precision < LS_PRECISIONS; precision++)
+        release_plans(&context->precisions[precision]);
     ls_samples_release(&context->samples);
     ls_free(context->text);
     ls_free(context->rows);
@@ -112,8 +139,8 @@ static ls_status run_chunk(ls_context *context, const job *work, float *results)
     LS_TRY(ls_frame_output(&context->frame, 0, context->rows));
     for (size_t i = 0; i < chunk.samples * width; i++)
         if (!isfinite(context->rows[i]))
-            return ls_fail(LS_ERR_NUMERIC, "%s: the model's output is not finite; its weights may be damaged",
-                           context->model->folder);
+            return ls_fail(LS_ERR_NUMERIC, "%s: the model's output is not finite; %s",
+                           context->model->folder, work->plan->graph.precision == LS_FLOAT16 ? "a value may be too large for f16, so try bf16 or f32" : "its weights may be damaged");
     for (size_t s = 0; s < chunk.samples; s++)
         memcpy(results + s * work->width, context->rows + s * width, work->width * sizeof *results);
     return LS_OK;
@@ -154,8 +181,7 @@ static ls_status embed(ls_context *context, const ls_text *texts, size_t count, 
                        float *embeddings) {
     const ls_model *model = context->model;
     ls_text_options options = {0};
-    job work = {.plan = &context->embed,
-                .width = ls_model_embedding_size(model),
+    job work = {.width = ls_model_embedding_size(model),
                 .tokenizer = model->lowering_tokenizer ? model->lowering_tokenizer : model->tokenizer};
     LS_TRY(ls_options_read(&options, sizeof options, given, "ls_text_options"));
     if (model->why_no_embedding)
@@ -168,37 +194,44 @@ static ls_status embed(ls_context *context, const ls_text *texts, size_t count, 
     work.prompt = (ls_text){options.prompt, strlen(options.prompt)};
     if (work.prompt.size)
         LS_TRY(measure_prompt(context, &work));
+    const compiled *plans;
+    LS_TRY(use_precision(context, options.precision, &plans));
+    work.plan = &plans->embed;
     return run_texts(context, &work, texts, count, embeddings);
 }
 
-static ls_status check_classifier(const ls_model *model, const ls_text_options *given, size_t *max_length) {
+static ls_status prepare_classifier(ls_context *context, const ls_text_options *given, size_t *max_length, const compiled **plans) {
+    const ls_model *model = context->model;
     ls_text_options options = {0};
     LS_TRY(ls_options_read(&options, sizeof options, given, "ls_text_options"));
     if (model->why_no_head)
         return ls_fail(LS_ERR_UNSUPPORTED, "the model in %s %s", model->folder, model->why_no_head);
     if (options.prompt || options.prompt_name)
         return ls_fail(LS_ERR_ARGUMENT, "prompts are for embeddings; a classifier takes none");
-    return ls_model_choose_length(model, options.max_length, max_length);
+    LS_TRY(ls_model_choose_length(model, options.max_length, max_length));
+    return use_precision(context, options.precision, plans);
 }
 
 static ls_status predict(ls_context *context, const ls_text *texts, size_t count,
                          const ls_text_options *options, float *probabilities) {
-    job work = {.plan = &context->predict,
-                .tokenizer = context->model->tokenizer,
+    job work = {.tokenizer = context->model->tokenizer,
                 .width = context->model->label_count};
-    LS_TRY(check_classifier(context->model, options, &work.max_length));
+    const compiled *plans;
+    LS_TRY(prepare_classifier(context, options, &work.max_length, &plans));
+    work.plan = &plans->predict;
     return run_texts(context, &work, texts, count, probabilities);
 }
 
 static ls_status evaluate(ls_metrics **out, ls_context *context, const ls_dataset *dataset,
                           const ls_text_options *options, ls_labels *labels) {
     size_t max_length;
-    LS_TRY(check_classifier(context->model, options, &max_length));
+    const compiled *plans;
+    LS_TRY(prepare_classifier(context, options, &max_length, &plans));
     LS_TRY(ls_labels_of_model(labels, context->model));
     ls_samples_clear(&context->samples);
     LS_TRY(ls_classify_prepare(&context->samples, context->model->tokenizer, dataset, max_length, labels,
                                "the model"));
-    return ls_classify_evaluate(out, &context->frame, &context->evaluate, &context->samples, labels,
+    return ls_classify_evaluate(out, &context->frame, &plans->evaluate, &context->samples, labels,
                                 &context->layout);
 }
 

@@ -2,6 +2,7 @@
  * and then each of its rows, through every stage while it is in the cache. */
 #include "core/split.h"
 #include "device/cpu/cpu.h"
+#include "graph/ops/round.h"
 #include "kernels/product.h"
 
 enum {
@@ -32,7 +33,8 @@ static cursor buffer_cursor(ls_operand operand, ls_type type, size_t row, size_t
     char *base = ls_cpu_address(operand);
     if (!base || type.rows == LS_ROWS_FIXED)
         return (cursor){base, 0};
-    return (cursor){base + (row * type.width + column) * sizeof(float), type.width * sizeof(float)};
+    size_t element = ls_element_bytes(type);
+    return (cursor){base + (row * type.width + column) * element, type.width * element};
 }
 
 static size_t sample_of_token(const ls_host *host, size_t token) {
