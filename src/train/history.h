@@ -2,6 +2,7 @@
 #ifndef LS_TRAIN_HISTORY_H
 #define LS_TRAIN_HISTORY_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -32,6 +33,7 @@ typedef struct ls_history {
     int64_t steps_per_epoch, total_steps;
     const char *const *metric_names; /* static, "loss" first, then NULL; NULL if the run does not validate */
     int64_t kept_step;               /* whose weights were kept as the best; 0 for none */
+    bool scales_loss;                /* whether the logs show loss_scale */
 } ls_history;
 
 #endif
