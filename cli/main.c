@@ -3,17 +3,18 @@
 #include "help.h"
 #include "message.h"
 #include "output.h"
+#include "record.h"
 #include "spelling.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static const command *const commands[] = {
-    &train_command,    &eval_command,     &predict_command, &embed_command,
-    &tokenize_command, &download_command, &info_command,    NULL,
+    &train_command,  &eval_command,     &predict_command, &embed_command, &tokenize_command,
+    &parity_command, &download_command, &info_command,    NULL,
 };
 
-static const char *const planned_commands[] = {"rerank", "generate", "verify", "diff",
-                                               "flaky",  "parity",   "serve"};
+static const char *const planned_commands[] = {"rerank", "generate", "verify", "diff", "flaky", "serve"};
 
 static const command *find_command(const char *name) {
     spelling guess = {.typed = name};
@@ -51,9 +52,11 @@ static void run(const command *chosen, char **arguments) {
         if (given.quiet)
             be_quiet();
         chosen->run(&given);
+        write_record(chosen, &given);
     } else {
         print_help(chosen);
     }
+    free(given.parity.varied.items);
     settings_free(&given);
 }
 

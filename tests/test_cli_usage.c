@@ -9,7 +9,8 @@ static const char CLASSIFIER[] = LS_FIXTURES "/bert-classifier";
 
 static void every_command_has_help_that_fits_a_terminal(void **state) {
     (void)state;
-    static const char *const names[] = {"train", "eval", "predict", "embed", "tokenize", "download", "info"};
+    static const char *const names[] = {"train",    "eval",   "predict",  "embed",
+                                        "tokenize", "parity", "download", "info"};
     for (size_t i = 0; i < LS_COUNT(names); i++) {
         assert_contains(assert_succeeds(run_lockstep("--help"))->out, names[i]);
         char *page = ls_format("%s", assert_succeeds(run_lockstep("help", names[i]))->out);

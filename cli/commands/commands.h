@@ -5,6 +5,6 @@
 #include "settings.h"
 
 extern const command train_command, eval_command, predict_command, embed_command, tokenize_command,
-    download_command, info_command;
+    parity_command, download_command, info_command;
 
 #endif

@@ -5,9 +5,14 @@
 #include "flags.h"
 
 typedef struct parity_settings {
-    const char *a, *b;
+    const char *a, *b, *prepare;
+    const char *margin, *memory_margin, *confidence; /* "5%" or "0.05" */
+    const char *max_time;                            /* "90", "90s", "5m" or "1h" */
+    int32_t warmup, pairs, max_pairs;
+    string_list varied;
+    bool recorded_time, recorded_memory;
 } parity_settings;
 
-#define PARITY_DEFAULTS ((parity_settings){0})
+#define PARITY_DEFAULTS ((parity_settings){.margin = "5%", .confidence = "95%", .warmup = 1})
 
 #endif

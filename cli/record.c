@@ -1,0 +1,71 @@
+#include "record.h"
+
+#include "commands/commands.h"
+#include "message.h"
+#include "models.h"
+
+#include <stdlib.h>
+
+enum {
+    RECORD_FORMAT = 1
+};
+
+static json_t *load_object(const char *folder, const char *name) {
+    buffer path = {0};
+    buffer_printf(&path, "%s/%s", folder, name);
+    json_error_t error;
+    json_t *object = json_load_file(path.data, 0, &error);
+    if (!object)
+        warning("cannot put %s in $" RECORD_VARIABLE ": %s", path.data, error.text);
+    buffer_free(&path);
+    return object;
+}
+
+/* The configuration decides what a model costs to run. Hashing the weights would add to the measured time. */
+static json_t *describe_model(const settings *given) {
+    ls_hub_options cached = given->hub;
+    cached.offline = true;
+    model_folder folder = find_model(given->model, cached);
+    json_t *config = load_object(folder.path, "config.json");
+    json_object_del(config, "_name_or_path");
+    return json_pack("{s:o?, s:o?}", "folder", json_string(folder.path), "config", config);
+}
+
+static json_t *count_or_null(int32_t count) {
+    return count ? json_integer(count) : json_null();
+}
+
+/* The names are those of run.json. */
+static json_t *describe_inference(const command *finished, const settings *given) {
+    const ls_text_options *text = &given->text;
+    ls_layout layout = resolve_layout(given);
+    json_t *record = json_object();
+    json_put(record, "versions",
+             json_pack("{s:i, s:s, s:i}", "format", RECORD_FORMAT, "lockstep", ls_version(), "numerics",
+                       ls_numerics_version()));
+    json_put(record, "model", describe_model(given));
+    json_put(record, "recipe",
+             json_pack("{s:s, s:o?, s:o?, s:o, s:s}", "command", finished->name, "prompt",
+                       json_string(text->prompt), "prompt_name", json_string(text->prompt_name), "max_length",
+                       count_or_null(text->max_length), "precision",
+                       text->precision ? text->precision : "f32"));
+    json_put(record, "layout",
+             json_pack("{s:s, s:s, s:i, s:o, s:b}", "device", "cpu", "isa", layout.isa, "threads",
+                       layout.threads, "micro_batch", count_or_null(layout.micro_batch), "fuse",
+                       !layout.no_fuse));
+    return record;
+}
+
+void write_record(const command *finished, const settings *given) {
+    const char *path = getenv(RECORD_VARIABLE);
+    if (!path || !*path)
+        return;
+    json_t *record = NULL;
+    if (finished == &train_command)
+        record = load_object(given->out, "run.json");
+    else if (finished == &embed_command || finished == &predict_command || finished == &eval_command)
+        record = describe_inference(finished, given);
+    if (record && json_dump_file(record, path, JSON_INDENT(2)) != 0)
+        fail_with_errno("write $" RECORD_VARIABLE ",", path);
+    json_decref(record);
+}
