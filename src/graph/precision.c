@@ -3,7 +3,8 @@
 #include "graph/ops/round.h"
 
 ls_status ls_precision_find(ls_float_type *precision, const char **name) {
-    static const char *const names[LS_PRECISIONS] = {[LS_FLOAT32] = "f32", [LS_BFLOAT16] = "bf16", [LS_FLOAT16] = "f16"};
+    static const char *const names[LS_PRECISIONS] = {
+        [LS_FLOAT32] = "f32", [LS_BFLOAT16] = "bf16", [LS_FLOAT16] = "f16"};
     for (size_t i = 0; i < LS_COUNT(names); i++)
         if (!*name || strcmp(*name, names[i]) == 0) {
             *precision = (ls_float_type)i;
@@ -17,6 +18,14 @@ typedef struct fate {
     bool feeds_product; /* directly or not. The other values, from the logits on, stay f32 */
     bool at_boundary;   /* enters or leaves an op that is not elementwise */
 } fate;
+
+/* Linear layers, and samplewise ops with products inside, are known by the packed weight that they read. */
+static bool multiplies_by_weight(const ls_op *op) {
+    for (size_t i = 0; i < LS_MAX_INPUTS && op->kind != LS_OP_EXACT_SUM; i++)
+        if (op->views[i] != LS_VIEW_VALUE)
+            return true;
+    return false;
+}
 
 static bool is_boundary(const ls_op *op) {
     return op->kind != LS_OP_ELEMENTWISE && op->kind != LS_OP_SOURCE;
@@ -39,7 +48,7 @@ ls_status ls_insert_roundings(ls_program *program) {
         return ls_fail_nomem();
     for (size_t v = graph->node_count; v-- > 1;) {
         const ls_node *node = &graph->nodes[v];
-        if (!fates[v].feeds_product && node->op->kind != LS_OP_PRODUCT)
+        if (!fates[v].feeds_product && !multiplies_by_weight(node->op))
             continue;
         fates[v].at_boundary |= is_boundary(node->op);
         for (size_t i = 0; i < LS_MAX_INPUTS; i++) {

@@ -74,12 +74,13 @@ static const float *view_parameter(const void *model, size_t parameter) {
     return stored->parts[1] ? NULL : ls_safetensors_view(stored->parts[0]);
 }
 
-ls_status ls_model_weights(const ls_model *model, ls_device *device, ls_float_type precision, const ls_weights **weights) {
+ls_status ls_model_weights(const ls_model *model, ls_device *device, ls_float_type precision,
+                           const ls_weights **weights) {
     ls_weight_cache *cache = model->cache;
     ls_status status = LS_OK;
     pthread_mutex_lock(&cache->lock);
     if (!cache->loaded[precision]) {
-        ls_graph graph = ls_model_graph(model, precision);
+        ls_graph graph = ls_model_graph(model, precision); /* the weights point only to its parameters */
         status = ls_weights_load(&cache->weights[precision], device, &graph,
                                  (ls_weight_source){read_parameter, view_parameter, model});
         cache->loaded[precision] = status == LS_OK;
