@@ -72,13 +72,17 @@ ls_layout resolve_layout(const settings *given) {
 
 runner runner_open(const settings *given) {
     ls_layout layout = resolve_layout(given);
-    runner engine = {load_model(find_model(given->model, given->hub).path), NULL};
+    runner engine = {.model = load_model(find_model(given->model, given->hub).path)};
     check(ls_context_create(&engine.context, engine.model, &layout));
     return engine;
 }
 
+uint64_t runner_cut(const runner *engine) {
+    return engine->cut_earlier + ls_context_truncated(engine->context);
+}
+
 void runner_close(runner *engine, const settings *given) {
-    uint64_t cut = ls_context_truncated(engine->context);
+    uint64_t cut = runner_cut(engine);
     size_t limit =
         given->text.max_length ? (size_t)given->text.max_length : ls_model_max_length(engine->model);
     if (cut)

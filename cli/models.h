@@ -27,9 +27,13 @@ ls_layout resolve_layout(const settings *given);
 typedef struct runner {
     ls_model *model;
     ls_context *context;
+    uint64_t cut_earlier; /* texts that the runs before this one cut, if it resumes them */
 } runner;
 
 runner runner_open(const settings *given);
+
+/* How many texts have been cut at the maximum length. */
+uint64_t runner_cut(const runner *engine);
 
 /* Also warns, once, of the texts that were cut. */
 void runner_close(runner *engine, const settings *given);

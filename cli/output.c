@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -68,29 +69,41 @@ static mode_t mode_of_new_file(void) {
 }
 
 /* `replaced` describes the file at `path`, if there is one. A link to it stays a link. */
-static void open_temporary(output *out, const char *path, const struct stat *replaced) {
+static void set_destination(output *out, const char *path, const struct stat *replaced) {
     out->destination = replaced ? realpath(path, NULL) : strdup(path);
     if (!out->destination || (replaced && access(path, W_OK) != 0))
         fail_with_errno("write", path);
+    out->mode = replaced ? replaced->st_mode & 0777 : mode_of_new_file();
+}
 
-    const char *slash = strrchr(out->destination, '/');
+/* Adds the destination's folder and a slash, unless it is the current one. Returns the rest of the path. */
+static const char *add_folder(buffer *path, const output *out) {
+    const char *slash = strrchr(out->destination, '/'), *name = slash ? slash + 1 : out->destination;
+    buffer_add(path, out->destination, (size_t)(name - out->destination));
+    return name;
+}
+
+/* Some file systems have no permissions, and that is no reason to fail. */
+static void set_mode(const output *out) {
+    (void)fchmod(out->fd, out->mode);
+}
+
+static void open_temporary(output *out) {
     buffer name = {0};
-    buffer_add(&name, out->destination, slash ? (size_t)(slash + 1 - out->destination) : 0);
+    add_folder(&name, out);
     buffer_add_string(&name, ".lockstep-XXXXXX");
     out->temporary = name.data;
 
     process_hold_signals(NULL, NULL);
     out->fd = mkostemp(out->temporary, O_CLOEXEC);
     if (out->fd < 0)
-        fail_with_errno("write", path);
+        fail_with_errno("write", out->name);
     process_set_unfinished_file(out->temporary);
     process_release_signals();
-
-    /* Some file systems have no permissions, and that is no reason to fail. */
-    (void)fchmod(out->fd, replaced ? replaced->st_mode & 0777 : mode_of_new_file());
+    set_mode(out);
 }
 
-void output_open(output *out, const char *path, const char *input_path) {
+void output_locate(output *out, const char *path, const char *input_path) {
     struct stat target;
     if (!path || strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0) {
         *out = (output){.name = STANDARD_OUTPUT, .fd = STDOUT_FILENO};
@@ -103,17 +116,78 @@ void output_open(output *out, const char *path, const char *input_path) {
     if (stat(path, &target) != 0) {
         if (errno != ENOENT)
             fail_with_errno("write", path);
-        open_temporary(out, path, NULL);
+        set_destination(out, path, NULL);
         return;
     }
     refuse_to_write_input(out, &target, input_path);
     if (S_ISREG(target.st_mode) && !names_a_descriptor(path)) {
-        open_temporary(out, path, &target);
+        set_destination(out, path, &target);
         return;
     }
     out->fd = open(path, O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC);
     if (out->fd < 0)
         fail_with_errno("write", path);
+}
+
+void output_open(output *out, const char *path, const char *input_path) {
+    output_locate(out, path, input_path);
+    if (out->destination)
+        open_temporary(out);
+}
+
+/* A name that leaves no room for the suffix is replaced by its hash. */
+char *output_name_beside(const output *out, const char *suffix) {
+    buffer path = {0};
+    const char *name = add_folder(&path, out);
+    digest_text hashed = digest_of(name, strlen(name));
+    buffer_printf(&path, "%s%s", strlen(name) + strlen(suffix) > NAME_MAX ? hashed.text : name, suffix);
+    return path.data;
+}
+
+void output_open_lasting(output *out, char *temporary, const char *input_path) {
+    struct stat info;
+    out->temporary = temporary;
+    out->fd = open(temporary, O_RDWR | O_CREAT | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC, 0600);
+    if (out->fd < 0 || fstat(out->fd, &info) != 0)
+        fail_with_errno("write", temporary);
+    if (!S_ISREG(info.st_mode))
+        fail(EXIT_BAD_INPUT, "%s is not a regular file", temporary);
+    refuse_to_write_input(&(output){.name = temporary}, &info, input_path);
+    set_mode(out);
+}
+
+void output_continue(output *out, uint64_t size, digest *written) {
+    output_flush(out);
+    if (ftruncate(out->fd, (off_t)size) != 0 || lseek(out->fd, 0, SEEK_END) < 0)
+        fail_with_errno("write", out->name);
+    out->written = written;
+}
+
+uint64_t output_size(const output *out) {
+    struct stat info;
+    if (fstat(out->fd, &info) != 0)
+        fail_with_errno("write", out->name);
+    return (uint64_t)info.st_size;
+}
+
+/* Not every folder can be read or synced, and that is no reason to fail. */
+static void sync_folder(const output *out) {
+    buffer path = {0};
+    add_folder(&path, out);
+    buffer_add_string(&path, ".");
+    int fd = open(path.data, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd >= 0) {
+        (void)fsync(fd);
+        close(fd);
+    }
+    buffer_free(&path);
+}
+
+void output_sync(output *out, bool with_name) {
+    if (fdatasync(out->fd) != 0)
+        fail_with_errno("write", out->name);
+    if (with_name)
+        sync_folder(out);
 }
 
 static void write_all(const output *out, const buffer *bytes) {
@@ -134,6 +208,8 @@ static void write_all(const output *out, const buffer *bytes) {
 
 void output_flush(output *out) {
     write_all(out, &out->pending);
+    if (out->written)
+        digest_add(out->written, out->pending.data, out->pending.size);
     out->pending.size = 0;
 }
 
@@ -163,6 +239,7 @@ void output_close(output *out) {
         fail_with_errno("write", out->name);
     process_set_unfinished_file(NULL);
     buffer_free(&out->pending);
+    digest_free(out->written);
     free(out->temporary);
     free(out->destination);
 }

@@ -9,25 +9,34 @@
 #include <unistd.h>
 
 /* Shared with the signal handler, which may run on any thread. */
-static _Atomic(const char *) unfinished_file;
-static _Atomic(const char *) last_words;
+static _Atomic(const char *) unfinished_file, lock_file;
+static _Atomic(const char *) last_words, advice;
 static _Atomic(void (*)(void *)) cancel_work;
 static _Atomic(void *) held_work;
-static atomic_bool holding;
+static atomic_bool holding, pausing;
 static atomic_int received;
 
-static void clean_up(void) {
-    progress_clear();
-    const char *path = unfinished_file;
+static void remove_file(const char *path) {
     if (path)
         unlink(path);
 }
 
-void process_end_by_signal(int number) {
-    clean_up();
-    const char *line = atomic_exchange(&last_words, NULL);
+static void clean_up(void) {
+    progress_clear();
+    remove_file(unfinished_file);
+    remove_file(lock_file);
+}
+
+static void say(const char *line) {
     if (line)
         (void)!write(STDERR_FILENO, line, strlen(line));
+}
+
+void process_end_by_signal(int number) {
+    clean_up();
+    say(atomic_exchange(&last_words, NULL));
+    if (pausing)
+        _exit(EXIT_PAUSED);
 
     /* Dying by the signal itself is what makes a calling shell stop its loop too. */
     sigset_t just_this;
@@ -42,6 +51,8 @@ void process_end_by_signal(int number) {
 void process_exit(int status) {
     process_release_signals();
     clean_up();
+    if (status != 0)
+        say(advice);
     _exit(status);
 }
 
@@ -78,6 +89,18 @@ void process_set_unfinished_file(const char *path) {
 
 void process_set_last_words(const char *line) {
     last_words = line;
+}
+
+void process_set_lock_file(const char *path) {
+    lock_file = path;
+}
+
+void process_set_advice(const char *line) {
+    advice = line;
+}
+
+void process_pause_on_signals(bool on) {
+    pausing = on;
 }
 
 void process_hold_signals(void (*cancel)(void *work), void *work) {

@@ -19,6 +19,13 @@ void process_start(void);
 void process_set_unfinished_file(const char *path);
 void process_set_last_words(const char *line);
 
+/* A second file to remove, after the first; and a line to print if the command fails. */
+void process_set_lock_file(const char *path);
+void process_set_advice(const char *line);
+
+/* While this is on, a signal ends the process with EXIT_PAUSED: for work that is always safe to resume. */
+void process_pause_on_signals(bool on);
+
 /* Brackets work that has to clean up after itself. A signal in between calls `cancel`, which may be NULL, and
  * ends the process only on release. */
 void process_hold_signals(void (*cancel)(void *work), void *work);

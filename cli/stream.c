@@ -5,11 +5,94 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
 
 void stream_open(stream *flow, const settings *given, json_t *earlier) {
     *flow = (stream){0};
     output_open(&flow->out, given->out, given->file);
-    input_open(&flow->in, given, earlier);
+    stream_open_input(flow, given, earlier);
+}
+
+void stream_open_input(stream *flow, const settings *given, json_t *earlier) {
+    flow->given = given;
+    flow->earlier = earlier;
+    flow->block_bytes = BLOCK_BYTES;
+    flow->limit = UINT64_MAX;
+    input_open(&flow->in, given, json_incref(earlier));
+}
+
+static _Noreturn void fail_changed(const stream *flow) {
+    fail(EXIT_BAD_INPUT, "%s changed while it was being read", flow->in.name);
+}
+
+static const ls_text *reread_record(const input *in) {
+    const ls_text *fields;
+    ls_status status;
+    do
+        status = ls_table_next(in->table, &fields);
+    while (status == LS_ERR_BAD_ROW && in->skip_bad_rows);
+    check(status);
+    return fields;
+}
+
+static void hash_fields(digest *sum, const ls_text *fields, const column_list *columns) {
+    for (size_t i = 0; i < columns->count; i++) {
+        ls_text field = fields[columns->items[i]];
+        digest_add(sum, &(uint64_t){field.size}, sizeof(uint64_t));
+        digest_add(sum, field.data, field.size);
+    }
+}
+
+/* NULL at the end. */
+static const ls_text *next_record(stream *flow) {
+    const ls_text *fields = NULL;
+    if (flow->rows + flow->count < flow->limit) {
+        fields = flow->rereading ? reread_record(&flow->in) : input_next(&flow->in);
+        if (!fields && flow->limit != UINT64_MAX)
+            fail_changed(flow);
+    }
+    flow->ended = !fields;
+    if (fields && flow->read) {
+        hash_fields(flow->read, fields, &flow->in.text_columns);
+        hash_fields(flow->read, fields, &flow->kept.columns);
+    }
+    return fields;
+}
+
+void stream_skip_to(stream *flow, uint64_t rows) {
+    while (flow->rows < rows && next_record(flow))
+        flow->rows++;
+}
+
+/* What does not exist is left for the reader to report. */
+bool stream_can_rewind(const settings *given) {
+    struct stat info;
+    return strcmp(given->file, "-") != 0 && (stat(given->file, &info) != 0 || S_ISREG(info.st_mode));
+}
+
+static void count_from_here(stream *flow, uint64_t limit) {
+    flow->rows = 0;
+    flow->limit = limit;
+    flow->ended = false;
+    if (flow->read)
+        digest_reset(flow->read);
+}
+
+void stream_rewind(stream *flow) {
+    size_t columns = ls_table_column_count(flow->in.table);
+    input_close(&flow->in);
+    input_open(&flow->in, flow->given, json_incref(flow->earlier));
+    if (ls_table_column_count(flow->in.table) != columns)
+        fail_changed(flow);
+    flow->rereading = true;
+    count_from_here(flow, UINT64_MAX);
+}
+
+void stream_narrow(stream *flow, uint64_t first, uint64_t count) {
+    flow->limit = first;
+    stream_skip_to(flow, first);
+    count_from_here(flow, count);
 }
 
 /* A wide table's fields take memory even when they are empty, so it gets fewer rows. */
@@ -43,17 +126,24 @@ static void point_at_bytes(stream *flow) {
     }
 }
 
+/* Negative unless the number of rows is known. */
+static double fraction_done(const stream *flow) {
+    return flow->limit && flow->limit != UINT64_MAX ? (double)flow->rows / (double)flow->limit : -1;
+}
+
 static void show_progress(stream *flow) {
     char detail[80];
     snprintf(detail, sizeof detail, "%" PRIu64 " rows, %.0f rows/s", flow->rows,
-             (double)flow->rows / progress_seconds(&flow->meter));
-    progress_show(&flow->meter, "Done", -1, detail);
+             (double)(flow->rows - flow->skipped) / progress_seconds(&flow->meter));
+    progress_show(&flow->meter, "Done", fraction_done(flow), detail);
 }
 
 bool stream_next(stream *flow) {
     if (!flow->kept_fields) {
         flow->kept_fields = allocate(most_rows(flow) * flow->kept.columns.count, sizeof(ls_text));
         flow->meter = progress_start();
+        flow->meter.head_start = fraction_done(flow);
+        flow->skipped = flow->rows;
     }
     output_flush(&flow->out);
     flow->rows += flow->count;
@@ -61,12 +151,10 @@ bool stream_next(stream *flow) {
         show_progress(flow);
 
     flow->count = flow->bytes.size = 0;
-    while (!flow->ended && flow->count < most_rows(flow) && flow->bytes.size < BLOCK_BYTES) {
-        const ls_text *fields = input_next(&flow->in);
+    while (!flow->ended && flow->count < most_rows(flow) && flow->bytes.size < flow->block_bytes) {
+        const ls_text *fields = next_record(flow);
         if (fields)
             copy_record(flow, fields);
-        else
-            flow->ended = true;
     }
     point_at_bytes(flow);
     return flow->count > 0;
@@ -84,6 +172,8 @@ void stream_close(stream *flow) {
         note("Wrote %" PRIu64 " row%s to %s", flow->rows, plural(flow->rows), flow->out.name);
     input_close(&flow->in);
     kept_columns_free(&flow->kept);
+    json_decref(flow->earlier);
+    digest_free(flow->read);
     free(flow->kept_fields);
     buffer_free(&flow->bytes);
 }

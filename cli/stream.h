@@ -12,6 +12,8 @@ enum {
 };
 
 typedef struct stream {
+    const settings *given;
+    json_t *earlier;
     input in;
     output out;
     kept_columns kept; /* chosen by the command, before the first block */
@@ -21,13 +23,34 @@ typedef struct stream {
     ls_text *kept_fields;      /* [count, kept.columns.count] */
     buffer bytes;              /* behind both */
 
-    uint64_t rows; /* in earlier blocks */
+    size_t block_bytes; /* BLOCK_BYTES, unless it is lowered */
+    digest *read;       /* NULL, or the hash of the texts and kept fields so far, which the stream frees */
+
+    uint64_t rows;     /* in earlier blocks, or skipped */
+    uint64_t limit;    /* of rows; UINT64_MAX unless the stream is narrowed */
     bool ended;
+    bool rereading;    /* the faults of the input have been reported already */
+    uint64_t skipped;  /* the rows before the first block */
     progress meter;
 } stream;
 
 /* Opens the command's FILE and --out. `earlier` is as for input_open(). */
 void stream_open(stream *flow, const settings *given, json_t *earlier);
+
+/* The same, for a caller that has opened `out` in an otherwise zeroed stream. */
+void stream_open_input(stream *flow, const settings *given, json_t *earlier);
+
+/* These three come before the first block. */
+
+/* Reads on, without making blocks, until `rows` are behind or the input ends. */
+void stream_skip_to(stream *flow, uint64_t rows);
+
+/* Goes back to the first row of input that has been read to its end. Only a regular file can. */
+bool stream_can_rewind(const settings *given);
+void stream_rewind(stream *flow);
+
+/* From here on the stream is `count` rows of the input, after its `first`. */
+void stream_narrow(stream *flow, uint64_t first, uint64_t count);
 
 /* Writes what is pending and reads the next block. Returns false at the end. */
 bool stream_next(stream *flow);

@@ -1,8 +1,7 @@
 #include "commands/commands.h"
+#include "job.h"
 #include "message.h"
-#include "models.h"
 #include "npy.h"
-#include "stream.h"
 
 #include <stdlib.h>
 
@@ -27,30 +26,31 @@ static void embed(const settings *given) {
     if (given->text.prompt && given->text.prompt_name)
         fail(EXIT_BAD_INPUT, "give --prompt or --prompt-name, not both");
 
-    stream flow;
-    stream_open(&flow, given, NULL);
-    kept_columns_choose(&flow.kept, &flow.in, &given->kept_columns, must_have(json_pack("[s]", "embedding")));
-    runner engine = runner_open(given);
-    size_t width = ls_model_embedding_size(engine.model);
+    job work;
+    stream *flow = &work.flow;
+    job_open(&work, embed_command.name, given, NULL);
+    kept_columns_choose(&flow->kept, &flow->in, &given->kept_columns, must_have(json_pack("[s]", "embedding")));
+    job_load_model(&work);
+    size_t width = ls_model_embedding_size(work.engine.model);
     float *embeddings = allocate(BLOCK_ROWS * width, sizeof *embeddings);
-    check(ls_embed(engine.context, flow.texts, 0, &given->text, embeddings));
+    check(ls_embed(work.engine.context, flow->texts, 0, &given->text, embeddings));
 
     if (as_matrix)
-        npy_start(&flow.out, width);
-    while (stream_next(&flow)) {
-        check(ls_embed(engine.context, flow.texts, flow.count, &given->text, embeddings));
-        for (size_t row = 0; row < flow.count; row++) {
+        npy_start(&flow->out, width);
+    job_start(&work);
+    while (job_next(&work)) {
+        check(ls_embed(work.engine.context, flow->texts, flow->count, &given->text, embeddings));
+        for (size_t row = 0; row < flow->count; row++) {
             if (as_matrix)
-                buffer_add(&flow.out.pending, embeddings + row * width, width * sizeof *embeddings);
+                buffer_add(&flow->out.pending, embeddings + row * width, width * sizeof *embeddings);
             else
-                add_json_line(&flow, row, embeddings + row * width, width);
-            output_flush_if_full(&flow.out);
+                add_json_line(flow, row, embeddings + row * width, width);
+            output_flush_if_full(&flow->out);
         }
     }
     if (as_matrix)
-        npy_finish(&flow.out, flow.rows, width);
-    stream_close(&flow);
-    runner_close(&engine, given);
+        npy_finish(&flow->out, flow->rows, width);
+    job_close(&work);
     free(embeddings);
 }
 
@@ -73,6 +73,7 @@ static const flag_section sections[] = {
     {"Model", {model_flags, hub_flags, prompt_flags, inference_flags}},
     {"Input", {input_flags}},
     {"Output", {output_flags, message_flags}},
+    {JOB_HEADING, {job_flags}},
     {LAYOUT_HEADING, {layout_flags, inference_layout_flags}},
     {0},
 };
@@ -86,7 +87,9 @@ const command embed_command = {
     .examples = "  lockstep embed --model sentence-transformers/all-MiniLM-L6-v2 texts.txt \\\n"
                 "      --out vectors.npy\n"
                 "  lockstep embed --model intfloat/e5-small-v2 news.csv --prompt 'passage: ' \\\n"
-                "      --text-column title --text-column body --keep-columns id\n",
+                "      --text-column title --text-column body --keep-columns id\n"
+                "  lockstep embed --model model passages.jsonl.gz --shard 1/4 --resume \\\n"
+                "      --out vectors-1.npy\n",
     .operand = FILE_OPERAND,
     .sections = sections,
     .run = embed,

@@ -1,8 +1,7 @@
 #include "commands/commands.h"
 #include "csv.h"
+#include "job.h"
 #include "message.h"
-#include "models.h"
-#include "stream.h"
 
 #include <stdlib.h>
 
@@ -114,33 +113,34 @@ static ranking ranking_create(const ls_model *model, size_t top_k) {
 
 static void predict(const settings *given) {
     bool as_csv = output_format_of(given->out, FORMAT_JSONL | FORMAT_CSV) == FORMAT_CSV;
-    stream flow;
-    stream_open(&flow, given, training_columns(given->model));
-    runner engine = runner_open(given);
-    size_t classes = ls_model_label_count(engine.model);
+    job work;
+    stream *flow = &work.flow;
+    job_open(&work, predict_command.name, given, training_columns(given->model));
+    job_load_model(&work);
+    size_t classes = ls_model_label_count(work.engine.model);
     float *probabilities = allocate(BLOCK_ROWS * classes, sizeof *probabilities);
-    check(ls_predict(engine.context, flow.texts, 0, &given->text, probabilities));
+    check(ls_predict(work.engine.context, flow->texts, 0, &given->text, probabilities));
 
-    ranking top = ranking_create(engine.model, (size_t)given->top_k);
+    ranking top = ranking_create(work.engine.model, (size_t)given->top_k);
     json_t *results = result_names(&top, as_csv);
-    kept_columns_choose(&flow.kept, &flow.in, &given->kept_columns, json_incref(results));
-    if (as_csv)
-        add_csv_header(&flow, results);
+    kept_columns_choose(&flow->kept, &flow->in, &given->kept_columns, json_incref(results));
+    if (as_csv && work.part.number == 1) /* so that the shards join into one table */
+        add_csv_header(flow, results);
     json_decref(results);
 
-    while (stream_next(&flow)) {
-        check(ls_predict(engine.context, flow.texts, flow.count, &given->text, probabilities));
-        for (size_t row = 0; row < flow.count; row++) {
-            rank(&top, flow.texts[row], probabilities + row * classes);
+    job_start(&work);
+    while (job_next(&work)) {
+        check(ls_predict(work.engine.context, flow->texts, flow->count, &given->text, probabilities));
+        for (size_t row = 0; row < flow->count; row++) {
+            rank(&top, flow->texts[row], probabilities + row * classes);
             if (as_csv)
-                add_csv_row(&flow, row, &top);
+                add_csv_row(flow, row, &top);
             else
-                add_json_line(&flow, row, &top);
-            output_flush_if_full(&flow.out);
+                add_json_line(flow, row, &top);
+            output_flush_if_full(&flow->out);
         }
     }
-    stream_close(&flow);
-    runner_close(&engine, given);
+    job_close(&work);
     free(top.choices);
     free(probabilities);
 }
@@ -158,6 +158,7 @@ static const flag_section sections[] = {
     {"Model", {model_flags, hub_flags, inference_flags}},
     {"Input", {input_flags}},
     {"Output", {output_flags, message_flags}},
+    {JOB_HEADING, {job_flags}},
     {LAYOUT_HEADING, {layout_flags, inference_layout_flags}},
     {0},
 };

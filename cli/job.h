@@ -1,0 +1,50 @@
+/* A model run over a stream, which can be split (--shard) and, into a file, stopped and continued (--resume).
+ *
+ * The results grow in X.lockstep-partial, and X.lockstep-progress gets a mark after each block. A mark holds
+ * hashes of the input and the output so far, and is believed only if both still match. So the process may end
+ * at any instruction, and the two files may reach the disk in any order. */
+#ifndef CLI_JOB_H
+#define CLI_JOB_H
+
+#include "journal.h"
+#include "models.h"
+#include "shard.h"
+#include "stream.h"
+
+typedef struct job {
+    stream flow;
+    runner engine;
+    shard part;
+    uint64_t total; /* the input's rows, if they had to be counted */
+
+    /* The rest is used only if the output is a file. */
+    const char *command_name;
+    journal log;
+    json_t *unfinished;  /* the journal's heading, if an earlier run left work */
+    json_t *recipe;      /* made when it is first needed, because that reads the whole model */
+    uint64_t head_size;  /* of a header, which every run writes anew and no mark covers */
+    progress clock;
+    double block_started, synced; /* by that clock */
+} job;
+
+/* Opens the command's FILE and --out. `earlier` is as for input_open(). */
+void job_open(job *work, const char *command_name, const settings *given, json_t *earlier);
+
+/* Fills in `engine`. */
+void job_load_model(job *work);
+
+/* Call it once the kept columns are chosen and the output's header, if it has one, is pending. Moves to the
+ * first row that is still to do. If --resume finds the job finished, the command ends here, with success. */
+void job_start(job *work);
+
+/* As stream_next(). */
+bool job_next(job *work);
+
+/* Puts the output in its place, and closes the stream and the engine. */
+void job_close(job *work);
+
+extern const flag job_flags[];
+
+#define JOB_HEADING "Long jobs (with --out)"
+
+#endif

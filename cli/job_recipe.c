@@ -1,0 +1,77 @@
+#include "job_recipe.h"
+
+#include "message.h"
+
+#include <inttypes.h>
+
+json_t *json_for_argument(const char *argument) {
+    json_t *value = argument ? json_string(argument) : json_null();
+    if (value)
+        return value;
+    buffer spelt = {0}; /* It is not UTF-8. */
+    buffer_add_printable(&spelt, argument);
+    value = must_have(json_string(spelt.data));
+    buffer_free(&spelt);
+    return value;
+}
+
+static json_t *text_column_names(const input *in) {
+    json_t *names = must_have(json_array());
+    for (size_t i = 0; i < in->text_columns.count; i++)
+        json_push(names, json_for_argument(ls_table_column_name(in->table, in->text_columns.items[i])));
+    return names;
+}
+
+/* Defaults are filled in, so that spelling one out is no change. The flags that say how the input is parsed
+ * are left out: they matter only through the rows, which are hashed. */
+json_t *job_recipe(const char *command_name, const ls_model *model, const stream *flow, shard part, uint64_t total) {
+    const settings *given = flow->given;
+    const ls_text_options *text = &given->text;
+    char fingerprint[LS_FINGERPRINT_SIZE];
+    check(ls_model_fingerprint(model, fingerprint));
+
+    json_t *recipe = must_have(json_object());
+    json_put(recipe, "the command", json_string(command_name));
+    json_put(recipe, "the numerics version", json_integer(ls_numerics_version()));
+    json_put(recipe, "the model's fingerprint", json_string(fingerprint));
+    json_put(recipe, "--max-length",
+             json_integer(text->max_length ? text->max_length : (json_int_t)ls_model_max_length(model)));
+    json_put(recipe, "--precision", json_for_argument(text->precision ? text->precision : "f32"));
+    json_put(recipe, "--prompt", json_for_argument(text->prompt));
+    json_put(recipe, "--prompt-name", json_for_argument(text->prompt_name));
+    json_put(recipe, "--top-k", given->top_k ? json_integer(given->top_k) : json_null());
+    json_put(recipe, "--text-column", text_column_names(&flow->in));
+    json_put(recipe, "--keep-columns", json_incref(flow->kept.names));
+    json_put(recipe, "--shard", json_sprintf("%" PRIu64 "/%" PRIu64, part.number, part.count));
+    json_put(recipe, "the input's row count", part.count > 1 ? json_integer((json_int_t)total) : json_null());
+    return recipe;
+}
+
+digest_text job_recipe_digest(json_t *recipe) {
+    buffer text = {0};
+    buffer_add_json(&text, json_incref(recipe));
+    digest_text sum = digest_of(text.data, text.size);
+    buffer_free(&text);
+    return sum;
+}
+
+static void add_value(buffer *out, json_t *value) {
+    if (!value || json_is_null(value))
+        buffer_add_string(out, "not set");
+    else
+        buffer_add_json(out, json_incref(value));
+}
+
+void job_recipe_add_changes(buffer *out, const json_t *earlier, json_t *now) {
+    const char *key;
+    json_t *value;
+    json_object_foreach(now, key, value) {
+        json_t *before = json_object_get(earlier, key);
+        if (json_equal(before, value))
+            continue;
+        buffer_printf(out, "%s%s was ", out->size ? "; " : "", key);
+        add_value(out, before);
+        buffer_add_string(out, " and is now ");
+        add_value(out, value);
+    }
+}
