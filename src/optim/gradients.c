@@ -1,6 +1,6 @@
 #include "optim/gradients.h"
 
-#include "graph/ops/update.h"
+#include "graph/ops/reduce.h"
 
 #include <math.h>
 
@@ -11,6 +11,7 @@ ls_status ls_gradients_prepare(ls_gradients *gradients) {
             gradients->vocabulary =
                 LS_MAX(gradients->vocabulary, ls_parameter_height(weights->list[i].parameter));
     gradients->grid_exponent = LS_FINEST_GRID;
+    gradients->scale = (ls_loss_scale){ls_gradients_are_scaled(gradients) ? LS_FIRST_SCALE_EXPONENT : 0, 0};
     gradients->largest = ls_alloc(weights->count, sizeof *gradients->largest);
     gradients->slots = ls_alloc(gradients->vocabulary, sizeof *gradients->slots);
     if (!gradients->largest || !gradients->slots)
@@ -18,7 +19,9 @@ ls_status ls_gradients_prepare(ls_gradients *gradients) {
     for (size_t id = 0; id < gradients->vocabulary; id++)
         gradients->slots[id] = LS_SLOT_UNUSED;
     ls_device *device = gradients->frame->device;
-    LS_TRY(ls_heap_take(&gradients->heap, device, sizeof(ls_total), false, &gradients->squares));
+    LS_TRY(ls_tensor_table_of_weights(&gradients->table, &gradients->heap, device, weights));
+    LS_TRY(ls_heap_take(&gradients->heap, device, gradients->table.tensors * sizeof(ls_total), false,
+                        &gradients->squares));
     return ls_heap_take(&gradients->heap, device, 2 * sizeof(float), false, &gradients->clip);
 }
 
@@ -69,27 +72,36 @@ static ls_status accumulate(ls_gradients *gradients, const ls_samples *batch, ls
 /* Rounds the sums to gradients, which also clears them, and finds the norm. */
 static ls_status reduce(ls_gradients *gradients, const ls_pass *pass, bool whole_batch) {
     ls_device *device = gradients->frame->device;
-    const ls_weights *weights = gradients->frame->weights;
-    LS_TRY(device->clear(device, gradients->squares, sizeof(ls_total)));
-    for (const ls_weight *weight = weights->list; weight < weights->list + weights->count; weight++) {
-        if (!weight->contributors)
-            continue;
-        size_t height = weight->sparse ? gradients->used_slots : ls_parameter_height(weight->parameter);
-        ls_operand gradient = weight->views[LS_VIEW_GRADIENT];
-        if (!weight->direct || !whole_batch)
-            LS_TRY(ls_launch_on_weight(device, pass, &ls_op_finish_sums, weight, height,
-                                       (ls_stage){.in = {weight->views[LS_VIEW_SUMS]}, .out = gradient}));
-        LS_TRY(ls_launch_on_weight(device, pass, &ls_op_square_total, weight, height,
-                                   (ls_stage){.in = {gradient}, .out = gradients->squares}));
-    }
-    ls_node node = {.op = &ls_op_clip_factor, .attr.limit = gradients->max_norm};
-    ls_stage stage = {.node = &node, .in = {gradients->squares}, .out = gradients->clip};
-    LS_TRY(device->launch(device, &(ls_launch){.stages = &stage, .count = 1, .pass = pass}));
+    const ls_tensor_table *table = &gradients->table;
+    LS_TRY(ls_tensor_table_launch(table, whole_batch ? &ls_op_finish_indirect_sums : &ls_op_finish_sums, pass,
+                                  (ls_stage){0}));
+    LS_TRY(device->clear(device, gradients->squares, table->tensors * sizeof(ls_total)));
+    LS_TRY(ls_tensor_table_launch(table, &ls_op_sum_squares, pass, (ls_stage){.out = gradients->squares}));
+    ls_node clip = {.op = &ls_op_clip_factor, .attr.limit = gradients->max_norm};
+    LS_TRY(ls_tensor_table_summarise(table, clip,
+                                     (ls_stage){.in = {gradients->squares}, .out = gradients->clip}));
     return device->download(device, &gradients->norm, ls_operand_at(gradients->clip, sizeof(float)),
                             sizeof(float));
 }
 
-/* The grid that this step's contributions call for, which no layout can change. */
+/* Skips the step if a lower loss scale could mend it. */
+static ls_status meet_overflow(ls_gradients *gradients, const char *tensor) {
+    if (!ls_gradients_are_scaled(gradients))
+        return ls_fail(LS_ERR_NUMERIC, "the gradient of %s is not finite", tensor);
+    if (!isfinite(gradients->loss))
+        return ls_fail(LS_ERR_NUMERIC,
+                       "the loss is not finite (f16 holds no activation above 65504, but bf16 does)");
+    if (gradients->scale.exponent <= LS_MIN_SCALE_EXPONENT)
+        return ls_fail(
+            LS_ERR_NUMERIC,
+            "the gradient of %s is not finite in f16, even at a loss scale of 1 (bf16 has more range)",
+            tensor);
+    gradients->overflowed = true;
+    gradients->norm = 0; /* what was summed means nothing */
+    return LS_OK;
+}
+
+/* The grid that this step's unscaled contributions call for, which no layout can change. */
 static ls_status required_grid(ls_gradients *gradients, size_t groups, int *exponent) {
     ls_device *device = gradients->frame->device;
     const ls_weights *weights = gradients->frame->weights;
@@ -98,28 +110,41 @@ static ls_status required_grid(ls_gradients *gradients, size_t groups, int *expo
     size_t contributors = 0;
     for (size_t i = weights->count; i-- > 0;) { /* the order in which the backward pass met them */
         if (gradients->largest[i] >= LS_INFINITY_BITS)
-            return ls_fail(LS_ERR_NUMERIC, "the gradient of %s is not finite",
-                           weights->list[i].parameter->names[0]);
+            return meet_overflow(gradients, weights->list[i].parameter->names[0]);
         largest = LS_MAX(largest, gradients->largest[i]);
         contributors = LS_MAX(contributors, weights->list[i].contributors);
     }
-    *exponent = ls_grid_exponent_for(largest, groups * contributors);
+    double unscaled = ls_float_from_bits(largest) * ls_power_of_two(-(int)gradients->scale.exponent);
+    *exponent = ls_grid_exponent_for(ls_float_bits((float)unscaled), groups * contributors);
     return LS_OK;
+}
+
+/* A contribution is counted in units that are larger by the loss scale, and the sums are read in true ones.
+ */
+static ls_grid unscaling_grid(int exponent, int scale_exponent) {
+    return (ls_grid){.unit = ls_grid_of(exponent).unit, .magic = ls_grid_of(exponent + scale_exponent).magic};
 }
 
 ls_status ls_gradients_compute(ls_gradients *gradients, const ls_samples *batch, ls_random_key dropout_key) {
     ls_device *device = gradients->frame->device;
     const ls_weights *weights = gradients->frame->weights;
+    if (gradients->scale.exponent < LS_MIN_SCALE_EXPONENT ||
+        gradients->scale.exponent > LS_MAX_SCALE_EXPONENT)
+        return ls_fail(LS_ERR_ARGUMENT, "the loss scale must be from 2^%d to 2^%d", LS_MIN_SCALE_EXPONENT,
+                       LS_MAX_SCALE_EXPONENT);
+    int scale_exponent = (int)gradients->scale.exponent;
+    gradients->overflowed = false;
     bool whole_batch = ls_samples_chunk(batch, 0, gradients->limits).samples == batch->count;
     ls_pass pass = {.group_size = gradients->limits.unit,
                     .dropout_key = dropout_key,
-                    .loss_scale = 1 / (float)ls_samples_target_weight(batch)};
+                    .loss_scale =
+                        (float)ls_power_of_two(scale_exponent) / (float)ls_samples_target_weight(batch)};
     LS_TRY(assign_slots(gradients, &batch->tokens));
 
     /* The contributions do not depend on the grid, so a second attempt is always the last. */
     for (int tried = INT32_MIN; tried != gradients->grid_exponent;) {
         tried = gradients->grid_exponent;
-        pass.grid = ls_grid_of(tried);
+        pass.grid = unscaling_grid(tried, scale_exponent);
         LS_TRY(ls_weights_begin_attempt(weights, device));
         ls_status accumulated = accumulate(gradients, batch, pass, whole_batch);
         LS_TRY(reduce(gradients, &pass, whole_batch)); /* even after a failure, to clear the sums */

@@ -4,12 +4,8 @@
 #define LS_OPTIM_GRADIENTS_H
 
 #include "data/samples.h"
-
-/* Under f16 the loss is multiplied by 2^exponent, which keeps small gradients from vanishing. */
-typedef struct ls_loss_scale {
-    int64_t exponent;
-    int64_t good_steps; /* since the exponent last changed */
-} ls_loss_scale;
+#include "optim/loss_scale.h"
+#include "optim/table.h"
 
 /* Set the fields above the gap, zero the rest, and call ls_gradients_prepare(). */
 typedef struct ls_gradients {
@@ -19,7 +15,8 @@ typedef struct ls_gradients {
     float max_norm; /* 0: no clipping */
 
     ls_heap heap;
-    ls_operand squares; /* an ls_total */
+    ls_tensor_table table;
+    ls_operand squares; /* an ls_total for each tensor */
     ls_operand clip;    /* the factor, then the norm */
     uint32_t *largest;  /* for each parameter */
     int32_t *slots;     /* for each token id: see LS_VIEW_SLOTS */
@@ -27,11 +24,17 @@ typedef struct ls_gradients {
     int grid_exponent; /* the latest step's, and the guess for the next */
     float loss, norm;  /* of the latest batch */
     ls_loss_scale scale;
-    bool overflowed; /* the latest batch did, at this scale, and its step is to be skipped */
+    bool overflowed; /* the latest batch did, at this scale, and its step is to be skipped; its norm is given
+                        as 0 */
 } ls_gradients;
 
+/* Which tensors are frozen is settled here. */
 LS_NODISCARD ls_status ls_gradients_prepare(ls_gradients *gradients);
 void ls_gradients_release(ls_gradients *gradients);
+
+static inline bool ls_gradients_are_scaled(const ls_gradients *gradients) {
+    return gradients->plan->graph.precision == LS_FLOAT16;
+}
 
 /* Leaves the gradient of the batch's mean loss in each LS_VIEW_GRADIENT, and its clipping factor in `clip`.
  * It changes no weight, and a failure leaves nothing that could affect a later call. */

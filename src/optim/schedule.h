@@ -1,4 +1,4 @@
-/* Learning-rate schedules, as transformers defines them. */
+/* Learning-rate schedules, as transformers and, for "step", PyTorch define them. */
 #ifndef LS_OPTIM_SCHEDULE_H
 #define LS_OPTIM_SCHEDULE_H
 
@@ -9,7 +9,7 @@ typedef struct ls_schedule ls_schedule;
 struct ls_schedule {
     const char *name; /* becomes static */
     int64_t warmup_steps, total_steps;
-    int64_t decay_every; /* "step" multiplies the rate by decay_factor after each so many steps */
+    int64_t decay_every; /* "step" multiplies the rate by decay_factor each so many steps past the warm-up */
     double decay_factor;
 
     double (*after_warmup)(const ls_schedule *schedule, int64_t step);

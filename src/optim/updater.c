@@ -1,101 +1,90 @@
 #include "optim/updater.h"
 
-#include "core/options.h"
-#include "graph/ops/update.h"
-#include "kernels/scalar.h"
-
-#include <math.h>
-
-static const ls_optimizer_options defaults = {
-    .beta1 = 0.9, .beta2 = 0.999, .epsilon = LS_AUTO, .trust_coefficient = 0.001};
-
-void ls_optimizer_options_init(ls_optimizer_options *options, size_t size) {
-    ls_options_init(options, size, &defaults, sizeof defaults);
+static bool is_trained(const ls_weight *weight) {
+    for (size_t part = 0; part < weight->parameter->parts; part++)
+        if (weight->contributors && !weight->parameter->frozen[part])
+            return true;
+    return false;
 }
 
-ls_status ls_update_rule_choose(ls_update_rule *rule, const char *name, const ls_optimizer_options *options) {
-    *rule = (ls_update_rule){"adamw", defaults};
-    LS_TRY(ls_options_read(&rule->options, sizeof rule->options, options, "ls_optimizer_options"));
-    if (rule->options.epsilon == LS_AUTO)
-        rule->options.epsilon = 1e-8;
-    if (strcmp(name, rule->name) != 0)
-        return ls_fail(LS_ERR_UNSUPPORTED, "the optimizer \"%s\" is not supported; only adamw is", name);
+static ls_status add_states(ls_updater *updater, size_t index) {
+    const ls_tensor_table *table = &updater->gradients->table;
+    const ls_weight *weight = &updater->gradients->frame->weights->list[index];
+    size_t bytes = ls_parameter_size(weight->parameter) * sizeof(float);
+    for (size_t s = 0; s < LS_MAX_STATES && updater->state_names[s]; s++) {
+        ls_operand *state = &updater->states[index][s];
+        LS_TRY(ls_heap_take(&updater->heap, table->device, bytes, !weight->sparse, state));
+        LS_TRY(ls_tensor_table_bind(table, index, offsetof(ls_table_entry, states) + s * sizeof(float *),
+                                    *state));
+    }
     return LS_OK;
 }
 
-json_t *ls_update_rule_describe(const ls_update_rule *rule) {
-    const ls_optimizer_options *o = &rule->options;
-    return json_pack("{s:s, s:[f, f], s:f}", "optimizer", rule->name, "betas", o->beta1, o->beta2, "epsilon",
-                     o->epsilon);
-}
-
 ls_status ls_updater_prepare(ls_updater *updater) {
-    ls_device *device = updater->gradients->frame->device;
-    const ls_weights *weights = updater->gradients->frame->weights;
-    updater->state_names[0] = "exp_avg";
-    updater->state_names[1] = "exp_avg_sq";
-    updater->states = ls_alloc(weights->count, sizeof *updater->states);
-    updater->steps = ls_alloc(weights->count, sizeof *updater->steps);
-    if (!updater->states || !updater->steps)
+    ls_gradients *gradients = updater->gradients;
+    const ls_weights *weights = gradients->frame->weights;
+    gradients->table.no_fuse = !updater->fuse;
+    for (size_t s = 0; s < LS_MAX_STATES; s++)
+        updater->state_names[s] = ls_update_rule_state_name(&updater->rule, s);
+    if (!(updater->states = ls_alloc(weights->count, sizeof *updater->states)))
         return ls_fail_nomem();
-    for (size_t i = 0; i < weights->count; i++) {
-        const ls_weight *weight = &weights->list[i];
-        size_t bytes = ls_parameter_size(weight->parameter) * sizeof(float);
-        for (size_t state = 0; state < LS_MAX_STATES && weight->contributors; state++)
-            LS_TRY(ls_heap_take(&updater->heap, device, bytes, !weight->sparse, &updater->states[i][state]));
-    }
-    return ls_heap_take(&updater->heap, device, weights->count * sizeof *updater->steps, true,
-                        &updater->device_steps);
+    for (size_t i = 0; i < weights->count; i++)
+        if (is_trained(&weights->list[i]))
+            LS_TRY(add_states(updater, i));
+    return ls_descent_prepare(&updater->descent, &gradients->table, &updater->heap, updater->rule.kind,
+                              gradients->clip);
 }
 
 void ls_updater_release(ls_updater *updater) {
+    ls_descent_release(&updater->descent);
     ls_heap_release(&updater->heap);
     ls_free(updater->states);
-    ls_free(updater->steps);
     *updater = (ls_updater){0};
 }
 
-static ls_status update_weight(const ls_updater *updater, size_t index) {
-    const ls_frame *frame = updater->gradients->frame;
-    const ls_weight *weight = &frame->weights->list[index];
-    const ls_operand *views = weight->views, none = {0};
-    ls_stage stage = {
-        .out = views[LS_VIEW_VALUE],
-        .in = {updater->fuse ? views[LS_VIEW_PACKED] : none,
-               updater->fuse ? views[LS_VIEW_PACKED_TRANSPOSED] : none, updater->states[index][0],
-               updater->states[index][1], views[LS_VIEW_GRADIENT], views[LS_VIEW_SLOTS],
-               ls_operand_at(updater->device_steps, index * sizeof *updater->steps),
-               updater->gradients->clip},
-    };
-    LS_TRY(ls_launch_on_weight(frame->device, NULL, &ls_op_adamw, weight,
-                               ls_parameter_height(weight->parameter), stage));
-    return updater->fuse ? LS_OK : ls_weight_pack(frame->device, weight, views[LS_VIEW_VALUE]);
+/* Also says whether decay will reach the states of rows that have never had a gradient. */
+static ls_status gather_rates(const ls_updater *updater, bool *stirs_unused_rows) {
+    const ls_weights *weights = updater->gradients->frame->weights;
+    *stirs_unused_rows = false;
+    for (size_t i = 0; i < weights->count; i++) {
+        const ls_weight *weight = &weights->list[i];
+        for (size_t part = 0; part < weight->parameter->parts; part++) {
+            if (!weight->contributors || weight->parameter->frozen[part])
+                continue;
+            ls_tensor_rates rates = {updater->rates[i].learning_rate[part],
+                                     updater->rates[i].weight_decay[part]};
+            if (ls_tensor_rates_check(rates) != LS_OK)
+                return ls_fail(LS_ERR_ARGUMENT, "%s: %s", weight->parameter->names[part], ls_last_error());
+            updater->descent.rates[i * LS_MAX_PARTS + part] = rates;
+            *stirs_unused_rows |=
+                weight->sparse && rates.weight_decay > 0 && ls_update_couples_decay(updater->rule.kind);
+        }
+    }
+    return LS_OK;
+}
+
+static ls_status update(ls_updater *updater, double schedule) {
+    ls_gradients *gradients = updater->gradients;
+    const ls_weights *weights = gradients->frame->weights;
+    bool stirs_unused_rows;
+    LS_TRY(gather_rates(updater, &stirs_unused_rows));
+    for (size_t id = 0; stirs_unused_rows && id < gradients->vocabulary; id++)
+        gradients->slots[id] = LS_MAX(gradients->slots[id], LS_SLOT_IDLE);
+
+    ls_update_settings settings = ls_update_rule_settings(&updater->rule, ++updater->updates, schedule);
+    settings.repack = updater->fuse;
+    LS_TRY(ls_descent_step(&updater->descent, &settings));
+    for (const ls_weight *weight = weights->list; weight < weights->list + weights->count; weight++)
+        if (!updater->fuse && is_trained(weight))
+            LS_TRY(ls_weight_pack(gradients->frame->device, weight, weight->views[LS_VIEW_VALUE]));
+    return LS_OK;
 }
 
 ls_status ls_updater_step(ls_updater *updater, double schedule) {
-    const ls_frame *frame = updater->gradients->frame;
-    const ls_optimizer_options *o = &updater->rule.options;
-    uint64_t updates = (uint64_t)++updater->updates;
-    double mean_correction = 1 - ls_integer_power(o->beta1, updates);
-    double variance_scale = 1 / sqrt(1 - ls_integer_power(o->beta2, updates));
-    size_t count = frame->weights->count;
-    for (size_t i = 0; i < count; i++) {
-        double rate = updater->rates[i].learning_rate[0] * schedule;
-        updater->steps[i] = (ls_adamw_step){
-            .beta2 = (float)o->beta2,
-            .one_minus_beta1 = (float)(1 - o->beta1),
-            .one_minus_beta2 = (float)(1 - o->beta2),
-            .epsilon = (float)o->epsilon,
-            .step_size = (float)(rate / mean_correction),
-            .variance_scale = (float)variance_scale,
-            .decay = (float)(1 - rate * updater->rates[i].weight_decay[0]),
-        };
-    }
-    LS_TRY(frame->device->upload(frame->device, updater->device_steps, updater->steps,
-                                 count * sizeof *updater->steps));
-    /* Last first: the next step starts with the weights that are then still in the cache. */
-    for (size_t i = count; i-- > 0;)
-        if (frame->weights->list[i].contributors)
-            LS_TRY(update_weight(updater, i));
+    ls_gradients *gradients = updater->gradients;
+    if (!gradients->overflowed)
+        LS_TRY(update(updater, schedule));
+    if (ls_gradients_are_scaled(gradients))
+        ls_loss_scale_update(&gradients->scale, gradients->overflowed);
     return LS_OK;
 }

@@ -1,126 +1,159 @@
-/* The ops that follow the backward pass. Each covers one parameter, whose shape is the node's type. */
 #include "graph/ops/update.h"
 
-#include "graph/ops.h"
 #include "graph/ops/pack.h"
 
 #include <math.h>
 
-typedef struct rows_job {
-    const ls_call *call;
-    void (*visit)(const ls_call *call, ls_range rows, size_t thread);
-    size_t tasks;
-} rows_job;
-
-/* One panel's worth of rows at a time, which stay in the cache from one kernel to the next. */
-static void rows_task(void *argument, size_t task, size_t thread) {
-    const rows_job *job = argument;
-    ls_range rows = ls_piece(job->call->node->type.height, LS_LANES, job->tasks, task);
-    for (size_t row = rows.begin; row < rows.end; row += LS_LANES)
-        job->visit(job->call, (ls_range){row, LS_MIN(row + LS_LANES, rows.end)}, thread);
+static ls_update_step step_of(const ls_call *call, size_t tensor, double trust_ratio) {
+    const ls_update_settings *settings = call->in[LS_UPDATE_SETTINGS];
+    ls_tensor_rates rates = ((const ls_tensor_rates *)call->in[LS_UPDATE_RATES])[tensor];
+    double rate =
+        fabs(rates.learning_rate * settings->schedule) * trust_ratio; /* -0 would move a zero's sign */
+    bool adamw = settings->kind == LS_UPDATE_ADAMW, adam = adamw || settings->kind == LS_UPDATE_ADAM;
+    ls_update_step step = settings->step;
+    step.rescale = *(const float *)call->in[LS_UPDATE_RESCALE];
+    step.step_size = (float)(adam ? rate / settings->mean_correction : rate);
+    step.weight_decay = adamw ? 0 : (float)rates.weight_decay;
+    step.shrink = adamw ? (float)(1 - rate * rates.weight_decay) : 1;
+    return step;
 }
 
-static ls_status visit_rows(const ls_call *call, void (*visit)(const ls_call *, ls_range, size_t)) {
-    ls_type type = call->node->type;
-    size_t tasks = ls_task_count(ls_ceil_div(type.height, LS_LANES), ls_type_size(type),
-                                 ls_pool_threads(call->host->pool));
-    ls_pool_run(call->host->pool, tasks, rows_task, &(rows_job){call, visit, tasks});
-    return LS_OK;
+/* Where a row of a 16-bit type is worked on. */
+typedef struct staging {
+    _Alignas(64) float weights[LS_FLAT_WIDTH], gradient[LS_FLAT_WIDTH];
+} staging;
+
+/* One row, or many if the entry is plain. */
+static ls_update_span span_of(const ls_kernels *kernels, const ls_table_entry *entry, ls_range rows,
+                              staging *room) {
+    size_t at = rows.begin * entry->width;
+    ls_update_span span = {.weights = entry->values ? entry->values + at : room->weights,
+                           .gradient = ls_entry_gradient(kernels, entry, rows, room->gradient),
+                           .n = ls_entry_elements(entry, rows)};
+    if (!entry->values)
+        kernels->widen(span.weights, entry->narrow + at, span.n, entry->narrow_type);
+    for (size_t i = 0; i < LS_MAX_STATES; i++)
+        span.states[i] = entry->states[i] ? entry->states[i] + at : NULL;
+    return span;
 }
 
-static void pack_rows(const ls_call *call, ls_range rows, size_t thread) {
-    (void)thread;
-    ls_packed_copies copies = {call->out,   call->node->type.height,   call->node->type.width, call->in[0],
-                               call->in[1], call->node->attr.precision};
-    ls_pack_parameter_rows(call->host->kernels, &copies, rows);
+/* Such a row's states are all +0, and cost no memory while nothing touches them. */
+static bool is_unused(const ls_table_entry *entry, size_t row) {
+    return entry->slots && entry->slots[row] == LS_SLOT_UNUSED;
 }
 
-static ls_status pack_run(const ls_call *call) {
-    return visit_rows(call, pack_rows);
-}
-
-/* out: the values, which are only read.  in: packed, packed transposed; either may be absent */
-const ls_op ls_op_pack = {.name = "pack", .kind = LS_OP_STATE, .run = pack_run};
-
-static void finish_rows(const ls_call *call, ls_range rows, size_t thread) {
-    (void)thread;
-    size_t width = call->node->type.width, at = rows.begin * width;
-    call->host->kernels->exact_finish((float *)call->out + at, (int64_t *)call->in[0] + at,
-                                      (rows.end - rows.begin) * width, call->host->pass->grid);
-}
-
-static ls_status finish_run(const ls_call *call) {
-    return visit_rows(call, finish_rows);
-}
-
-/* out: the gradient.  in: the sums, which it clears */
-const ls_op ls_op_finish_sums = {.name = "finish_sums", .kind = LS_OP_STATE, .run = finish_run};
-
-static void square_rows(const ls_call *call, ls_range rows, size_t thread) {
-    size_t width = call->node->type.width;
-    for (size_t row = rows.begin; row < rows.end; row++) {
-        const float *x = (const float *)call->in[0] + row * width;
-        ls_total_add(ls_host_scratch(call->host, thread), call->host->kernels->dot(x, x, width));
-    }
-}
-
-static ls_status square_total_run(const ls_call *call) {
-    size_t threads = ls_pool_threads(call->host->pool);
-    LS_TRY(ls_host_reserve(call->host, 0, sizeof(ls_total)));
-    memset(call->host->workspace, 0, threads * call->host->thread_size);
-    LS_TRY(visit_rows(call, square_rows));
-    for (size_t thread = 0; thread < threads; thread++)
-        ls_total_merge(call->out, ls_host_scratch(call->host, thread));
-    return LS_OK;
-}
-
-/* out: an ls_total, which gains each row's sum of squares.  in: the gradient */
-const ls_op ls_op_square_total = {.name = "square_total", .kind = LS_OP_STATE, .run = square_total_run};
-
-static ls_status clip_factor_run(const ls_call *call) {
-    float *out = call->out, limit = call->node->attr.limit, norm = (float)sqrt(ls_total_value(call->in[0]));
-    float factor = limit / (norm + 1e-6F);
-    out[0] = limit > 0 && factor < 1 ? factor : 1;
-    out[1] = norm;
-    return LS_OK;
-}
-
-/* out: the factor that brings the norm down to attr.limit, then the norm.  in: the total of squares */
-const ls_op ls_op_clip_factor = {.name = "clip_factor", .kind = LS_OP_STATE, .run = clip_factor_run};
-
-enum {
-    MEAN = 2, /* after the two packed copies */
-    VARIANCE,
-    GRADIENT,
-    SLOTS,
-    STEP,
-    CLIP
-};
-
-static void adamw_rows(const ls_call *call, ls_range rows, size_t thread) {
+static void measure_tensor(const ls_call *call, const ls_table_entry *entry, size_t tensor, ls_range rows) {
     const ls_kernels *kernels = call->host->kernels;
-    const ls_adamw_step *step = call->in[STEP];
-    const int32_t *slots = call->in[SLOTS];
-    size_t width = call->node->type.width;
+    const ls_update_settings *settings = call->in[LS_UPDATE_SETTINGS];
+    const ls_update_step step = step_of(call, tensor, 1);
+    ls_trust_totals totals = {0}, *shared = (ls_trust_totals *)call->out + tensor;
+    staging room;
     for (size_t row = rows.begin; row < rows.end; row++) {
-        float *weights = (float *)call->out + row * width;
-        int64_t slot = slots ? slots[row] : (int64_t)row;
-        /* With both moments still zero, the whole update comes to the decay. */
-        if (slot != LS_SLOT_UNUSED)
-            kernels->update.adamw(weights, (float *)call->in[MEAN] + row * width,
-                                  (float *)call->in[VARIANCE] + row * width,
-                                  slot >= 0 ? (const float *)call->in[GRADIENT] + (size_t)slot * width : NULL,
-                                  width, step, *(const float *)call->in[CLIP]);
-        else if (step->decay != 1)
-            kernels->scale(weights, weights, step->decay, width);
+        ls_update_span span = span_of(kernels, entry, (ls_range){row, row + 1}, &room);
+        if (is_unused(entry, row))
+            span.states[0] = span.states[1] = NULL;
+        ls_trust_squares squares = settings->kind == LS_UPDATE_LARS
+                                       ? kernels->update.lars_measure(&span, &step)
+                                       : kernels->update.lamb_measure(&span, &step);
+        ls_total_add(&totals.weights, squares.weights);
+        ls_total_add(&totals.direction, squares.direction);
     }
-    pack_rows(call, rows, thread);
+    ls_total_merge_shared(&shared->weights, &totals.weights);
+    ls_total_merge_shared(&shared->direction, &totals.direction);
 }
 
-static ls_status adamw_run(const ls_call *call) {
-    return visit_rows(call, adamw_rows);
+static void measure_rows(const ls_call *call, const ls_table_entry *entry, ls_range rows) {
+    ls_visit_parts(call, entry, rows, measure_tensor);
 }
 
-/* out: the values.  in: the copies to refresh, as for pack; mean, variance, gradient; slots, if the gradient
- * is sparse; an ls_adamw_step; the clipping factor */
-const ls_op ls_op_adamw = {.name = "adamw", .kind = LS_OP_STATE, .run = adamw_run};
+static ls_status trust_totals_run(const ls_call *call) {
+    ls_visit_table(call, measure_rows, false);
+    return LS_OK;
+}
+
+const ls_op ls_op_trust_totals = {.name = "trust_totals", .kind = LS_OP_STATE, .run = trust_totals_run};
+
+static ls_status trust_ratios_run(const ls_call *call) {
+    const ls_update_settings *settings = call->in[LS_UPDATE_SETTINGS];
+    const ls_tensor_rates *rates = call->in[LS_UPDATE_RATES];
+    const ls_trust_totals *totals = call->in[LS_UPDATE_TOTALS];
+    double *ratios = call->out;
+    for (size_t i = 0; i < call->node->type.height; i++) {
+        double weights = sqrt(ls_total_value(&totals[i].weights));
+        double direction = sqrt(ls_total_value(&totals[i].direction));
+        if (!(weights > 0 && direction > 0))
+            ratios[i] = 1;
+        else if (settings->kind == LS_UPDATE_LAMB)
+            ratios[i] = weights / direction;
+        else
+            ratios[i] = settings->trust_coefficient * weights /
+                        (direction + rates[i].weight_decay * weights + settings->step.epsilon);
+    }
+    return LS_OK;
+}
+
+const ls_op ls_op_trust_ratios = {.name = "trust_ratios", .kind = LS_OP_STATE, .run = trust_ratios_run};
+
+static void apply(const ls_kernels *kernels, ls_update_kind kind, const ls_update_span *span,
+                  const ls_update_step *step) {
+    if (kind == LS_UPDATE_ADAM || kind == LS_UPDATE_ADAMW)
+        kernels->update.adam(span, step);
+    else if (kind == LS_UPDATE_LAMB)
+        kernels->update.lamb_apply(span, step);
+    else
+        kernels->update.sgd(span, step);
+}
+
+/* Gives the bits that apply() would, and touches as little as it can. */
+static void apply_to_unused(const ls_kernels *kernels, ls_update_kind kind, ls_update_span span,
+                            const ls_update_step *step) {
+    if (step->weight_decay > 0) {
+        if (!ls_update_couples_decay(kind))
+            span.states[0] = span.states[1] = NULL;
+        apply(kernels, kind, &span, step);
+    } else if (step->shrink != 1) {
+        kernels->scale(span.weights, span.weights, step->shrink, span.n);
+    }
+}
+
+static void update_tensor(const ls_call *call, const ls_table_entry *entry, size_t tensor, ls_range rows) {
+    const ls_kernels *kernels = call->host->kernels;
+    const ls_update_settings *settings = call->in[LS_UPDATE_SETTINGS];
+    const double *ratios = call->in[LS_UPDATE_RATIOS];
+    const ls_update_step step = step_of(call, tensor, ratios ? ratios[tensor] : 1);
+    size_t stride = ls_entry_is_plain(entry) ? rows.end - rows.begin : 1;
+    staging room;
+    for (size_t row = rows.begin; row < rows.end; row += stride) {
+        ls_update_span span = span_of(kernels, entry, (ls_range){row, row + stride}, &room);
+        if (is_unused(entry, row) || (!span.gradient && !span.states[0]))
+            apply_to_unused(kernels, settings->kind, span, &step);
+        else
+            apply(kernels, settings->kind, &span, &step);
+        if (entry->narrow)
+            kernels->narrow(entry->narrow + row * entry->width, span.weights, span.n, entry->narrow_type);
+    }
+}
+
+static void update_rows(const ls_call *call, const ls_table_entry *entry, ls_range rows) {
+    const ls_update_settings *settings = call->in[LS_UPDATE_SETTINGS];
+    if (!settings->repack || (!entry->packed && !entry->transposed)) {
+        ls_visit_parts(call, entry, rows, update_tensor);
+        return;
+    }
+    /* One panel's worth of rows at a time, which stay in the cache from the update to the packing. */
+    ls_packed_copies copies = {entry->values, entry->size / entry->width, entry->width,
+                               entry->packed, entry->transposed,          entry->packed_type};
+    for (size_t row = rows.begin; row < rows.end; row += LS_LANES) {
+        ls_range band = {row, LS_MIN(row + LS_LANES, rows.end)};
+        ls_visit_parts(call, entry, band, update_tensor);
+        ls_pack_parameter_rows(call->host->kernels, &copies, band);
+    }
+}
+
+static ls_status update_run(const ls_call *call) {
+    /* This also ends with the first layers, which the next step reads first. */
+    ls_visit_table(call, update_rows, true);
+    return LS_OK;
+}
+
+const ls_op ls_op_update = {.name = "update", .kind = LS_OP_STATE, .run = update_run};

@@ -282,9 +282,10 @@ LS_INLINE __m128 quarter_to_floats(__m256i units, __m256d magic, __m256d *distur
 }
 
 /* AVX2 cannot convert 64-bit integers. Below 2^51 the magic constant turns one into a double exactly; beyond
- * that the constant's exponent is disturbed, and scalar conversions take over. */
+ * that the constant's exponent is disturbed, and scalar conversions take over. The grid's own constant will
+ * not do, since it includes the loss scale. */
 LS_INLINE ls_vf ls_vl_to_floats(ls_vl sums, ls_grid grid) {
-    __m256d magic = _mm256_set1_pd(grid.magic), disturbed = _mm256_setzero_pd();
+    __m256d magic = _mm256_set1_pd(grid.unit * 0x1.8p52), disturbed = _mm256_setzero_pd();
     __m128 f0 = quarter_to_floats(sums.q0, magic, &disturbed),
            f1 = quarter_to_floats(sums.q1, magic, &disturbed);
     __m128 f2 = quarter_to_floats(sums.q2, magic, &disturbed),

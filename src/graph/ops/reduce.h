@@ -1,0 +1,21 @@
+/* The ops that finish and measure a table's gradients. Those that add to `out` need it cleared first. */
+#ifndef LS_GRAPH_OPS_REDUCE_H
+#define LS_GRAPH_OPS_REDUCE_H
+
+#include "graph/ops/tensors.h"
+
+/* Round the sums to gradients, and clear them. The second passes over direct entries.  in: the table */
+extern const ls_op ls_op_finish_sums, ls_op_finish_indirect_sums;
+
+/* out: for each tensor, an ls_total, which gains each row's sum of squares.  in: the table */
+extern const ls_op ls_op_sum_squares;
+
+/* out: for each tensor, the bits of its largest magnitude, which tell whether all is finite.  in: the table
+ */
+extern const ls_op ls_op_largest;
+
+/* out: the factor that brings the norm down to attr.limit, then the norm.  in: an ls_total for each row of
+ * the node */
+extern const ls_op ls_op_clip_factor;
+
+#endif
