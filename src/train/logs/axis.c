@@ -33,7 +33,7 @@ ls_axis ls_axis_around(double low, double high, int intervals) {
         high = 1;
     } else if (high - low < size * 1e-4) { /* a constant, as far as a label could tell */
         low -= size / 10;
-        high += size / 10;
+        high = high <= 1 ? LS_MIN(high + size / 10, 1) : high + size / 10; /* a share ends at 1 */
     }
     double spacing = ls_round_spacing((high - low) / intervals);
     double first = floor(low / spacing + slack), last = ceil(high / spacing - slack);

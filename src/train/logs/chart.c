@@ -19,7 +19,7 @@ enum {
     EPOCH_ROW = 18,
     FOOTER = 30,
     LOSS_HEIGHT = 260,
-    METRIC_HEIGHT = 104,
+    METRIC_HEIGHT = 112,
     RATE_HEIGHT = 72,
     MOST_DOTS = 60
 };
@@ -30,7 +30,7 @@ enum {
 #define GRID "#e9ecef"
 #define RULE "#b8c1cb"
 #define TRAINING "#1d5fb4"
-#define TRAINING_FAINT "#c6daf3"
+#define TRAINING_FAINT "#b9d2f0"
 #define VALIDATION "#d9690f"
 #define VALIDATION_FAINT "#f7d9bf"
 #define ALARM "#c0262d"
@@ -84,8 +84,8 @@ static void draw_cross(const canvas *c, double x, double y) {
                   y - 3);
 }
 
-static void draw_arrowhead(const canvas *c, double x, double y) {
-    ls_sink_print(c->sink, "<path d='M%.1f %.1fl4 7h-8z' fill='" TRAINING "'/>\n", x, y - 3.5);
+static void draw_arrowhead(const canvas *c, double x, double y, const char *colour) {
+    ls_sink_print(c->sink, "<path d='M%.1f %.1fl4 7h-8z' fill='%s'/>\n", x, y - 3.5, colour);
 }
 
 /* The frame of a panel */
@@ -97,7 +97,7 @@ static size_t epochs_in(const ls_history *history, size_t steps) {
 /* A line where an epoch ends, and its name just before. Of many epochs, only round numbers are marked. */
 static void draw_epochs(const canvas *c, bool named) {
     double length = (double)c->history->steps_per_epoch;
-    if (c->last_step <= length)
+    if (!c->history->step_count || c->last_step <= length)
         return;
     size_t every = (size_t)ls_round_spacing(LS_MAX(1, c->last_step / length / 10));
     for (size_t epoch = every; (double)(epoch - every) * length < c->last_step; epoch += every) {
@@ -191,21 +191,21 @@ static void draw_line(const canvas *c, const ls_curve *curve, const char *colour
         draw_dot(c, x_of(c, ls_bin_step(&curve->bins[0])), y_of(c, curve->bins[0].sum), colour);
 }
 
-/* Crosses along the top, no closer than they can be told apart. Returns whether there are any. */
-static bool draw_non_finite(const canvas *c, const ls_curve *curve) {
+/* A row of crosses, no closer than they can be told apart. Returns whether there are any. */
+static bool draw_non_finite(const canvas *c, const ls_curve *curve, double y) {
     double last = 0;
     for (const ls_bin *bin = curve->bins; bin < curve->bins + curve->count; bin++)
         if (bin->finite < bin->count && x_of(c, ls_bin_step(bin)) >= last + 9)
-            draw_cross(c, last = x_of(c, ls_bin_step(bin)), c->top);
+            draw_cross(c, last = x_of(c, ls_bin_step(bin)), y);
     return last > 0;
 }
 
 /* Returns the highest value that is off the scale, or 0. */
-static double draw_spikes(const canvas *c, const ls_curve *curve) {
+static double draw_spikes(const canvas *c, const ls_curve *curve, const char *colour) {
     double peak = 0;
     for (const ls_bin *bin = curve->bins; bin < curve->bins + curve->count; bin++) {
         if (bin->high > axis_top(c) + c->axis.spacing / 100) {
-            draw_arrowhead(c, x_of(c, ls_bin_step(bin)), c->top);
+            draw_arrowhead(c, x_of(c, ls_bin_step(bin)), c->top, colour);
             peak = LS_MAX(peak, bin->high);
         }
     }
@@ -225,11 +225,19 @@ static void draw_validations(const canvas *c, const ls_curve *curve, size_t metr
 
 /* Panels */
 
+/* Near enough for Helvetica at 12 pixels, and for the fonts that stand in for it. */
+static double text_width(const char *text) {
+    double width = 0;
+    for (; *text; text++)
+        width += strchr("il", *text) ? 2.7 : strchr(" ,.-frt", *text) ? 3.5 : *text == 'm' ? 10 : 6.6;
+    return width;
+}
+
 /* The legend grows leftwards from *x. This places a label, and returns the centre for its symbol. */
 static double add_to_legend(const canvas *c, double *x, double baseline, const char *label, int symbol_width) {
-    double start = *x - 5.8 * (double)strlen(label), centre = start - 6 - symbol_width / 2.0;
+    double start = *x - text_width(label), centre = start - 6 - symbol_width / 2.0;
     draw_text(c, start, baseline, "start", label);
-    *x = start - symbol_width - 24;
+    *x = start - symbol_width - 26;
     return centre;
 }
 
@@ -243,23 +251,25 @@ static void draw_loss(canvas *c, const ls_curves *curves) {
     const ls_curve *training = &curves->loss, *validation = &curves->metrics[0];
     double low = INFINITY, high = -INFINITY;
     widen(&low, &high, training);
-    high = ls_curve_ceiling(training);
     widen(&low, &high, validation);
+double training_top = ls_curve_ceiling(training), validation_top = ls_curve_ceiling(validation);
+high = LS_MAX(training_top, validation_top);
     double baseline = start_panel(c, "Loss", "", LOSS_HEIGHT, ls_axis_around(low, high, 7));
     draw_extremes(c, training, TRAINING_FAINT);
     draw_line(c, training, TRAINING, true);
     draw_validations(c, validation, 0);
-    double peak = draw_spikes(c, training);
-    bool crossed = draw_non_finite(c, training);
-    crossed |= draw_non_finite(c, validation);
+    double training_peak = draw_spikes(c, training, TRAINING), validation_peak = draw_spikes(c, validation, VALIDATION);
+double peak = LS_MAX(training_peak, validation_peak);
+bool crossed = draw_non_finite(c, training, c->top + 8);
+crossed |= draw_non_finite(c, validation, c->top + (crossed ? 20 : 8));
 
     double x = RIGHT;
     if (crossed)
         draw_cross(c, add_to_legend(c, &x, baseline, "not finite", 8), baseline - 4);
     if (peak > 0) {
         char label[48];
-        snprintf(label, sizeof label, "up to %s", ls_value_label(peak).text);
-        draw_arrowhead(c, add_to_legend(c, &x, baseline, label, 8), baseline - 4);
+        snprintf(label, sizeof label, "spikes to %s", ls_value_label(peak).text);
+        draw_arrowhead(c, add_to_legend(c, &x, baseline, label, 8), baseline - 4, peak == training_peak ? TRAINING : VALIDATION);
     }
     if (c->kept)
         draw_ring(c, add_to_legend(c, &x, baseline, "best, kept", 12), baseline - 4);
@@ -278,12 +288,12 @@ static void draw_metric(canvas *c, const ls_curves *curves, size_t metric) {
     double baseline = start_panel(c, "Validation ", c->history->metric_names[metric], METRIC_HEIGHT,
                                   ls_axis_around(low, high, 4));
     draw_validations(c, curve, metric);
-    draw_non_finite(c, curve);
+    draw_non_finite(c, curve, c->top + 8);
 
     ls_label last = ls_value_label(c->history->validations[curves->cursor.validations - 1].values[metric]);
     char figures[96];
     if (c->kept)
-        snprintf(figures, sizeof figures, "kept %s  ·  last %s", ls_value_label(c->kept->values[metric]).text,
+        snprintf(figures, sizeof figures, "kept %s · last %s", ls_value_label(c->kept->values[metric]).text,
                  last.text);
     else
         snprintf(figures, sizeof figures, "last %s", last.text);
@@ -336,7 +346,7 @@ void ls_write_chart(ls_sink *sink, const ls_history *history, const ls_curves *c
     canvas c = {.sink = sink,
                 .history = history,
                 .kept = find_kept(history, curves->cursor.validations),
-                .last_step = (double)LS_MAX(history->step_count, 1)};
+                .last_step = history->step_count ? (double)history->step_count : (double)LS_MAX(history->total_steps, 1)};
     ls_sink_print(sink,
                   "<svg xmlns='http://www.w3.org/2000/svg' width='%d' height='%d' viewBox='0 0 %d %d' role='img' "
                   "font-family='Helvetica, Arial, sans-serif' font-size='12' fill='" MUTED "' "
