@@ -190,8 +190,9 @@ static void a_setting_that_changes_after_the_warm_up_is_caught(void **state) {
 
 static void bad_records_and_flags_are_refused(void **state) {
     (void)state;
-    assert_refused(run_lockstep("parity", "--a", "true", "--b", WRITES("{")), 2, "--b wrote a bad record");
-    assert_refused(run_lockstep("parity", "--a", WRITES("[]"), "--b", "true"), 2, "must be a JSON object");
+    const char *cut_short = WRITES("{"), *list = WRITES("[]");
+    assert_refused(run_lockstep("parity", "--a", "true", "--b", cut_short), 2, "--b wrote a bad record");
+    assert_refused(run_lockstep("parity", "--a", list, "--b", "true"), 2, "must be a JSON object");
     assert_refused(run_lockstep(MADE_UP, "--a", TAKES(1, 1), "--b", "true"), 2, "--b wrote no record");
     assert_refused(run_lockstep(MADE_UP, "--a", TAKES(0, 1), "--b", TAKES(1, 1)), 2, "in result.seconds");
     assert_int_equal(count_scratch_entries("tmp"), 0);
