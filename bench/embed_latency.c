@@ -1,4 +1,4 @@
-/* Prints the median time of a warm ls_embed() call on all the lines of a file, tokenizing included. */
+/* Records the median time of a warm ls_embed() call on all the lines of a file, tokenizing included. */
 #include <limits.h>
 #include <lockstep/lockstep.h>
 #include <stdio.h>
@@ -82,6 +82,20 @@ static double median_seconds(ls_context *context, const ls_text *texts, size_t c
     return median;
 }
 
+/* For `lockstep parity`, or else on standard output. */
+static void write_record(size_t texts, size_t calls, int threads, double seconds) {
+    const char *path = getenv("LOCKSTEP_RECORD");
+    FILE *file = path ? fopen(path, "w") : stdout;
+    if (!file)
+        fail(path, "cannot be written");
+    fprintf(file,
+            "{\"recipe\": {\"texts\": %zu, \"calls\": %zu}, \"layout\": {\"threads\": %d}, "
+            "\"result\": {\"seconds\": %.9f}}\n",
+            texts, calls, threads, seconds);
+    if (fclose(file) != 0)
+        fail("the record", "cannot be written");
+}
+
 int main(int argc, char **argv) {
     if (argc != 5)
         fail("usage", "embed_latency MODEL TEXTS CALLS THREADS");
@@ -103,7 +117,7 @@ int main(int argc, char **argv) {
     double seconds = median_seconds(context, texts, count, embeddings, calls);
     if (ls_context_truncated(context) > 0)
         fail(argv[2], "has a text beyond the model's maximum length");
-    printf("{\"seconds\": %.9f}\n", seconds);
+    write_record(count, calls, layout.threads, seconds);
 
     free(embeddings);
     ls_context_free(context);

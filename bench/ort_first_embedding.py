@@ -3,6 +3,7 @@
 Usage: ort_first_embedding.py GRAPH TOKENIZER TEXT_FILE THREADS
 """
 
+import os
 import sys
 
 import numpy as np
@@ -22,6 +23,7 @@ def main(graph: str, tokenizer_file: str, text_file: str, threads: str) -> None:
         ids = np.array([tokenizer.encode(file.readline()).ids], np.int32)
     (embeddings,) = session.run(None, {"ids": ids, "types": np.zeros_like(ids)})
     print(embeddings[0].tolist(), flush=True)
+    os._exit(0)  # The whole process is timed, and shutting Python down is no part of starting it.
 
 
 if __name__ == "__main__":

@@ -1,9 +1,8 @@
-"""The inference peer: the median time of a warm ONNX Runtime call, as JSON. Tokenizing is not timed.
+"""The inference peer: records the median time of a warm ONNX Runtime call. Tokenizing is not timed.
 
 Usage: ort_latency.py GRAPH TOKENIZER TEXTS CALLS THREADS static|dynamic
 """
 
-import json
 import sys
 import time
 from pathlib import Path
@@ -11,6 +10,7 @@ from statistics import median
 
 import numpy as np
 import onnxruntime
+from parity import write_record
 from tokenizers import Tokenizer
 
 
@@ -33,7 +33,8 @@ def main(graph: str, tokenizer_file: str, texts: str, calls: str, threads: str, 
         start = time.perf_counter()
         session.run(None, inputs)
         seconds.append(time.perf_counter() - start)
-    print(json.dumps({"seconds": median(seconds)}))
+    recipe, layout = {"texts": len(ids), "calls": int(calls)}, {"threads": options.intra_op_num_threads}
+    write_record({"recipe": recipe, "layout": layout, "result": {"seconds": median(seconds)}})
 
 
 if __name__ == "__main__":

@@ -1,16 +1,16 @@
-"""The fine-tuning peer: a plain PyTorch loop over the first batches of a CSV. Prints its speed as JSON.
+"""The fine-tuning peer: a plain PyTorch loop over the first batches of a CSV. Records seconds per sample.
 
 Each batch is padded to its longest text. Dropout is on. Loading, tokenizing and warming up are not timed.
 """
 
 import argparse
 import csv
-import json
 import time
 from typing import Any
 
 import torch
 import transformers
+from parity import write_record
 
 
 def main() -> None:
@@ -53,7 +53,10 @@ def main() -> None:
     for batch in batches:
         train_on(batch)
     seconds = time.perf_counter() - start
-    print(json.dumps({"samples": sum(len(batch["labels"]) for batch in batches), "seconds": seconds}))
+    samples = sum(len(batch["labels"]) for batch in batches)
+    recipe = {"steps": len(batches), "batch_size": args.batch_size, "max_length": args.max_length}
+    layout = {"threads": torch.get_num_threads()}
+    write_record({"recipe": recipe, "layout": layout, "result": {"seconds": seconds / samples}})
 
 
 if __name__ == "__main__":
