@@ -11,7 +11,7 @@ static const ls_dropout_mask mask = {{{11, 22}},  .site = 3,          .sample = 
                                      .stream = 5, .threshold = 20000, .scale = 1.5F};
 
 enum {
-    RESULTS = 21
+    RESULTS = 23
 };
 
 /* Runs every row kernel. Each result is a row of n floats at a guard page. */
@@ -33,6 +33,8 @@ static void run_row_kernels(const ls_kernels *k, size_t n, float **y) {
     k->layer_norm_grad(*y++, b, a, c, n, 1e-5F);
     k->softmax(*y++, a, 1, n, n, 9);
     k->softmax_grad(*y++, a, b, c, 1, n, n, 0.5F);
+    k->scale_difference(*y++, a, b, 0.3F, n);
+    **y++ = k->squared_distance(a, b, n);
     **y++ = k->dot(a, b, n);
     y[0][0] = k->exp_sum(a, n, y[1]);
 }
@@ -136,6 +138,19 @@ static void activations_pass_nan_on(void **state) {
     }
 }
 
+static void max_pooling_passes_nan_on_and_gives_a_tie_to_the_first_pixel(void **state) {
+    (void)state;
+    const ls_patch patch = {.rows = 2, .columns = 2, .channels = 2, .row_stride = 4};
+    const float x[] = {1, 0, 5, NAN, 5, 9, 5, 3}, tied[] = {1, 0, 5, 0, 5, 0, 5, 0}, dy[] = {2, 3};
+    for (size_t isa = 0; ls_kernels_available(isa); isa++) {
+        float y[2], dx[8] = {0};
+        ls_kernels_available(isa)->patch_maximum(y, x, &patch);
+        assert_true(y[0] == 5 && isnan(y[1]));
+        ls_kernels_available(isa)->patch_maximum_grad(dx, dy, tied, &patch);
+        assert_same_bits(dx, ((const float[]){0, 3, 2, 0, 0, 0, 0, 0}), LS_COUNT(dx), "table %zu\n", isa);
+    }
+}
+
 static void exp_keeps_its_stated_error(void **state) {
     (void)state;
     /* Beside a 0, the softmax of x is exp(x) / (1 + exp(x)), with two more roundings than exp's own. */
@@ -186,6 +201,7 @@ int main(void) {
         cmocka_unit_test(dropout_bits_are_random123s),
         cmocka_unit_test(activations_keep_their_stated_errors),
         cmocka_unit_test(activations_pass_nan_on),
+        cmocka_unit_test(max_pooling_passes_nan_on_and_gives_a_tie_to_the_first_pixel),
         cmocka_unit_test(exp_keeps_its_stated_error),
         cmocka_unit_test(scalar_functions_agree_with_libm),
         cmocka_unit_test(normal_draws_have_normal_moments),

@@ -10,6 +10,7 @@ enum {
     VOCABULARY = 11,
     WIDTH = 18,
     CLASSES = 3,
+    GROUP_SIZE = 2, /* of five samples, so the last is alone */
     MAX_PARAMETERS = 16,
     PROBES = 24 /* elements of each parameter that are differenced */
 };
@@ -80,6 +81,73 @@ static ls_value pool_case(ls_graph *g, ls_value x) {
     return ls_pool_tokens(g, x, ls_batch_input(g, LS_INPUT_POOLING_START), all);
 }
 
+static ls_value lstm_case(ls_graph *g, ls_value x) {
+    const size_t hidden = 17, gates = 4 * hidden;
+    ls_lstm_parameters parameters = {.input_weight = matrix(g, gates, WIDTH)};
+    parameters.hidden_weight = matrix(g, gates, hidden);
+    parameters.input_bias = vector(g, gates);
+    parameters.hidden_bias = vector(g, gates);
+    return ls_lstm(g, x, parameters);
+}
+
+static ls_value squared_error_case(ls_graph *g, ls_value x) {
+    return ls_squared_error(g, x, ls_activate(g, ls_linear(g, x, matrix(g, WIDTH, WIDTH), 0), LS_TANH));
+}
+
+static ls_image image_of(ls_graph *g, ls_value x, size_t height, size_t width, size_t channels) {
+    ls_value pooled = ls_pool_tokens(g, x, 0, (ls_poolings){1, {LS_POOL_MEAN}});
+    return (ls_image){ls_linear(g, pooled, matrix(g, height * width * channels, WIDTH), 0), height, width};
+}
+
+static ls_image convolved(ls_graph *g, ls_image x, size_t count, ls_window window, bool has_bias) {
+    size_t channels = g->nodes[x.value].type.width / (x.height * x.width);
+    ls_value filters = ls_graph_parameter(g, &(ls_parameter){{"filters"},
+                                                             1,
+                                                             count,
+                                                             channels * window.height * window.width,
+                                                             .filter_height = window.height,
+                                                             .filter_width = window.width});
+    return ls_convolve(g, x, filters, has_bias ? vector(g, count) : 0, window.stride, window.padding);
+}
+
+static ls_value convolution_case(ls_graph *g, ls_value x) {
+    return convolved(g, image_of(g, x, 5, 6, 3), 7, (ls_window){3, 2, 2, 1}, true).value;
+}
+
+static ls_value pointwise_convolution_case(ls_graph *g, ls_value x) {
+    ls_image y = convolved(g, image_of(g, x, 3, 4, 5), 4, (ls_window){1, 1, 1, 0}, true);
+    return convolved(g, y, 3, (ls_window){1, 1, 2, 2}, false).value; /* some windows hold only padding */
+}
+
+static ls_value max_pool_case(ls_graph *g, ls_value x) {
+    return ls_max_pool(g, image_of(g, x, 4, 5, 17), (ls_window){3, 3, 2, 1}).value;
+}
+
+static ls_value average_pool_case(ls_graph *g, ls_value x) {
+    ls_image y = ls_average_pool(g, image_of(g, x, 4, 5, 17), (ls_window){2, 3, 1, 1});
+    return ls_average_pool(g, y, ls_whole_image(y)).value;
+}
+
+static ls_value batch_normalised(ls_graph *g, ls_value x, size_t channels) {
+    ls_batch_norm_parameters parameters = {.gamma = vector(g, channels)};
+    parameters.beta = vector(g, channels);
+    parameters.running_mean =
+        ls_graph_parameter(g, &(ls_parameter){{"mean"}, 1, 1, channels, .role = LS_ROLE_RUNNING_MEAN});
+    parameters.running_variance = ls_graph_parameter(
+        g, &(ls_parameter){{"variance"}, 1, 1, channels, .role = LS_ROLE_RUNNING_VARIANCE});
+    return ls_batch_norm(g, x, parameters, 0.1F, 0.1F);
+}
+
+static ls_value feature_norm_case(ls_graph *g, ls_value x) {
+    return batch_normalised(g, image_of(g, x, 1, 1, 35).value, 35);
+}
+
+static ls_value image_norm_case(ls_graph *g, ls_value x) {
+    ls_image y = image_of(g, x, 9, 10, 2); /* the joined group's sums span blocks */
+    y.value = ls_activate(g, batch_normalised(g, y.value, 2), LS_TANH);
+    return ls_average_pool(g, y, (ls_window){3, 3, 3, 0}).value;
+}
+
 typedef struct op_case {
     const char *name;
     ls_value (*build)(ls_graph *g, ls_value x);
@@ -102,6 +170,14 @@ static const op_case cases[] = {
     {"pool", pool_case, 20},
     {"softmax", ls_softmax, 20},
     {"unit length", ls_unit_length, 20},
+    {"lstm", lstm_case, 20},
+    {"squared error", squared_error_case, 20},
+    {"convolution", convolution_case, 20},
+    {"pointwise convolution", pointwise_convolution_case, 20},
+    {"max pool", max_pool_case, 20},
+    {"average pool", average_pool_case, 20},
+    {"batch norm of features", feature_norm_case, 20},
+    {"batch norm of images", image_norm_case, 20},
 };
 
 /* Returns the losses. The classifier's weight is the last parameter. */
@@ -173,20 +249,26 @@ static void value_and_gradient_match_the_oracle(void **state) {
     ls_weights weights;
     ls_frame frame = {.weights = &weights};
     ls_samples samples = make_samples(c->longest);
-    ls_batch batch = ls_samples_chunk(&samples, 0, (ls_chunk_limits){samples.count, 0, 0});
+    ls_batch batch = ls_samples_chunk(&samples, 0, (ls_chunk_limits){.unit = samples.count});
     ls_random_key key = {{5, 6}};
     ls_value total = ls_sum_total(&graph, losses);
     assert_ok(ls_compile(&plan, &graph, &(ls_plan_options){{total}, 1, losses, .fuse = true}));
     assert_ok(ls_cpu_device_create(&frame.device, ls_kernels_available(0), 2));
     assert_ok(ls_weights_load(&weights, frame.device, &plan.graph,
                               (ls_weight_source){.read = read_values, .user = &values}));
-    ls_gradients gradients = {.frame = &frame, .plan = &plan, .limits = {2, SIZE_MAX, SIZE_MAX}};
+    ls_gradients gradients = {
+        .frame = &frame, .plan = &plan, .limits = {GROUP_SIZE, SIZE_MAX, SIZE_MAX, true}};
     assert_ok(ls_gradients_prepare(&gradients));
     assert_ok(ls_gradients_compute(&gradients, &samples, key));
-    assert_close(gradients.loss, oracle_loss(&graph, losses, values.of, &batch, key), 1e-5, "loss");
+    assert_close(gradients.loss, oracle_grouped_loss(&graph, losses, values.of, &batch, key, GROUP_SIZE),
+                 1e-5, "loss");
 
     double squares = 0;
     for (size_t p = 0; p < graph.parameter_count; p++) {
+        if (ls_role_is_statistic(graph.parameters[p].role)) {
+            assert_int_equal(weights.list[p].contributors, 0);
+            continue;
+        }
         size_t size = ls_parameter_size(&graph.parameters[p]);
         double seen = 0;
         for (size_t i = 0; i < size; i++)
@@ -196,7 +278,7 @@ static void value_and_gradient_match_the_oracle(void **state) {
             double *value = &values.of[p][i], original = *value, sides[2];
             for (int side = 0; side < 2; side++) {
                 *value = original + (side ? 1e-6 : -1e-6);
-                sides[side] = oracle_loss(&graph, losses, values.of, &batch, key);
+                sides[side] = oracle_grouped_loss(&graph, losses, values.of, &batch, key, GROUP_SIZE);
             }
             *value = original;
             double wanted = (sides[1] - sides[0]) / 2e-6;

@@ -1,8 +1,25 @@
 #include "data/samples.h"
 
+/* The floats that `count` samples of `tokens` tokens in all have. */
+static size_t floats_in(const ls_float_rows *rows, size_t count, size_t tokens) {
+    return (rows->per_token ? tokens : count) * rows->width;
+}
+
+static ls_status reserve_rows(ls_float_rows *rows, size_t count, size_t tokens) {
+    return rows->width ? LS_RESERVE(rows->values, rows->capacity, floats_in(rows, count, tokens)) : LS_OK;
+}
+
+static float *rows_of(const ls_samples *samples, const ls_float_rows *rows, size_t sample) {
+    return rows->width ? rows->values + floats_in(rows, sample, samples->offsets[sample]) : NULL;
+}
+
 ls_status ls_samples_reserve(ls_samples *samples, size_t count, size_t tokens) {
-    LS_TRY(LS_RESERVE(samples->tokens.ids, samples->tokens.capacity, tokens));
-    LS_TRY(LS_RESERVE(samples->labels, samples->label_capacity, count));
+    if (!samples->features.width)
+        LS_TRY(LS_RESERVE(samples->tokens.ids, samples->tokens.capacity, tokens));
+    if (!samples->targets.width)
+        LS_TRY(LS_RESERVE(samples->labels, samples->label_capacity, count));
+    LS_TRY(reserve_rows(&samples->features, count, tokens));
+    LS_TRY(reserve_rows(&samples->targets, count, tokens));
     LS_TRY(LS_RESERVE(samples->offsets, samples->offset_capacity, count + 1));
     samples->offsets[0] = 0;
     return LS_OK;
@@ -16,6 +33,8 @@ void ls_samples_release(ls_samples *samples) {
     ls_free(samples->tokens.ids);
     ls_free(samples->offsets);
     ls_free(samples->labels);
+    ls_free(samples->features.values);
+    ls_free(samples->targets.values);
     *samples = (ls_samples){0};
 }
 
@@ -38,31 +57,66 @@ ls_status ls_samples_add_dataset(ls_samples *samples, const ls_tokenizer *tokeni
     return LS_OK;
 }
 
-ls_status ls_samples_gather(ls_samples *to, const ls_samples *from, const size_t *indices, size_t count) {
+ls_status ls_samples_add_features(ls_samples *samples, size_t length, const float *features,
+                                  const float *targets) {
+    size_t index = samples->count;
+    LS_TRY(ls_samples_reserve(samples, index + 1, samples->tokens.count + length));
+    if (features)
+        memcpy(rows_of(samples, &samples->features, index), features,
+               floats_in(&samples->features, 1, length) * sizeof *features);
+    if (targets)
+        memcpy(rows_of(samples, &samples->targets, index), targets,
+               floats_in(&samples->targets, 1, length) * sizeof *targets);
+    samples->tokens.count += length;
+    samples->offsets[++samples->count] = samples->tokens.count;
+    return LS_OK;
+}
+
+static void match_rows(ls_float_rows *to, const ls_float_rows *from) {
+    to->width = from->width;
+    to->per_token = from->per_token;
+}
+
+void ls_samples_match(ls_samples *to, const ls_samples *from) {
     ls_samples_clear(to);
+    match_rows(&to->features, &from->features);
+    match_rows(&to->targets, &from->targets);
     to->class_weights = from->class_weights;
+}
+
+ls_status ls_samples_gather(ls_samples *to, const ls_samples *from, const size_t *indices, size_t count) {
+    ls_samples_match(to, from);
     for (size_t i = 0; i < count; i++) {
-        size_t start = from->offsets[indices[i]], length = from->offsets[indices[i] + 1] - start;
-        LS_TRY(ls_samples_reserve(to, count, to->tokens.count + length));
-        memcpy(to->tokens.ids + to->tokens.count, from->tokens.ids + start, length * sizeof *to->tokens.ids);
-        to->tokens.count += length;
-        to->labels[to->count] = from->labels[indices[i]];
-        to->offsets[++to->count] = to->tokens.count;
+        size_t index = indices[i], start = from->offsets[index], length = from->offsets[index + 1] - start;
+        LS_TRY(ls_samples_add_features(to, length, rows_of(from, &from->features, index),
+                                       rows_of(from, &from->targets, index)));
+        if (!from->features.width)
+            memcpy(to->tokens.ids + to->offsets[i], from->tokens.ids + start,
+                   length * sizeof *to->tokens.ids);
+        if (!from->targets.width)
+            to->labels[i] = from->labels[index];
     }
     return LS_OK;
 }
 
 double ls_samples_target_weight(const ls_samples *samples) {
+    if (samples->targets.width)
+        return (double)(samples->targets.per_token ? samples->tokens.count : samples->count);
     double total = 0;
     for (size_t i = 0; i < samples->count; i++)
         total += samples->class_weights ? samples->class_weights[samples->labels[i]] : 1;
     return total;
 }
 
-ls_batch ls_samples_chunk(const ls_samples *samples, size_t first, ls_chunk_limits limits) {
+static size_t group_end(const ls_samples *samples, size_t first, ls_chunk_limits limits) {
     size_t end = LS_MIN(first + limits.unit, samples->count);
+    return limits.join_lone_sample && limits.unit > 1 && end + 1 == samples->count ? samples->count : end;
+}
+
+ls_batch ls_samples_chunk(const ls_samples *samples, size_t first, ls_chunk_limits limits) {
+    size_t end = group_end(samples, first, limits);
     while (end < samples->count) {
-        size_t next = LS_MIN(end + limits.unit, samples->count);
+        size_t next = group_end(samples, end, limits);
         if (next - first > limits.samples || samples->offsets[next] - samples->offsets[first] > limits.tokens)
             break;
         end = next;
@@ -70,6 +124,8 @@ ls_batch ls_samples_chunk(const ls_samples *samples, size_t first, ls_chunk_limi
     return (ls_batch){.samples = end - first,
                       .offsets = samples->offsets + first,
                       .ids = samples->tokens.ids,
-                      .labels = samples->labels + first,
+                      .labels = samples->targets.width ? NULL : samples->labels + first,
+                      .features = rows_of(samples, &samples->features, first),
+                      .targets = rows_of(samples, &samples->targets, first),
                       .class_weights = samples->class_weights};
 }

@@ -1,4 +1,4 @@
-/* Tokenized samples, end to end, and the cutting of them into chunks. */
+/* Samples of tokens or of floats, end to end, and the cutting of them into chunks. */
 #ifndef LS_DATA_SAMPLES_H
 #define LS_DATA_SAMPLES_H
 
@@ -6,9 +6,19 @@
 #include "runtime/frame.h"
 #include "text/tokenizer.h"
 
-/* Zero it to start. */
+/* A row of floats for each sample, or for each token. A width of 0 means that there are none. */
+typedef struct ls_float_rows {
+    size_t width;
+    bool per_token;
+    float *values;
+    size_t capacity;
+} ls_float_rows;
+
+/* Zero it to start, and then set the shapes of any float rows. Features stand in for token ids, and targets
+ * for labels, which are then NULL. */
 typedef struct ls_samples {
     ls_token_list tokens;
+    ls_float_rows features, targets;
     size_t *offsets; /* [count + 1] */
     int32_t *labels;
     size_t count, offset_capacity, label_capacity;
@@ -26,16 +36,26 @@ LS_NODISCARD ls_status ls_samples_add_text(ls_samples *samples, const ls_tokeniz
 LS_NODISCARD ls_status ls_samples_add_dataset(ls_samples *samples, const ls_tokenizer *tokenizer,
                                               const ls_dataset *dataset, size_t max_length);
 
+/* Appends a sample with features: `length` tokens, or 1 if no rows are per token. `targets` may be NULL, to
+ * leave them, like a label, for the caller to set. */
+LS_NODISCARD ls_status ls_samples_add_features(ls_samples *samples, size_t length, const float *features,
+                                               const float *targets);
+
+/* Empties `to`, and makes it hold what `from` does, so that reserving makes room for a later gathering. */
+void ls_samples_match(ls_samples *to, const ls_samples *from);
+
 /* Replaces `to` with the samples of `from` that `indices` name. */
 LS_NODISCARD ls_status ls_samples_gather(ls_samples *to, const ls_samples *from, const size_t *indices,
                                          size_t count);
 
-/* What the sum of the samples' losses is divided by: the number of targets, or their total class weight. */
+/* What the sum of the samples' losses is divided by: the number of labels or of rows of targets, or the
+ * labels' total class weight. */
 double ls_samples_target_weight(const ls_samples *samples);
 
 typedef struct ls_chunk_limits {
     size_t unit;            /* a chunk holds whole groups of this many samples, and at least one */
     size_t samples, tokens; /* beyond that, at most this many */
+    bool join_lone_sample; /* a last group of one is part of the one before: see ls_graph_couples_samples() */
 } ls_chunk_limits;
 
 /* The chunk that starts with sample `first`. It points into `samples`. */

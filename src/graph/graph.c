@@ -8,7 +8,29 @@ void ls_graph_release(ls_graph *graph) {
     *graph = (ls_graph){0};
 }
 
-/* The rule that lets a batch be cut anywhere: only an exact sum may make anything of several samples. */
+size_t ls_parameter_shape(const ls_parameter *parameter, size_t shape[LS_MAX_PARAMETER_RANK]) {
+    if (parameter->role != LS_ROLE_MATRIX) {
+        shape[0] = parameter->width;
+        return 1;
+    }
+    size_t taps = parameter->filter_height * parameter->filter_width;
+    shape[0] = parameter->part_height;
+    shape[1] = taps ? parameter->width / taps : parameter->width;
+    if (!taps)
+        return 2;
+    shape[2] = parameter->filter_height;
+    shape[3] = parameter->filter_width;
+    return 4;
+}
+
+bool ls_graph_couples_samples(const ls_graph *graph) {
+    for (size_t v = 1; v < graph->node_count; v++)
+        if (graph->nodes[v].op->kind == LS_OP_GROUPWISE && graph->nodes[v].attr.training)
+            return true;
+    return false;
+}
+
+/* The rule that lets a batch be cut anywhere: only an exact sum may make anything of several groups. */
 static bool keeps_samples_apart(const ls_node *node) {
     ls_op_kind kind = node->op->kind;
     if (kind == LS_OP_SOURCE || kind == LS_OP_EXACT_SUM)

@@ -9,7 +9,8 @@ enum {
     LS_MAX_INPUTS = 8,
     LS_MAX_PARTS = 3,
     LS_MAX_NAME = 128,
-    LS_MAX_POOLINGS = 6
+    LS_MAX_POOLINGS = 6,
+    LS_MAX_PARAMETER_RANK = 4
 };
 
 /* A node's index. 0 is no value: an absent input, or what builders return once the graph has failed. */
@@ -64,6 +65,18 @@ typedef struct ls_poolings {
     ls_pooling modes[LS_MAX_POOLINGS];
 } ls_poolings;
 
+/* What slides over an image, in pixels. The stride and the padding hold for both axes. */
+typedef struct ls_window {
+    size_t height, width, stride, padding;
+} ls_window;
+
+/* A window's sweep over images of one shape. Each place that it stops at is a pixel of the result. */
+typedef struct ls_sweep {
+    ls_window window;
+    size_t height, width, channels;
+    size_t result_height, result_width;
+} ls_sweep;
+
 /* Each op reads the fields that concern it. */
 typedef struct ls_attributes {
     size_t parameter;
@@ -77,6 +90,10 @@ typedef struct ls_attributes {
     uint32_t dropout_site; /* the op's place among the dropouts of the model as written */
     int64_t padding_row;   /* of a table: it gets no gradient; -1 for none */
     float limit;
+    ls_sweep sweep;
+    size_t pixels;           /* of an image */
+    float momentum;          /* of running statistics */
+    size_t vector;           /* which of those that lie side by side in a row */
     float smoothing;         /* of labels */
     ls_float_type precision; /* to round to, or to widen from */
     bool training;           /* set by ls_graph_extract() */
@@ -93,9 +110,11 @@ typedef struct ls_node {
 
 /* A role fixes a parameter's saved rank, its fresh value and whether it decays. */
 typedef enum ls_role {
-    LS_ROLE_MATRIX, /* rank 2; normal; decays */
-    LS_ROLE_BIAS,   /* rank 1; zeros */
-    LS_ROLE_SCALE   /* rank 1; ones */
+    LS_ROLE_MATRIX,          /* rank 2, or 4 for a convolution's filters; random; decays */
+    LS_ROLE_BIAS,            /* rank 1; zeros */
+    LS_ROLE_SCALE,           /* rank 1; ones */
+    LS_ROLE_RUNNING_MEAN,    /* rank 1; zeros; state that has no gradient */
+    LS_ROLE_RUNNING_VARIANCE /* rank 1; ones; likewise */
 } ls_role;
 
 /* One or more saved tensors of one shape, stacked: Q, K and V are three parts of one parameter. */
@@ -104,8 +123,21 @@ typedef struct ls_parameter {
     size_t parts;
     size_t part_height, width; /* a vector is one row */
     ls_role role;
-    bool frozen[LS_MAX_PARTS]; /* never updated, and no part of the gradient's norm */
+    bool frozen[LS_MAX_PARTS];          /* never updated, and no part of the gradient's norm */
+    size_t filter_height, filter_width; /* 0, unless each row is a filter: [channels, height, width] */
 } ls_parameter;
+
+/* Writes the saved shape of each part, and returns its rank. */
+size_t ls_parameter_shape(const ls_parameter *parameter, size_t shape[LS_MAX_PARAMETER_RANK]);
+
+/* Every element's value in a new parameter that is not a matrix. */
+static inline float ls_role_fresh_value(ls_role role) {
+    return role == LS_ROLE_SCALE || role == LS_ROLE_RUNNING_VARIANCE ? 1 : 0;
+}
+
+static inline bool ls_role_is_statistic(ls_role role) {
+    return role == LS_ROLE_RUNNING_MEAN || role == LS_ROLE_RUNNING_VARIANCE;
+}
 
 static inline size_t ls_parameter_height(const ls_parameter *parameter) {
     return parameter->parts * parameter->part_height;
@@ -133,6 +165,9 @@ ls_value ls_graph_add(ls_graph *graph, ls_node node);
 
 /* Declares a parameter, and returns the node that stands for it. */
 ls_value ls_graph_parameter(ls_graph *graph, const ls_parameter *parameter);
+
+/* Whether a sample's values depend on the rest of its group. Chunks then need `join_lone_sample`. */
+bool ls_graph_couples_samples(const ls_graph *graph);
 
 /* Makes *to the graph that computes `outputs` and nothing else, and updates `outputs` to match. Values of
  * which only each sample's first row is read get one row a sample. Dropout stays only for `training`. */

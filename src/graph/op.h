@@ -12,7 +12,8 @@ typedef enum ls_op_kind {
     LS_OP_ROWWISE,     /* a whole row on its own */
     LS_OP_PRODUCT,     /* in[0] times the packed in[1], plus in[2] if there is one; devices supply it */
     LS_OP_SAMPLEWISE,  /* the rows of one sample */
-    LS_OP_EXACT_SUM,   /* the only kind that crosses samples */
+    LS_OP_GROUPWISE,   /* the rows of one group */
+    LS_OP_EXACT_SUM,   /* the only kind that crosses groups */
     LS_OP_STATE        /* changes parameters or optimizer state; launched directly, never in a graph */
 } ls_op_kind;
 
@@ -25,6 +26,10 @@ typedef enum ls_view {
     LS_VIEW_LARGEST,           /* the bits of the largest contribution's magnitude */
     LS_VIEW_GRADIENT,          /* given instead of the sums when one launch makes all of them */
     LS_VIEW_SLOTS,             /* of a sparse table: for each row, where its sums are */
+    LS_VIEW_FILTERS,           /* as the two packed views, with each filter's channels last */
+    LS_VIEW_FILTERS_TRANSPOSED,
+    LS_VIEW_TOTALS, /* of a running statistic, over the batch: an ls_total for each element, then their weight
+                     */
     LS_VIEW_COUNT
 } ls_view;
 
@@ -46,7 +51,7 @@ struct ls_op {
     void (*grad)(ls_graph *graph, const ls_node *node, ls_value result, ls_value dy, ls_value *din);
 
     void (*row)(const ls_row *row);        /* elementwise and rowwise ops */
-    ls_status (*run)(const ls_call *call); /* samplewise, exact-sum and state ops */
+    ls_status (*run)(const ls_call *call); /* all others but sources and products */
 };
 
 static inline bool ls_op_works_by_row(const ls_op *op) {

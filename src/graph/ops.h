@@ -38,15 +38,59 @@ ls_value ls_cross_entropy(ls_graph *graph, ls_value logits, ls_value labels);
 ls_value ls_weighted_cross_entropy(ls_graph *graph, ls_value logits, ls_value labels, ls_value class_weights,
                                    float smoothing);
 
+/* Each row's mean of (x - targets)^2.  result: [rows, 1] */
+ls_value ls_squared_error(ls_graph *graph, ls_value x, ls_value targets);
+
+/* Sample rows that each hold an image: [height, width, channels]. Elementwise ops take `value` as it is. */
+typedef struct ls_image {
+    ls_value value;
+    size_t height, width;
+} ls_image;
+
+/* filters: a parameter with a filter_height and a filter_width; bias: a value for each filter, or none */
+ls_image ls_convolve(ls_graph *graph, ls_image x, ls_value filters, ls_value bias, size_t stride,
+                     size_t padding);
+
+/* The padding is at most half the window. It takes no part in a maximum, and counts as zeros in an average.
+ */
+ls_image ls_max_pool(ls_graph *graph, ls_image x, ls_window window);
+ls_image ls_average_pool(ls_graph *graph, ls_image x, ls_window window);
+
+/* The window of global pooling, whose result is a row of channels. */
+static inline ls_window ls_whole_image(ls_image x) {
+    return (ls_window){x.height, x.width, 1, 0};
+}
+
+typedef struct ls_batch_norm_parameters {
+    ls_value gamma, beta, running_mean, running_variance; /* a value for each channel */
+} ls_batch_norm_parameters;
+
+/* x: sample rows of channels, or of images. Training uses each group's statistics, and notes them for the
+ * update, which moves the running ones a share `momentum` of the way. */
+ls_value ls_batch_norm(ls_graph *graph, ls_value x, ls_batch_norm_parameters parameters, float epsilon,
+                       float momentum);
+
+typedef struct ls_lstm_parameters {
+    ls_value input_weight, hidden_weight; /* [4 hidden, inputs] and [4 hidden, hidden] */
+    ls_value input_bias, hidden_bias;     /* 4 hidden values each, or none */
+} ls_lstm_parameters;
+
+/* One layer over each sample's tokens, from a zero state.  x: [tokens, inputs]; result: [tokens, hidden] */
+ls_value ls_lstm(ls_graph *graph, ls_value x, ls_lstm_parameters parameters);
+
 /* The ls_total of x's elements over the batch. */
 ls_value ls_sum_total(ls_graph *graph, ls_value x);
 
-/* Adds, for each group, the sum over its rows of a (times b, if there is one) to a vector's exact sums. */
+/* Adds, for each group, the sum over its rows of a (times b, if there is one) to a vector's exact sums.
+ * An image counts as a row for each pixel. */
 void ls_sum_columns(ls_graph *graph, ls_value a, ls_value b, ls_value parameter);
+
+/* Adds each group's dy^T x to a matrix's exact sums. */
+void ls_sum_products(ls_graph *graph, ls_value dy, ls_value x, ls_value parameter);
 
 /* The ops that passes and the runtime name. Each one's file says what its operands are. */
 extern const ls_op ls_op_input, ls_op_parameter, ls_op_dropout, ls_op_first_row, ls_op_loss_scale;
-extern const ls_op ls_op_pack;
+extern const ls_op ls_op_pack, ls_op_pack_filters, ls_op_update_statistic;
 
 /* Every op that has a gradient; NULL ends the list. Tests walk it. */
 extern const ls_op *const ls_differentiable_ops[];

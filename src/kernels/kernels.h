@@ -65,6 +65,30 @@ typedef struct ls_packing {
     ls_float_type precision; /* that their values are rounded to */
 } ls_packing;
 
+/* The part of an image that a window covers: `rows` runs of `columns` pixels, each of `channels` floats. */
+typedef struct ls_patch {
+    size_t rows, columns, channels;
+    size_t row_stride; /* in floats */
+} ls_patch;
+
+/* BatchNorm's values for each of `count` channels. */
+typedef struct ls_channel_norm {
+    size_t count;
+    const float *mean, *inverse_deviation, *gamma;
+} ls_channel_norm;
+
+/* What an LSTM keeps of a step: these vectors, side by side. The gates come first, in PyTorch's order. */
+enum {
+    LS_LSTM_INPUT,
+    LS_LSTM_FORGET,
+    LS_LSTM_CANDIDATE,
+    LS_LSTM_OUTPUT,
+    LS_LSTM_GATES,
+    LS_LSTM_CELL = LS_LSTM_GATES,
+    LS_LSTM_HIDDEN,
+    LS_LSTM_VECTORS
+};
+
 /* Unless it says otherwise, a kernel works on rows of n floats, and its output may be one of its inputs. */
 typedef struct ls_kernels {
     const char *name;
@@ -77,10 +101,14 @@ typedef struct ls_kernels {
                  ls_packing how);
     void (*pack_transposed)(float *panels, size_t panel_size, const float *b, size_t b_row, size_t k,
                             size_t n, ls_packing how);
+    /* to[columns, rows] from from[rows, columns], which it must not overlap. */
+    void (*transpose)(float *to, size_t to_row, const float *from, size_t from_row, size_t rows,
+                      size_t columns);
 
     void (*add)(float *y, const float *a, const float *b, size_t n);
     void (*add_scaled)(float *y, const float *x, float factor, size_t n); /* y += factor x, fused */
     void (*scale)(float *y, const float *x, float factor, size_t n);
+    void (*scale_difference)(float *y, const float *a, const float *b, float factor, size_t n);
     void (*maximum)(float *y, const float *a, const float *b, size_t n);
     void (*activate[LS_ACTIVATION_COUNT])(float *y, const float *x, size_t n);
     void (*activate_grad[LS_ACTIVATION_COUNT])(float *dx, const float *dy, const float *x, size_t n);
@@ -88,6 +116,7 @@ typedef struct ls_kernels {
     void (*dropout)(float *y, const float *x, size_t n, const ls_dropout_mask *mask, size_t first);
 
     float (*dot)(const float *a, const float *b, size_t n);
+    float (*squared_distance)(const float *a, const float *b, size_t n);
     /* Without gamma and beta it only standardises. */
     void (*layer_norm)(float *y, const float *x, const float *gamma, const float *beta, size_t n,
                        float epsilon);
@@ -100,6 +129,28 @@ typedef struct ls_kernels {
                          size_t stride, size_t n, float scale);
     /* The sum of exp(x - *largest). */
     float (*exp_sum)(const float *x, size_t n, float *largest);
+
+    /* Pooling, for one pixel of the result. The gradients add to the patch of dx. */
+    void (*patch_maximum)(float *y, const float *x, const ls_patch *patch);
+    void (*patch_maximum_grad)(float *dx, const float *dy, const float *x, const ls_patch *patch);
+    void (*patch_average)(float *y, const float *x, const ls_patch *patch, float area);
+    void (*patch_average_grad)(float *dx, const float *dy, const ls_patch *patch, float area);
+
+    /* Column sums, in blocks, of a (x - mean) and of a. With no a, of (x - mean)^2 alone. */
+    void (*centred_sums)(float *along, float *plain, const float *a, const float *x, const float *mean,
+                         size_t rows, size_t stride, size_t n);
+    /* `sums` holds a group's sums of dy and then of dy z, and `share` is 1 over their number of terms. */
+    void (*batch_norm)(float *y, const float *x, size_t pixels, const ls_channel_norm *norm,
+                       const float *beta);
+    void (*batch_norm_grad)(float *dx, const float *dy, const float *x, size_t pixels,
+                            const ls_channel_norm *norm, const float *sums, float share);
+
+    /* One step of n units. The gates are the sum of two rows. `before` is the last step's state, or NULL. */
+    void (*lstm_cell)(float *state, const float *from_input, const float *from_hidden, const float *before,
+                      size_t n);
+    /* The hidden vector's gradient is dy plus dy_later. The cell's, `dcell`, is taken one step back. */
+    void (*lstm_cell_grad)(float *dgates, float *dcell, const float *dy, const float *dy_later,
+                           const float *state, const float *before, size_t n);
 
     /* y[j] = the sum over rows of a[row, j] b[row, j], in blocks like a product. A NULL b is all ones. */
     void (*column_sum)(float *y, const float *a, const float *b, size_t rows, size_t stride, size_t n);

@@ -11,8 +11,8 @@
 typedef struct ls_batch {
     size_t samples;
     const size_t *offsets; /* [samples + 1], into ids */
-    const int32_t *ids;
-    const int32_t *labels; /* [samples], if the plan reads them */
+    const int32_t *ids;    /* if the plan reads them */
+    const int32_t *labels; /* [samples], likewise */
     size_t pooling_start;
     const float *features, *targets, *class_weights; /* likewise; from the first sample's */
 } ls_batch;

@@ -6,19 +6,35 @@
 ls_status ls_launch_on_weight(ls_device *device, const ls_pass *pass, const ls_op *op,
                               const ls_weight *weight, size_t height, ls_stage stage) {
     ls_node node = {.op = op,
-                    .attr.precision = weight->precision,
+                    .attr = {.precision = weight->precision,
+                             .momentum = weight->momentum,
+                             .sweep.window = {.height = weight->parameter->filter_height,
+                                              .width = weight->parameter->filter_width}},
                     .type = {LS_ROWS_FIXED, LS_F32, height, weight->parameter->width}};
     stage.node = &node;
     return device->launch(device, &(ls_launch){.stages = &stage, .count = 1, .pass = pass});
 }
 
-ls_status ls_weight_pack(ls_device *device, const ls_weight *weight, ls_operand values) {
-    ls_stage stage = {.in = {weight->views[LS_VIEW_PACKED], weight->views[LS_VIEW_PACKED_TRANSPOSED]},
-                      .out = values};
+static ls_status pack_views(ls_device *device, const ls_weight *weight, ls_operand values, const ls_op *op,
+                            ls_view plain, ls_view transposed) {
+    ls_stage stage = {.in = {weight->views[plain], weight->views[transposed]}, .out = values};
     if (!stage.in[0].buffer && !stage.in[1].buffer)
         return LS_OK;
-    return ls_launch_on_weight(device, NULL, &ls_op_pack, weight, ls_parameter_height(weight->parameter),
-                               stage);
+    return ls_launch_on_weight(device, NULL, op, weight, ls_parameter_height(weight->parameter), stage);
+}
+
+static ls_status pack_filters(ls_device *device, const ls_weight *weight, ls_operand values) {
+    return pack_views(device, weight, values, &ls_op_pack_filters, LS_VIEW_FILTERS,
+                      LS_VIEW_FILTERS_TRANSPOSED);
+}
+
+ls_status ls_weight_pack(ls_device *device, const ls_weight *weight, ls_operand values) {
+    LS_TRY(pack_views(device, weight, values, &ls_op_pack, LS_VIEW_PACKED, LS_VIEW_PACKED_TRANSPOSED));
+    return pack_filters(device, weight, values);
+}
+
+static size_t totals_bytes(const ls_parameter *parameter) {
+    return (ls_parameter_size(parameter) + 1) * sizeof(ls_total);
 }
 
 static bool reads_token_ids(const ls_graph *graph, const ls_node *node) {
@@ -42,6 +58,8 @@ static void survey(const ls_graph *graph, size_t parameter, ls_weight *weight, b
             ls_view view = node->op->views[i];
             wanted[view] = true;
             weight->contributors += view == LS_VIEW_SUMS;
+            if (view == LS_VIEW_TOTALS)
+                weight->momentum = node->attr.momentum;
             token_lookups += view == LS_VIEW_SLOTS && reads_token_ids(graph, node);
         }
     }
@@ -64,6 +82,9 @@ static ls_status allocate_views(ls_weights *weights, ls_device *device, ls_weigh
         [LS_VIEW_SUMS] = {height * width * sizeof(int64_t), !weight->sparse && !weight->direct},
         [LS_VIEW_GRADIENT] = {height * width * sizeof(float), !weight->sparse},
         [LS_VIEW_SLOTS] = {height * sizeof(int32_t), true},
+        [LS_VIEW_FILTERS] = {ls_packed_size(height, width) * sizeof(float), true},
+        [LS_VIEW_FILTERS_TRANSPOSED] = {ls_packed_size(width, height) * sizeof(float), true},
+        [LS_VIEW_TOTALS] = {totals_bytes(weight->parameter), true},
     };
     for (size_t view = 0; view < LS_VIEW_COUNT; view++)
         if (wanted[view] && !weight->views[view].buffer)
@@ -132,7 +153,23 @@ ls_status ls_weights_load(ls_weights *weights, ls_device *device, const ls_graph
 }
 
 ls_status ls_weights_begin_attempt(const ls_weights *weights, ls_device *device) {
+    for (const ls_weight *weight = weights->list; weight < weights->list + weights->count; weight++)
+        if (weight->views[LS_VIEW_TOTALS].buffer)
+            LS_TRY(device->clear(device, weight->views[LS_VIEW_TOTALS], totals_bytes(weight->parameter)));
     return device->clear(device, weights->largest, weights->count * sizeof(uint32_t));
+}
+
+ls_status ls_weights_finish_update(const ls_weights *weights, ls_device *device) {
+    for (const ls_weight *weight = weights->list; weight < weights->list + weights->count; weight++) {
+        ls_operand values = weight->views[LS_VIEW_VALUE], totals = weight->views[LS_VIEW_TOTALS];
+        if (weight->contributors)
+            LS_TRY(pack_filters(device, weight, values));
+        if (totals.buffer && !weight->parameter->frozen[0])
+            LS_TRY(ls_launch_on_weight(device, NULL, &ls_op_update_statistic, weight,
+                                       ls_parameter_height(weight->parameter),
+                                       (ls_stage){.in = {totals}, .out = values}));
+    }
+    return LS_OK;
 }
 
 void ls_weights_release(ls_weights *weights) {

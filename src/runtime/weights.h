@@ -11,6 +11,7 @@ typedef struct ls_weight {
     bool sparse;             /* a table that only token ids index: its sums and gradient hold a step's rows */
     bool direct;             /* its one contributor can write the gradient itself, given the whole batch */
     ls_float_type precision; /* of its packed copies */
+    float momentum;          /* of a running statistic */
 } ls_weight;
 
 typedef struct ls_weights {
@@ -35,6 +36,10 @@ void ls_weights_release(ls_weights *weights);
 
 /* Forgets what an earlier pass over a batch noted beside the sums. */
 LS_NODISCARD ls_status ls_weights_begin_attempt(const ls_weights *weights, ls_device *device);
+
+/* Call it once after each optimizer step that was not skipped. It moves the running statistics, unless they
+ * are frozen, towards those of the latest attempt, and refreshes the packed copies of filters. */
+LS_NODISCARD ls_status ls_weights_finish_update(const ls_weights *weights, ls_device *device);
 
 /* Launches a state op, given its operands in `stage`, over `height` rows of a parameter. */
 LS_NODISCARD ls_status ls_launch_on_weight(ls_device *device, const ls_pass *pass, const ls_op *op,

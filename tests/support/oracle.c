@@ -13,6 +13,8 @@ typedef struct step {
     size_t sample, length;
     size_t rows, width; /* of the result */
     ls_random_key key;
+    const double *group; /* in[0] for the first of the group's samples */
+    size_t group_samples;
 } step;
 
 static double dropout_factor(const step *s, uint32_t stream, size_t element) {
@@ -137,6 +139,91 @@ static double attention(const step *s, size_t row, size_t column) {
     return *y;
 }
 
+static double squared_error(const step *s, size_t row, size_t column) {
+    size_t width = s->node->in_type[0].width;
+    double sum = 0;
+    for (size_t i = (row + column) * width; i < (row + 1) * width; i++)
+        sum += pow(s->in[0][i] - s->in[1][i], 2);
+    return sum / (double)width;
+}
+
+/* The channels under place `tap` of the window that makes `pixel`, or NULL in the padding. */
+static const double *under_window(const step *s, size_t pixel, size_t tap) {
+    const ls_sweep *sweep = &s->node->attr.sweep;
+    ls_window w = sweep->window;
+    size_t across = (sweep->width + 2 * w.padding - w.width) / w.stride + 1;
+    size_t y = pixel / across * w.stride + tap / w.width - w.padding; /* wraps around if it is negative */
+    size_t x = pixel % across * w.stride + tap % w.width - w.padding;
+    return y < sweep->height && x < sweep->width ? s->in[0] + (y * sweep->width + x) * sweep->channels : NULL;
+}
+
+static size_t window_area(const step *s) {
+    return s->node->attr.sweep.window.height * s->node->attr.sweep.window.width;
+}
+
+static double convolution(const step *s, size_t row, size_t column) {
+    size_t filters = s->node->in_type[1].height, filter = column % filters,
+           channels = s->node->attr.sweep.channels;
+    double sum = s->in[2] ? s->in[2][filter] : 0;
+    for (size_t tap = 0; tap < window_area(s); tap++) {
+        const double *x = under_window(s, row + column / filters, tap);
+        for (size_t c = 0; x && c < channels; c++)
+            sum += x[c] * s->in[1][(filter * channels + c) * window_area(s) + tap];
+    }
+    return sum;
+}
+
+static double max_pool(const step *s, size_t row, size_t column) {
+    size_t channels = s->node->attr.sweep.channels;
+    double largest = -INFINITY;
+    for (size_t tap = 0; tap < window_area(s); tap++) {
+        const double *x = under_window(s, row + column / channels, tap);
+        largest = x ? fmax(largest, x[column % channels]) : largest;
+    }
+    return largest;
+}
+
+static double average_pool(const step *s, size_t row, size_t column) {
+    size_t channels = s->node->attr.sweep.channels;
+    double sum = 0;
+    for (size_t tap = 0; tap < window_area(s); tap++) {
+        const double *x = under_window(s, row + column / channels, tap);
+        sum += x ? x[column % channels] : 0;
+    }
+    return sum / (double)window_area(s);
+}
+
+/* Writes a whole channel when asked for its first pixel. */
+static double batch_norm(const step *s, size_t row, size_t column) {
+    size_t channels = s->node->in_type[2].width, size = s->group_samples * s->width;
+    if (column >= channels)
+        return s->out[row + column];
+    double mean = 0, variance = 0, share = (double)channels / (double)size;
+    for (size_t i = column; i < size; i += channels)
+        mean += s->group[i] * share;
+    for (size_t i = column; i < size; i += channels)
+        variance += (s->group[i] - mean) * (s->group[i] - mean) * share;
+    double slope = s->in[2][column] / sqrt(variance + s->node->attr.epsilon);
+    for (size_t i = column; i < s->width; i += channels)
+        s->out[i] = (s->in[0][i] - mean) * slope + s->in[3][column];
+    return s->out[column];
+}
+
+static double logistic(double x) {
+    return 1 / (1 + exp(-x));
+}
+
+/* Writes a unit's hidden value, and keeps its cell in the room of the states, in[0]. */
+static double lstm(const step *s, size_t row, size_t column) {
+    size_t n = s->width;
+    double gates[4], *cell = (double *)s->in[0] + column;
+    for (size_t g = 0, i = column; g < 4; g++, i += n)
+        gates[g] = s->in[1][row * 4 * n + i] + (s->in[3] ? s->in[3][i] : 0) +
+                   (row ? dot(s->out + (row - 1) * n, s->in[2] + i * n, n) : 0);
+    *cell = logistic(gates[1]) * *cell + logistic(gates[0]) * tanh(gates[2]);
+    return logistic(gates[3]) * tanh(*cell);
+}
+
 static void evaluate(const step *s) {
     static const struct {
         const char *name;
@@ -154,6 +241,12 @@ static void evaluate(const step *s) {
         {"cross_entropy", cross_entropy},
         {"pool", pool},
         {"attention", attention},
+        {"squared_error", squared_error},
+        {"convolution", convolution},
+        {"max_pool", max_pool},
+        {"average_pool", average_pool},
+        {"batch_norm", batch_norm},
+        {"lstm", lstm},
     };
     for (size_t op = 0; op < LS_COUNT(ops); op++) {
         if (strcmp(ops[op].name, s->node->op->name) != 0)
@@ -165,44 +258,82 @@ static void evaluate(const step *s) {
     fail_msg("the oracle lacks %s", s->node->op->name);
 }
 
-static void read_input(const step *s, const ls_batch *batch) {
-    for (size_t row = 0; row < s->rows; row++) {
-        const double by_input[] = {
-            [LS_INPUT_TOKEN_IDS] = batch->ids[batch->offsets[s->sample] + row],
-            [LS_INPUT_POSITIONS] = (double)row,
-            [LS_INPUT_LABELS] = batch->labels[s->sample],
-            [LS_INPUT_POOLING_START] = (double)batch->pooling_start,
-        };
-        s->out[row] = by_input[s->node->attr.input];
+static double input_at(const ls_batch *batch, ls_input input, size_t sample, size_t first, size_t index) {
+    switch (input) {
+    case LS_INPUT_TOKEN_IDS:
+        return batch->ids[batch->offsets[sample] + index];
+    case LS_INPUT_POSITIONS:
+        return (double)index;
+    case LS_INPUT_LABELS:
+        return batch->labels[sample];
+    case LS_INPUT_POOLING_START:
+        return (double)batch->pooling_start;
+    case LS_INPUT_FEATURES:
+        return batch->features[first + index];
+    case LS_INPUT_TARGETS:
+        return batch->targets[first + index];
+    default:
+        return 0;
     }
+}
+
+/* Where a sample's elements start in a value that holds the whole batch's. */
+static size_t start_of(const ls_batch *batch, ls_type type, size_t sample) {
+    return type.width * (type.rows == LS_ROWS_TOKEN    ? batch->offsets[sample] - batch->offsets[0]
+                         : type.rows == LS_ROWS_SAMPLE ? sample
+                                                       : 0);
+}
+
+static void run_sample(const ls_node *node, double *const *values, double *result, const ls_batch *batch,
+                       size_t sample, size_t group_size, ls_random_key key) {
+    size_t start = start_of(batch, node->type, sample), first = sample - sample % group_size;
+    if (group_size > 1 && first > 0 && first + 1 == batch->samples)
+        first -= group_size;
+    size_t left = batch->samples - first;
+    step s = {node,
+              .out = result + start,
+              .sample = sample,
+              .length = batch->offsets[sample + 1] - batch->offsets[sample],
+              .width = node->type.width,
+              .key = key,
+              .group_samples = left <= group_size + (group_size > 1) ? left : group_size};
+    s.rows = node->type.rows == LS_ROWS_TOKEN ? s.length : 1;
+    if (node->op->kind == LS_OP_SOURCE) {
+        for (size_t i = 0; i < s.rows * s.width; i++)
+            s.out[i] = input_at(batch, node->attr.input, sample, start, i);
+        return;
+    }
+    for (size_t i = 0; i < LS_MAX_INPUTS; i++)
+        s.in[i] = node->in[i] ? values[node->in[i]] + start_of(batch, node->in_type[i], sample) : NULL;
+    s.group = values[node->in[0]] + start_of(batch, node->in_type[0], first);
+    evaluate(&s);
+}
+
+double oracle_grouped_loss(const ls_graph *graph, ls_value losses, double *const *parameters,
+                           const ls_batch *batch, ls_random_key dropout_key, size_t group_size) {
+    double total = 0, **values = ls_alloc(losses + 1, sizeof *values);
+    for (ls_value v = 1; v <= losses; v++) {
+        const ls_node *node = &graph->nodes[v];
+        if (node->type.rows == LS_ROWS_FIXED) {
+            values[v] = parameters[node->attr.parameter];
+            continue;
+        }
+        values[v] = ls_alloc(start_of(batch, node->type, batch->samples), sizeof(double));
+        /* An opaque value is the library's own working, so it is left as zeros. */
+        for (size_t sample = 0; sample < batch->samples && node->type.dtype != LS_OPAQUE; sample++)
+            run_sample(node, values, values[v], batch, sample, group_size, dropout_key);
+    }
+    size_t count = start_of(batch, graph->nodes[losses].type, batch->samples);
+    for (size_t i = 0; i < count; i++)
+        total += values[losses] ? values[losses][i] : NAN;
+    for (ls_value v = 1; v <= losses; v++)
+        if (graph->nodes[v].type.rows != LS_ROWS_FIXED)
+            ls_free(values[v]);
+    ls_free(values);
+    return total / (double)count;
 }
 
 double oracle_loss(const ls_graph *graph, ls_value losses, double *const *parameters, const ls_batch *batch,
                    ls_random_key dropout_key) {
-    double total = 0, **values = ls_alloc(losses + 1, sizeof *values);
-    for (size_t sample = 0; sample < batch->samples; sample++) {
-        for (ls_value v = 1; v <= losses; v++) {
-            const ls_node *node = &graph->nodes[v];
-            step s = {node, .sample = sample, .length = batch->offsets[sample + 1] - batch->offsets[sample],
-                      .width = node->type.width, .key = dropout_key};
-            if (node->type.rows == LS_ROWS_FIXED) {
-                values[v] = parameters[node->attr.parameter];
-                continue;
-            }
-            s.rows = node->type.rows == LS_ROWS_TOKEN ? s.length : 1;
-            s.out = values[v] = ls_alloc(s.rows * s.width, sizeof(double));
-            for (size_t i = 0; i < LS_MAX_INPUTS; i++)
-                s.in[i] = values[node->in[i]];
-            if (node->op->kind == LS_OP_SOURCE)
-                read_input(&s, batch);
-            else
-                evaluate(&s);
-        }
-        total += values[losses] ? values[losses][0] : NAN;
-        for (ls_value v = 1; v <= losses; v++)
-            if (graph->nodes[v].type.rows != LS_ROWS_FIXED)
-                ls_free(values[v]);
-    }
-    ls_free(values);
-    return total / (double)batch->samples;
+    return oracle_grouped_loss(graph, losses, parameters, batch, dropout_key, batch->samples);
 }

@@ -24,14 +24,15 @@ static void sum_task(void *argument, size_t task, size_t thread) {
     const ls_host *host = call->host;
     const float *a = call->in[A], *b = call->in[B];
     ls_type type = call->node->in_type[A];
-    ls_range columns = ls_piece(type.width, STRIP, job->tasks, task);
+    size_t width = ls_type_size(call->node->in_type[SUMS]), pixels = type.width / width;
+    ls_range columns = ls_piece(width, STRIP, job->tasks, task);
     size_t n = columns.end - columns.begin;
     float *sum = ls_host_scratch(host, thread);
     uint32_t largest = 0;
     for (size_t group = 0; group < ls_host_groups(host); group++) {
         size_t begin = ls_host_group_start(host, type.rows, group), at = begin * type.width + columns.begin;
         size_t rows = ls_host_group_start(host, type.rows, group + 1) - begin;
-        host->kernels->column_sum(sum, a + at, b ? b + at : NULL, rows, type.width, n);
+        host->kernels->column_sum(sum, a + at, b ? b + at : NULL, rows * pixels, width, n);
         uint32_t bits =
             host->kernels->exact_add((int64_t *)call->in[SUMS] + columns.begin, sum, n, host->pass->grid);
         largest = LS_MAX(largest, bits);
@@ -41,9 +42,9 @@ static void sum_task(void *argument, size_t task, size_t thread) {
 
 static ls_status column_sum_run(const ls_call *call) {
     ls_type type = call->node->in_type[A];
-    LS_TRY(ls_host_reserve(call->host, 0, type.width * sizeof(float)));
-    size_t threads = ls_pool_threads(call->host->pool),
-           strips = LS_MIN(threads, ls_ceil_div(type.width, STRIP));
+    size_t width = ls_type_size(call->node->in_type[SUMS]);
+    LS_TRY(ls_host_reserve(call->host, 0, width * sizeof(float)));
+    size_t threads = ls_pool_threads(call->host->pool), strips = LS_MIN(threads, ls_ceil_div(width, STRIP));
     sum_job job = {call, ls_task_count(strips, ls_row_count(call->host->pass, type) * type.width, threads)};
     ls_pool_run(call->host->pool, job.tasks, sum_task, &job);
     return LS_OK;

@@ -128,13 +128,17 @@ static const ls_op weight_sum = {
     .infer = ls_infer_no_result,
     .run = sum_run};
 
+void ls_sum_products(ls_graph *graph, ls_value dy, ls_value x, ls_value parameter) {
+    ls_graph_add(graph, (ls_node){.op = &weight_sum, .in = {dy, x, parameter, parameter, parameter}});
+}
+
 /* The input's gradient comes last, so that whatever reads it next can become its epilogue. */
 static void linear_grad(ls_graph *graph, const ls_node *node, ls_value result, ls_value dy, ls_value *din) {
     (void)result;
     ls_value x = node->in[0], weight = node->in[1], bias = node->in[2];
     if (bias)
         ls_sum_columns(graph, dy, 0, bias);
-    ls_graph_add(graph, (ls_node){.op = &weight_sum, .in = {dy, x, weight, weight, weight}});
+    ls_sum_products(graph, dy, x, weight);
     din[0] = ls_graph_add(graph, (ls_node){.op = &backward, .in = {dy, weight}});
 }
 

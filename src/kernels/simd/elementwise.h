@@ -17,6 +17,13 @@ static void scale(float *y, const float *x, float factor, size_t n) {
         ls_vf_write(y + i, ls_vf_mul(ls_vf_read(x + i, n - i), ls_vf_set(factor)), n - i);
 }
 
+static void scale_difference(float *y, const float *a, const float *b, float factor, size_t n) {
+    for (size_t i = 0; i < n; i += LS_LANES) {
+        ls_vf difference = ls_vf_sub(ls_vf_read(a + i, n - i), ls_vf_read(b + i, n - i));
+        ls_vf_write(y + i, ls_vf_mul(difference, ls_vf_set(factor)), n - i);
+    }
+}
+
 static void maximum(float *y, const float *a, const float *b, size_t n) {
     for (size_t i = 0; i < n; i += LS_LANES)
         ls_vf_write(y + i, ls_vf_max(ls_vf_read(a + i, n - i), ls_vf_read(b + i, n - i)), n - i);
@@ -56,9 +63,7 @@ LS_INLINE ls_vf gelu_slope(ls_vf x) {
 LS_INLINE ls_vf gelu_tanh_gate(ls_vf x) {
     ls_vf minus_2u =
         ls_vf_mul(x, ls_vf_fnma(ls_vf_mul(x, x), ls_vf_set(GELU_CUBIC), ls_vf_set(-GELU_LINEAR)));
-    ls_vf one = ls_vf_set(1), limit = ls_vf_set(44);
-    ls_vf gate = ls_vf_div(one, ls_vf_add(one, vector_exp(ls_vf_min(limit, minus_2u))));
-    return ls_vf_zero_if_less(limit, minus_2u, gate);
+    return logistic_of_minus(minus_2u);
 }
 
 LS_INLINE ls_vf gelu_tanh_value(ls_vf x) {

@@ -29,6 +29,12 @@ LS_INLINE ls_vf vector_exp(ls_vf x) {
     return ls_vf_zero_if_less(x, ls_vf_set(-44), ls_vf_mul(POLYNOMIAL(r, fit), ls_vf_power_of_two(shifted)));
 }
 
+/* 1 / (1 + e^x), which is zero for x above 44. */
+LS_INLINE ls_vf logistic_of_minus(ls_vf x) {
+    ls_vf one = ls_vf_set(1), limit = ls_vf_set(44);
+    return ls_vf_zero_if_less(limit, x, ls_vf_div(one, ls_vf_add(one, vector_exp(ls_vf_min(limit, x)))));
+}
+
 /* For x from -126 to 127. */
 LS_INLINE ls_vf vector_exp2(ls_vf x) {
     static const float fit[] = {1, 0.693147004F, 0.240222469F, 0.0555071123F, 0.00967129413F, 0.0013269406F};

@@ -10,6 +10,15 @@ static float dot(const float *a, const float *b, size_t n) {
     return ls_vf_sum(sum);
 }
 
+static float squared_distance(const float *a, const float *b, size_t n) {
+    ls_vf sum = ls_vf_zero();
+    for (size_t i = 0; i < n; i += LS_LANES) {
+        ls_vf difference = ls_vf_sub(ls_vf_read(a + i, n - i), ls_vf_read(b + i, n - i));
+        sum = ls_vf_fma(difference, difference, sum);
+    }
+    return ls_vf_sum(sum);
+}
+
 typedef struct moments {
     ls_vf mean, inverse_deviation;
 } moments;

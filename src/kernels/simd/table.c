@@ -1,9 +1,13 @@
 /* Compiled once for each instruction set: see cmake/kernels.cmake. */
+#include "kernels/simd/batch_norm.h"
 #include "kernels/simd/dropout.h"
 #include "kernels/simd/elementwise.h"
+#include "kernels/simd/lstm.h"
+#include "kernels/simd/patches.h"
 #include "kernels/simd/product.h"
 #include "kernels/simd/reductions.h"
 #include "kernels/simd/sums.h"
+#include "kernels/simd/transpose.h"
 #include "kernels/simd/update.h"
 
 const ls_kernels LS_ISA_TABLE = {
@@ -12,9 +16,11 @@ const ls_kernels LS_ISA_TABLE = {
     .outer_sum = outer_sum,
     .pack = pack,
     .pack_transposed = pack_transposed,
+    .transpose = transpose,
     .add = add,
     .add_scaled = add_scaled,
     .scale = scale,
+    .scale_difference = scale_difference,
     .maximum = maximum,
     .activate =
         {[LS_GELU] = gelu, [LS_GELU_TANH] = gelu_tanh, [LS_RELU] = relu, [LS_TANH] = hyperbolic_tangent},
@@ -24,11 +30,21 @@ const ls_kernels LS_ISA_TABLE = {
                       [LS_TANH] = hyperbolic_tangent_grad},
     .dropout = dropout,
     .dot = dot,
+    .squared_distance = squared_distance,
     .layer_norm = layer_norm,
     .layer_norm_grad = layer_norm_grad,
     .softmax = softmax,
     .softmax_grad = softmax_grad,
     .exp_sum = exp_sum,
+    .patch_maximum = patch_maximum,
+    .patch_maximum_grad = patch_maximum_grad,
+    .patch_average = patch_average,
+    .patch_average_grad = patch_average_grad,
+    .centred_sums = centred_sums,
+    .batch_norm = batch_norm,
+    .batch_norm_grad = batch_norm_grad,
+    .lstm_cell = lstm_cell,
+    .lstm_cell_grad = lstm_cell_grad,
     .column_sum = column_sum,
     .exact_add = exact_add,
     .exact_finish = exact_finish,
