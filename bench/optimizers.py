@@ -111,9 +111,8 @@ def compare(program: Path, threads: int, rounds: int) -> None:
     for row in rows[:2]:
         print(f"{row.title}, against torch._fused_adamw_ alone: {against(row.ours, row.peers, OPERATOR)}.")
     if disturbed:
-        print(
-            f"\nOther work used the cores during {disturbed} of {len(results) * rounds} runs: repeat when idle."
-        )
+        runs = len(results) * rounds
+        print(f"\nOther work used the cores during {disturbed} of {runs} runs: repeat when idle.")
 
 
 def main() -> None:
