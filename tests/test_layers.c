@@ -158,8 +158,8 @@ static void start(run *r, const model *m, settings s) {
     assert_ok(ls_cpu_device_create(&r->frame.device, ls_kernels_available(s.isa), LS_MAX(s.threads, 1)));
     assert_ok(ls_weights_load(&r->weights, r->frame.device, &r->plan.graph,
                               (ls_weight_source){.read = read_pattern, .user = &r->graph}));
-    ls_chunk_limits limits = {s.group_size, s.micro_batch ? s.micro_batch : SIZE_MAX, SIZE_MAX,
-                              ls_graph_couples_samples(&r->plan.graph)};
+    ls_chunk_limits limits = {s.group_size, s.micro_batch ? s.micro_batch : SIZE_MAX, SIZE_MAX};
+    r->samples.join_lone_sample = ls_graph_couples_samples(&r->plan.graph);
     r->gradients = (ls_gradients){.frame = &r->frame, .plan = &r->plan, .limits = limits, .max_norm = 1};
     assert_ok(ls_gradients_prepare(&r->gradients));
     for (size_t i = 0; i < MAX_PARAMETERS; i++)
@@ -328,7 +328,7 @@ static void batch_norm_refuses_groups_that_it_cannot_honour(void **state) {
     (void)state;
     run r;
     start(&r, the_mlp, (settings){.group_size = GROUP_SIZE, .micro_batch = GROUP_SIZE});
-    r.gradients.limits.join_lone_sample = false;
+    r.samples.join_lone_sample = false;
     assert_fails(ls_gradients_compute(&r.gradients, &r.samples, (ls_random_key){{0}}), LS_ERR_INTERNAL,
                  "lone last");
     r.gradients.limits.unit = 1;
@@ -340,8 +340,8 @@ static void batch_norm_refuses_groups_that_it_cannot_honour(void **state) {
 /* Leaves each step's loss and then the parameters in `result`, and returns how many floats they are. */
 static size_t train(const model *m, settings s, float *result) {
     run r;
-    ls_samples batch = {0};
     start(&r, m, s);
+    ls_samples batch = {.join_lone_sample = r.samples.join_lone_sample};
     for (size_t step = 0; step < STEPS; step++) {
         size_t order[SAMPLES];
         for (size_t i = 0; i < SAMPLES; i++)

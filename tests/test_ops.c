@@ -256,8 +256,7 @@ static void value_and_gradient_match_the_oracle(void **state) {
     assert_ok(ls_cpu_device_create(&frame.device, ls_kernels_available(0), 2));
     assert_ok(ls_weights_load(&weights, frame.device, &plan.graph,
                               (ls_weight_source){.read = read_values, .user = &values}));
-    ls_gradients gradients = {
-        .frame = &frame, .plan = &plan, .limits = {GROUP_SIZE, SIZE_MAX, SIZE_MAX, true}};
+    ls_gradients gradients = {.frame = &frame, .plan = &plan, .limits = {GROUP_SIZE, SIZE_MAX, SIZE_MAX}};
     assert_ok(ls_gradients_prepare(&gradients));
     assert_ok(ls_gradients_compute(&gradients, &samples, key));
     assert_close(gradients.loss, oracle_grouped_loss(&graph, losses, values.of, &batch, key, GROUP_SIZE),

@@ -110,7 +110,7 @@ double ls_samples_target_weight(const ls_samples *samples) {
 
 static size_t group_end(const ls_samples *samples, size_t first, ls_chunk_limits limits) {
     size_t end = LS_MIN(first + limits.unit, samples->count);
-    return limits.join_lone_sample && limits.unit > 1 && end + 1 == samples->count ? samples->count : end;
+    return samples->join_lone_sample && limits.unit > 1 && end + 1 == samples->count ? samples->count : end;
 }
 
 ls_batch ls_samples_chunk(const ls_samples *samples, size_t first, ls_chunk_limits limits) {

@@ -24,6 +24,9 @@ typedef struct ls_samples {
     size_t count, offset_capacity, label_capacity;
     const float *class_weights; /* borrowed; NULL if all are 1 */
     uint64_t truncated;         /* of all the texts ever added */
+    /* Chunks keep a last group of one with the group before, even past their limits. Set it on a batch if
+     * ls_graph_couples_samples(); gathering into the batch leaves it as it is. */
+    bool join_lone_sample;
 } ls_samples;
 
 LS_NODISCARD ls_status ls_samples_reserve(ls_samples *samples, size_t count, size_t tokens);
@@ -55,7 +58,6 @@ double ls_samples_target_weight(const ls_samples *samples);
 typedef struct ls_chunk_limits {
     size_t unit;            /* a chunk holds whole groups of this many samples, and at least one */
     size_t samples, tokens; /* beyond that, at most this many */
-    bool join_lone_sample; /* a last group of one is part of the one before: see ls_graph_couples_samples() */
 } ls_chunk_limits;
 
 /* The chunk that starts with sample `first`. It points into `samples`. */

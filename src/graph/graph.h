@@ -166,7 +166,7 @@ ls_value ls_graph_add(ls_graph *graph, ls_node node);
 /* Declares a parameter, and returns the node that stands for it. */
 ls_value ls_graph_parameter(ls_graph *graph, const ls_parameter *parameter);
 
-/* Whether a sample's values depend on the rest of its group. Chunks then need `join_lone_sample`. */
+/* Whether a sample's values depend on the rest of its group. Batches then need `join_lone_sample`. */
 bool ls_graph_couples_samples(const ls_graph *graph);
 
 /* Makes *to the graph that computes `outputs` and nothing else, and updates `outputs` to match. Values of
