@@ -96,11 +96,10 @@ static const model *const the_mlp = &models[1];
 
 typedef struct settings {
     size_t group_size;
-    float dropout;
-    bool ragged; /* sequences differ in length */
-    ls_float_type precision;
-
     size_t threads, micro_batch, isa; /* the last counts from the fastest table, and stops at the slowest */
+    float dropout;
+    ls_float_type precision;
+    bool ragged; /* sequences differ in length */
     bool fuse, recompute;
 } settings;
 

@@ -112,7 +112,7 @@ static ls_status moments_run(const ls_call *call) {
     }
     if (pass->group_size == 1 && call->node->in_type[0].width == channels)
         return ls_fail(LS_ERR_ARGUMENT, "BatchNorm over plain features needs a group size of 2 or more");
-    if (pass->group_size > 1 && pass->samples == 1 && pass->first_sample > 0)
+    if (pass->group_size != 1 && pass->samples == 1 && pass->first_sample > 0)
         return ls_fail(LS_ERR_INTERNAL,
                        "BatchNorm needs a lone last sample in the chunk of the group before it");
     return reduce_groups((strips_job){.call = call, .reduce = find_moments, .channels = channels});
