@@ -21,17 +21,6 @@ def pattern(stream: int, *shape: int) -> Tensor:
     return (0.5 * torch.sin(stream + 0.37 * index * index)).float().double().reshape(shape)
 
 
-class Regressor(nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        self.lstm = nn.LSTM(3, 19, batch_first=True)
-        self.head = nn.Linear(19, 2)
-
-    def forward(self, x: Tensor) -> Tensor:
-        y: Tensor = self.head(self.lstm(x)[0])
-        return y
-
-
 def record(model: nn.Module, x: Tensor, loss: Callable[[Tensor], Tensor]) -> dict[str, object]:
     """One training pass, which moves the running statistics and no weight, and then inference."""
     model.double()
@@ -70,8 +59,10 @@ def main() -> None:
         nn.Flatten(),
         nn.Linear(18, CLASSES),
     )
+    lstm = nn.Sequential(nn.LSTM(3, 19, batch_first=True), nn.Linear(19, 2))
+    lstm[0].register_forward_hook(lambda _module, _inputs, outputs: outputs[0])  # drops the final state
     results = {
-        "lstm": record(Regressor(), pattern(FEATURES, SAMPLES, LENGTH, 3), squared_error),
+        "lstm": record(lstm, pattern(FEATURES, SAMPLES, LENGTH, 3), squared_error),
         "mlp": record(mlp, pattern(FEATURES, SAMPLES, 9), cross_entropy),
         "cnn": record(cnn, pattern(FEATURES, SAMPLES, 7, 9, 3).permute(0, 3, 1, 2), cross_entropy),
     }
