@@ -20,7 +20,7 @@ add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64)
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
-pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET libutf8proc libxxhash zlib)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET libpcre2-8 libutf8proc libxxhash zlib)
 find_library(CSV_LIBRARY csv REQUIRED)
 
 # Tests link these objects directly, so they reach what the shared library hides.

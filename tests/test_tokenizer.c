@@ -117,10 +117,10 @@ static void ids_do_not_depend_on_where_a_window_ends(void **texts) {
 }
 
 static uLong add_normal_form(uLong crc, const ls_normalizer *normalizer, ls_text text, ls_normalized *out) {
-    out->size = 0;
-    assert_ok(ls_normalize(normalizer, text, out));
-    if (out->size)
-        crc = crc32_z(crc, (const Bytef *)out->data, out->size);
+    out->text.size = 0;
+    assert_ok(ls_normalize(normalizer, text, 0, out));
+    if (out->text.size)
+        crc = crc32_z(crc, (const Bytef *)out->text.data, out->text.size);
     return crc32_z(crc, (const Bytef *)"|", 1);
 }
 
@@ -143,6 +143,7 @@ static void every_code_point_and_text_normalizes_as_in_the_reference(void **text
             fail_msg("normalizer %zu differs on some code point", n);
         if ((json_int_t)of_texts != json_integer_value(ls_field(row, "texts")))
             fail_msg("normalizer %zu differs on some text", n);
+        ls_normalizer_release(&normalizer);
     }
     ls_normalized_release(&out);
     json_decref(recorded);

@@ -8,7 +8,7 @@ packages_of() {
     case $1 in
     build)
         echo gcc libc6-dev cmake ninja-build 'pkgconf|pkg-config' \
-            libjansson-dev libutf8proc-dev libxxhash-dev zlib1g-dev libcsv-dev librandom123-dev \
+            libjansson-dev libutf8proc-dev libxxhash-dev zlib1g-dev libcsv-dev librandom123-dev libpcre2-dev \
             'libcurl4-openssl-dev|libcurl4-gnutls-dev' 'libcurl4|libcurl4t64' nettle-dev ca-certificates \
             libcmocka-dev
         ;;

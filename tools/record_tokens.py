@@ -1,21 +1,27 @@
-"""Writes tests/fixtures/tokenizers: small tokenizers, and the ids that the reference gives with them."""
+"""Writes tests/fixtures/tokenizers: small tokenizers, and what the reference gives with them."""
 
+import base64
 import json
+import random
 import shutil
 import string
+import struct
 import zlib
 from pathlib import Path
 from typing import Any
 
-from check_tokens import CODES, HARD_CASES, load_reference, random_texts
-from tokenizers import Tokenizer
+from check_tokens import CODES, HARD_CASES, Input, Reference, inputs_of, random_texts
+from record_unicode import charsmap
+from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 from transformers import AutoTokenizer
 
 OUTPUT = Path(__file__).resolve().parent.parent / "tests/fixtures/tokenizers"
 Json = dict[str, Any]
 
 CUT_LENGTH = 6
+LONG_RUNS = [("A", 43_000), (" ", 43_000), ("\u0301\u0323", 5_000)]
 SPECIAL = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+MARKERS = ["<s>", "<pad>", "</s>", "<unk>"]
 LETTERS = [*string.ascii_lowercase, *"AKMNSEP125üōяοδσς\u1112\u1161\u11ab한\u0307\u0308"]
 WORDS = ["kanto", "Kant", "lu", "muller", "müller", "Müller", "note", "book", "notebook", "new", "york", "un"]
 ENDINGS = ["shi", "book", "aff", "able", "affable", "aaaa", "文"]
@@ -165,6 +171,163 @@ def folders() -> dict[str, Json]:
     }
 
 
+def byte_pairs(missing: str = "") -> Json:
+    """A byte-level model trained on the texts above, without the `missing` characters."""
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    alphabet = [char for char in pre_tokenizers.ByteLevel.alphabet() if char not in missing]
+    trainer = trainers.BpeTrainer(
+        vocab_size=330, special_tokens=MARKERS, initial_alphabet=alphabet, show_progress=False
+    )
+    tokenizer.train_from_iterator([*ADDED_TEXTS, *HARD_CASES[1:5], "AAAA|" * 9, "     |" * 9], trainer)
+    model: Json = json.loads(tokenizer.to_str())["model"]
+    return model
+
+
+def unigrams(first: list[str]) -> Json:
+    """Scores are floats written as doubles, as SentencePiece's are."""
+    rng = random.Random(0)
+    words = ["▁" + word for word in " ".join([*ADDED_TEXTS[:3], *WORDS]).split()]
+    parts = {word[start : start + size] for word in words for start in (0, 2) for size in (2, 5)}
+    pieces = sorted({"▁", '"', "AA", "AAA", "TM", "中文", *LETTERS, *parts} - {""})
+    scores = [struct.unpack("f", struct.pack("f", rng.uniform(-14, -9)))[0] for _ in pieces]
+    return {
+        "type": "Unigram",
+        "unk_id": first.index("<unk>"),
+        "vocab": [*([name, 0.0] for name in first), *zip(pieces, scores, strict=True)],
+    }
+
+
+def described(model: Json, *added: Json, **stages: Any) -> Json:
+    listed = [{"id": 1000 + index, **item} for index, item in enumerate(added)]
+    return {"added_tokens": listed, **stages, "model": model}
+
+
+def of_type(model_type: str, file: Json, **config: Any) -> Json:
+    return {
+        "tokenizer.json": file,
+        "config.json": {"model_type": model_type},
+        "tokenizer_config.json": config,
+    }
+
+
+def byte_level(**options: bool) -> Json:
+    return {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, **options}
+
+
+def split(pattern: Json, behavior: str, invert: bool = False) -> Json:
+    return {"type": "Split", "pattern": pattern, "behavior": behavior, "invert": invert}
+
+
+def chain(*steps: Json) -> Json:
+    return {"type": "Sequence", "pretokenizers": steps}
+
+
+def byte_level_folders() -> dict[str, Json]:
+    pairs = byte_pairs()
+    lines = [" ".join(merge) for merge in pairs["merges"]]
+    added = (
+        token("<mask>", special=True, lstrip=True),
+        token("   ", normalized=True),
+        token("<right>", rstrip=True),
+    )
+    two_files = {"vocab.json": pairs["vocab"], "merges.txt": "\n".join(["#version: 0.2", *lines, ""])}
+    roberta = {
+        "type": "RobertaProcessing",
+        "cls": ["<s>", 0],
+        "sep": ["</s>", 2],
+        "trim_offsets": True,
+        "add_prefix_space": True,
+    }
+    return {
+        "roberta": of_type("roberta", described({**pairs, "merges": lines}, *added)),
+        "gpt2-merges": {
+            **two_files,
+            "config.json": {"model_type": "gpt2"},
+            "tokenizer_config.json": {"add_bos_token": True, "add_prefix_space": True},
+        },
+        "qwen": of_type("qwen3", described(pairs, post_processor=byte_level(trim_offsets=False))),
+        "bytes": as_written(
+            described(
+                byte_pairs(missing="ā\u0122"),
+                *added,
+                normalizer={"type": "NFC"},
+                pre_tokenizer=chain(
+                    {"type": "Digits", "individual_digits": True}, byte_level(add_prefix_space=True)
+                ),
+                post_processor=roberta,
+                decoder=byte_level(),
+            ),
+            truncation_side="left",
+        ),
+        "splits": as_written(
+            described(
+                {
+                    **pairs,
+                    "unk_token": "<unk>",
+                    "fuse_unk": True,
+                    "ignore_merges": True,
+                    "merges": lines[:30],
+                },
+                pre_tokenizer=chain(
+                    split({"Regex": r"\S+"}, "Removed", invert=True),
+                    split({"String": "."}, "MergedWithPrevious"),
+                    split({"Regex": r"\p{Lu}|\p{Mn}"}, "MergedWithNext"),
+                    split({"Regex": r"[\p{P}\p{S}]"}, "Contiguous"),
+                    {"type": "Digits", "individual_digits": False},
+                ),
+                post_processor={"type": "Sequence", "processors": [byte_level(), template("[CLS]", "A")]},
+            )
+        ),
+    }
+
+
+def sentencepiece_folders() -> dict[str, Json]:
+    replacements = {
+        "\x01": "",
+        "\x02": "",
+        "\n": " ",
+        "\xa0": " ",
+        "\u2122": "TM",
+        "\xaa": "a",
+        "\xa9": "(c)",
+        "\xb2": "2",
+        "e\u0301": "\xe9",
+        "\u0958": "\u0915\u093c",
+    }
+    precompiled = {
+        "type": "Precompiled",
+        "precompiled_charsmap": base64.b64encode(charsmap(replacements)).decode(),
+    }
+    old = {"type": "Metaspace", "replacement": "▁", "str_rep": "▁", "add_prefix_space": True}
+    new = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": False}
+    tidy = [
+        {"type": "Strip", "strip_left": True, "strip_right": True},
+        {"type": "Replace", "pattern": {"Regex": " {2,}"}, "content": " _ "},
+        {"type": "NFKC"},
+    ]
+    model, mask = unigrams(MARKERS), token("<mask>", special=True, lstrip=True)
+    return {
+        "albert": of_type(
+            "albert", described(unigrams(["<pad>", "<unk>", "[CLS]", "[SEP]"]), normalizer=precompiled)
+        ),
+        "xlm-roberta": of_type("xlm-roberta", described(model, mask, normalizer=precompiled)),
+        "t5": of_type("t5", described(unigrams(["<pad>", "</s>", "<unk>"])), extra_ids=0),
+        "metaspace-old": as_written(
+            described(model, mask, normalizer=precompiled, pre_tokenizer=old, decoder=old)
+        ),
+        "metaspace-new": as_written(
+            described(
+                model,
+                mask,
+                normalizer={"type": "Sequence", "normalizers": tidy},
+                pre_tokenizer=new,
+                decoder=new,
+            )
+        ),
+    }
+
+
 def dumps(value: Any) -> str:
     return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
 
@@ -174,11 +337,14 @@ def write_rows(path: Path, rows: list[Any]) -> None:
     path.write_text("[\n" + ",\n".join(json.dumps(row, separators=(",", ":")) for row in rows) + "\n]\n")
 
 
-def record_folder(folder: Path, files: Json, texts: list[str]) -> None:
+def write_folder(folder: Path, files: Json) -> None:
     folder.mkdir()
     for name, content in files.items():
         (folder / name).write_bytes((content if isinstance(content, str) else dumps(content) + "\n").encode())
-    reference = load_reference(folder)
+
+
+def record_ids(folder: Path, texts: list[str]) -> None:
+    reference = Reference(folder).backend
     expected = {
         "id_limit": max(reference.get_vocab().values()) + 1,
         "ids": [reference.encode(text).ids for text in texts],
@@ -188,6 +354,33 @@ def record_folder(folder: Path, files: Json, texts: list[str]) -> None:
         ).input_ids,
     }
     (folder / "expected.json").write_text(dumps(expected) + "\n")
+
+
+def checksum(reference: Reference, given: Input) -> int:
+    """A CRC-32 of each token's numbers, then of the decoded text with special tokens and without."""
+    tokens = reference.tokens(given)
+    rows = zip(*tokens[:-1], tokens.char_offsets[::2], tokens.char_offsets[1::2], strict=True)
+    numbers = "".join(" ".join(map(str, row)) + "\n" for row in rows)
+    decoded = reference.backend.decode(tokens.ids, False) + reference.backend.decode(tokens.ids[::-1], True)
+    return zlib.crc32((numbers + decoded).encode())
+
+
+def record_encodings(names: list[str], texts: list[str]) -> None:
+    """inputs.json gives words in full, and other texts by their place in texts.json."""
+    inputs = [*inputs_of(texts, seed=1)]
+    rows = [
+        [kind, given if kind == "words" else [texts.index(text) for text in given], length]
+        for kind, given, length in inputs
+    ]
+    write_rows(OUTPUT / "inputs.json", rows)
+    for name in names:
+        reference = Reference(OUTPUT / name)
+        recorded: Json = {"checksums": [checksum(reference, given) for given in inputs]}
+        long_ids = [reference.backend.encode("a" + unit * times + "b").ids for unit, times in LONG_RUNS]
+        recorded["long_runs"] = [
+            zlib.crc32("".join(f"{index}\n" for index in ids).encode()) for ids in long_ids
+        ]
+        (OUTPUT / name / "encodings.json").write_text(dumps(recorded) + "\n")
 
 
 def record_normalizer(description: Json, texts: list[str]) -> Json:
@@ -207,8 +400,13 @@ def main() -> None:
     texts = [text for text in HARD_CASES if len(text) < 1000] + ADDED_TEXTS
     texts += [text[:40] for text in random_texts(1, 80, words)]
     write_rows(OUTPUT / "texts.json", texts)
-    for name, files in folders().items():
-        record_folder(OUTPUT / name, files, texts)
+    mpnet = {"vocab.txt": "\n".join([*MARKERS, *vocabulary(), "Ġ"]), "config.json": {"model_type": "mpnet"}}
+    every = {**folders(), "mpnet": mpnet, **byte_level_folders(), **sentencepiece_folders()}
+    for name, files in every.items():
+        write_folder(OUTPUT / name, files)
+    for name in folders():
+        record_ids(OUTPUT / name, texts)
+    record_encodings([*every], texts)
     normalizers = [
         bert_normalizer(),
         bert_normalizer(clean_text=False, strip_accents=False),

@@ -73,12 +73,12 @@ static const ls_added_token *longest_token(const ls_added_tokens *set, ls_text t
     return longest;
 }
 
-static bool touches_word(ls_text text, ls_span span) {
+static bool touches_word(ls_text text, ls_text_span span) {
     return (span.start > 0 && (ls_utf8_previous(text.data, &span.start) & LS_CHAR_WORD)) ||
            (span.end < text.size && (ls_utf8_next(text.data, &span.end) & LS_CHAR_WORD));
 }
 
-static void take_spaces(const ls_added_token *token, ls_text text, ls_added_search *search, ls_span *span) {
+static void take_spaces(const ls_added_token *token, ls_text text, ls_added_search *search, ls_text_span *span) {
     if (token->lstrip)
         for (size_t at = span->start;
              at > search->done && (ls_utf8_previous(text.data, &at) & LS_CHAR_SPACE);)
@@ -93,7 +93,7 @@ static void take_spaces(const ls_added_token *token, ls_text text, ls_added_sear
 }
 
 const ls_added_token *ls_added_tokens_next(const ls_added_tokens *set, ls_text text, size_t limit,
-                                           ls_added_search *search, ls_span *span) {
+                                           ls_added_search *search, ls_text_span *span) {
     size_t at = set->count ? search->searched : limit;
     while (at < limit) {
         const ls_added_token *token = longest_token(set, (ls_text){text.data + at, text.size - at});
@@ -101,7 +101,7 @@ const ls_added_token *ls_added_tokens_next(const ls_added_tokens *set, ls_text t
             at++;
             continue;
         }
-        *span = (ls_span){at, at + token->content.size};
+        *span = (ls_text_span){at, at + token->content.size};
         at = span->end;
         if (token->ignored || (token->single_word && touches_word(text, *span)))
             continue;

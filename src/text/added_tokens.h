@@ -2,7 +2,9 @@
 #ifndef LS_TEXT_ADDED_TOKENS_H
 #define LS_TEXT_ADDED_TOKENS_H
 
-#include "text/pre_tokenizer.h"
+#include "core/status.h"
+
+#include <lockstep/tokenizer.h>
 
 typedef struct ls_added_token {
     ls_text content;
@@ -35,6 +37,6 @@ void ls_added_tokens_release(ls_added_tokens *set);
 /* The leftmost, then longest, further token of `text` that starts before `limit`, or NULL.
  * *span receives its place, with the spaces that it takes. */
 const ls_added_token *ls_added_tokens_next(const ls_added_tokens *set, ls_text text, size_t limit,
-                                           ls_added_search *search, ls_span *span);
+                                           ls_added_search *search, ls_text_span *span);
 
 #endif

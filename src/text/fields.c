@@ -1,5 +1,9 @@
 #include "text/fields.h"
 
+#include "text/unicode.h"
+
+#include <string.h>
+
 json_t *ls_field(const json_t *object, const char *name) {
     json_t *field = json_object_get(object, name);
     return json_is_null(field) ? NULL : field;
@@ -47,6 +51,19 @@ bool ls_json_token_id(const json_t *number, int32_t *id) {
         return false;
     *id = (int32_t)value;
     return *id == value;
+}
+
+ls_status ls_field_character(const json_t *object, const char *name, char value[5]) {
+    ls_text text = ls_json_text(ls_field(object, name));
+    if (!text.size || !text.data[0] || text.size != ls_utf8_size(text.data[0]))
+        return ls_fail(LS_ERR_FORMAT, "%s must be one character", name);
+    memcpy(value, text.data, text.size + 1);
+    return LS_OK;
+}
+
+ls_status ls_field_members(const json_t *stage, const char *name, const json_t **members) {
+    *members = ls_field(stage, name);
+    return json_is_array(*members) ? LS_OK : ls_fail(LS_ERR_FORMAT, "a Sequence has no list of %s", name);
 }
 
 ls_status ls_in_file(ls_status status, const char *folder, const char *name) {

@@ -19,6 +19,12 @@ LS_NODISCARD ls_status ls_field_type(const json_t *stage, const char *stage_name
 
 bool ls_json_token_id(const json_t *number, int32_t *id);
 
+/* A string that must be there and hold one character, which is copied with a NUL after it. */
+LS_NODISCARD ls_status ls_field_character(const json_t *object, const char *name, char value[5]);
+
+/* The list `name` of a stage of the type Sequence. */
+LS_NODISCARD ls_status ls_field_members(const json_t *stage, const char *name, const json_t **members);
+
 static inline ls_text ls_json_text(const json_t *string) {
     return (ls_text){json_string_value(string), json_string_length(string)};
 }

@@ -3,20 +3,24 @@
 #define LS_TEXT_PIPELINE_H
 
 #include "text/added_tokens.h"
+#include "text/decoder.h"
 #include "text/normalizer.h"
 #include "text/post_processor.h"
 #include "text/pre_tokenizer.h"
-#include "text/wordpiece.h"
+#include "text/token_model.h"
+#include "text/tokenizer.h"
 
 struct ls_tokenizer {
     ls_added_tokens raw_tokens;
     ls_normalizer normalizer;
     ls_added_tokens normalized_tokens;
     ls_pre_tokenizer pre_tokenizer;
-    ls_wordpiece model;
-    ls_template single;
+    ls_token_model *model;
+    ls_post_processor post_processor;
+    ls_decoder decoder;
 
     ls_vocabulary vocabulary;
+    ls_vocabulary added_vocabulary, special_tokens; /* for decoding */
     size_t id_limit, max_length;
     bool cuts_left;
 };

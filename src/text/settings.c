@@ -10,60 +10,42 @@
 
 #define CONFIG "tokenizer_config.json"
 
-/* transformers builds these classes from their settings, whatever stages tokenizer.json describes. */
-static const struct {
-    const char *name, *model_type;
-} bert_classes[] = {
-    {"BertTokenizer", "bert"},
-    {"ConvBertTokenizer", "convbert"},
-    {"DistilBertTokenizer", "distilbert"},
-    {"ElectraTokenizer", "electra"},
-    {"MobileBertTokenizer", "mobilebert"},
-    {"SqueezeBertTokenizer", "squeezebert"},
-};
-
-/* In the order that transformers adds them. */
-static const struct {
-    const char *name, *bert_default;
-} token_names[] = {
-    {"bos_token", NULL},    {"eos_token", NULL},    {"unk_token", "[UNK]"},   {"sep_token", "[SEP]"},
-    {"pad_token", "[PAD]"}, {"cls_token", "[CLS]"}, {"mask_token", "[MASK]"},
-};
-
 /* An absent file is NULL, which reads as an empty object. */
 typedef struct sources {
     const char *folder;
     const json_t *file;
-    json_t *config, *model_config, *special_map, *added_ids;
+    json_t *config, *special_map, *added_ids;
 } sources;
 
 static ls_status read_sources(sources *from) {
-    LS_TRY(ls_json_load(&from->config, from->folder, CONFIG, JSON_OBJECT, false));
-    if (!ls_field(from->config, "tokenizer_class"))
-        LS_TRY(ls_json_load(&from->model_config, from->folder, "config.json", JSON_OBJECT, false));
     if (ls_field(from->config, "added_tokens_decoder"))
         return LS_OK;
     LS_TRY(ls_json_load(&from->special_map, from->folder, "special_tokens_map.json", JSON_OBJECT, false));
     return ls_json_load(&from->added_ids, from->folder, "added_tokens.json", JSON_OBJECT, false);
 }
 
-static bool is_class(const char *given, const char *name) {
-    size_t size = strlen(name);
-    return strncmp(given, name, size) == 0 && (!given[size] || strcmp(given + size, "Fast") == 0);
+static ls_status find_class(ls_tokenizer_settings *settings, const json_t *model_config, const char *vocabulary_file) {
+    const json_t *naming = ls_field(settings->config, "tokenizer_class") ? settings->config : model_config;
+    const char *name = json_string_value(ls_field(naming, "tokenizer_class"));
+    const char *model_type = json_string_value(ls_field(model_config, "model_type"));
+    bool is_described = strcmp(vocabulary_file, "tokenizer.json") == 0;
+    if (!name && !model_type && !is_described)
+        model_type = strcmp(vocabulary_file, "vocab.txt") == 0 ? "bert" : "gpt2";
+    const ls_tokenizer_class *kind = settings->kind = ls_tokenizer_class_find(name, model_type);
+    if (is_described || (kind && kind->vocabulary_file && strcmp(kind->vocabulary_file, vocabulary_file) == 0))
+        return LS_OK;
+    return ls_fail(LS_ERR_UNSUPPORTED, "%s: the %s %.80s is not supported without a tokenizer.json",
+                   settings->folder, name ? "tokenizer class" : "model type", name ? name : model_type);
 }
 
-static ls_status find_class(const sources *from, bool *is_bert) {
-    const json_t *config = from->model_config ? from->model_config : from->config;
-    const char *name = json_string_value(ls_field(config, "tokenizer_class"));
-    const char *model_type = json_string_value(ls_field(from->model_config, "model_type"));
-    *is_bert = !name && !model_type && !from->file;
-    for (size_t i = 0; i < LS_COUNT(bert_classes); i++)
-        *is_bert |= name ? is_class(name, bert_classes[i].name)
-                         : model_type && strcmp(model_type, bert_classes[i].model_type) == 0;
-    if (!*is_bert && !from->file)
-        return ls_fail(LS_ERR_UNSUPPORTED, "%s: the %s %.80s is not supported without a tokenizer.json",
-                       from->folder, name ? "tokenizer class" : "model type", name ? name : model_type);
-    return LS_OK;
+ls_status ls_tokenizer_settings_open(ls_tokenizer_settings *settings, const char *folder, const char *vocabulary_file) {
+    *settings = (ls_tokenizer_settings){.folder = folder, .max_length = SIZE_MAX};
+    json_t *model_config;
+    LS_TRY(ls_json_load(&settings->config, folder, CONFIG, JSON_OBJECT, false));
+    LS_TRY(ls_json_load(&model_config, folder, "config.json", JSON_OBJECT, false));
+    ls_status status = find_class(settings, model_config, vocabulary_file);
+    json_decref(model_config);
+    return status;
 }
 
 static ls_status read_options(ls_tokenizer_settings *settings, const sources *from) {
@@ -80,17 +62,10 @@ static ls_status read_options(ls_tokenizer_settings *settings, const sources *fr
     return ls_field_size(from->config, length_name, &settings->max_length);
 }
 
-static ls_status describe_bert(ls_tokenizer_settings *settings, const json_t *config) {
-    bool lowers = true, pads = true;
-    LS_TRY(ls_field_flag(config, "do_lower_case", &lowers));
-    LS_TRY(ls_field_flag(config, "tokenize_chinese_chars", &pads));
-    bool strips = lowers;
-    LS_TRY(ls_field_flag(config, "strip_accents", &strips));
-    settings->bert_stages =
-        json_pack("{s{ss sb sb sb} s{ss} s{sO?}}", "normalizer", "type", "BertNormalizer", "lowercase",
-                  lowers, "handle_chinese_chars", pads, "strip_accents", strips, "pre_tokenizer", "type",
-                  "BertPreTokenizer", "model", "unk_token", ls_field(settings->named_tokens, "unk_token"));
-    return settings->bert_stages ? LS_OK : ls_fail_nomem();
+static ls_status describe_stages(ls_tokenizer_settings *settings, const sources *from) {
+    settings->stages.json = json_object();
+    LS_TRY(settings->kind->describe(&settings->stages, &(ls_class_sources){from->config, from->file, settings->named_tokens}));
+    return settings->stages.json ? LS_OK : ls_fail_nomem();
 }
 
 /* A token is a string, or an object with its content and flags. */
@@ -137,9 +112,10 @@ static ls_status put_special(json_t *tokens, json_t *value) {
     return LS_OK;
 }
 
-static ls_status put_named(json_t *special, json_t *named, const sources *from) {
-    for (size_t i = 0; i < LS_COUNT(token_names); i++) {
-        const char *name = token_names[i].name;
+static ls_status put_named(json_t *special, ls_tokenizer_settings *settings, const sources *from) {
+    json_t *named = settings->named_tokens;
+    for (size_t i = 0; i < LS_NAMED_TOKENS; i++) {
+        const char *name = ls_token_names[i];
         bool in_map = ls_field(from->special_map, name) != NULL;
         json_t *token = ls_field(in_map ? from->special_map : from->config, name);
         if (!token)
@@ -148,7 +124,10 @@ static ls_status put_named(json_t *special, json_t *named, const sources *from) 
             continue;
         LS_TRY(ls_in_file(put_token(special, token, true, false), from->folder,
                           in_map ? "special_tokens_map.json" : CONFIG));
-        if (json_object_set(named, name, content_of(token)) != 0)
+        json_t *flags = json_is_string(token) ? ls_field(special, json_string_value(token)) : NULL;
+        bool takes_space = flags && settings->kind && settings->kind->mask_takes_space && strcmp(name, "mask_token") == 0;
+        if ((takes_space && json_object_set_new(flags, "lstrip", json_true()) != 0) ||
+            json_object_set(named, name, content_of(token)) != 0)
             return ls_fail_nomem();
     }
     return LS_OK;
@@ -161,8 +140,8 @@ static ls_status put_extra(json_t *special, json_t *config, json_t *list) {
     json_object_foreach(config, name, value) {
         const char *suffix = strrchr(name, '_');
         bool standard = false;
-        for (size_t i = 0; i < LS_COUNT(token_names); i++)
-            standard |= strcmp(name, token_names[i].name) == 0;
+        for (size_t i = 0; i < LS_NAMED_TOKENS; i++)
+            standard |= strcmp(name, ls_token_names[i]) == 0;
         if (suffix && strcmp(suffix, "_token") == 0 && json_is_string(value) && !standard)
             LS_TRY(put_special(special, value));
     }
@@ -170,14 +149,13 @@ static ls_status put_extra(json_t *special, json_t *config, json_t *list) {
     return put_special(special, list);
 }
 
-static ls_status collect_special(json_t *special, ls_tokenizer_settings *settings, const sources *from,
-                                 bool is_bert) {
-    for (size_t i = 0; i < LS_COUNT(token_names); i++)
-        if (is_bert && token_names[i].bert_default &&
-            json_object_set_new(settings->named_tokens, token_names[i].name,
-                                json_string(token_names[i].bert_default)) != 0)
+static ls_status collect_special(json_t *special, ls_tokenizer_settings *settings, const sources *from) {
+    for (size_t i = 0; settings->kind && i < LS_NAMED_TOKENS; i++) {
+        const char *content = settings->kind->default_tokens[i];
+        if (content && json_object_set_new(settings->named_tokens, ls_token_names[i], json_string(content)) != 0)
             return ls_fail_nomem();
-    LS_TRY(put_named(special, settings->named_tokens, from));
+    }
+    LS_TRY(put_named(special, settings, from));
     json_t *list = ls_field(from->config, "additional_special_tokens");
     return ls_in_file(put_extra(special, from->config, list), from->folder, CONFIG);
 }
@@ -255,13 +233,14 @@ static ls_status put_listed(json_t *tokens, const json_t *listed) {
 }
 
 /* `special` and `by_id` are empty objects to work in. */
-static ls_status collect_tokens(ls_tokenizer_settings *settings, const sources *from, bool is_bert,
+static ls_status collect_tokens(ls_tokenizer_settings *settings, const sources *from,
                                 json_t *special, json_t *by_id) {
     json_t *tokens = settings->added_tokens;
-    LS_TRY(collect_special(special, settings, from, is_bert));
-    if (!is_bert)
+    LS_TRY(collect_special(special, settings, from));
+    if (!settings->kind)
         LS_TRY(ls_in_file(put_listed(tokens, ls_field(from->file, "added_tokens")), from->folder,
                           "tokenizer.json"));
+    settings->listed_count = json_object_size(tokens);
     json_t *decoder = ls_field(from->config, "added_tokens_decoder");
     if (decoder && !json_is_object(decoder))
         return ls_fail(LS_ERR_FORMAT, "%s/" CONFIG ": added_tokens_decoder must be an object", from->folder);
@@ -278,38 +257,50 @@ static ls_status collect_tokens(ls_tokenizer_settings *settings, const sources *
     return json_object_update_missing(tokens, special) == 0 ? LS_OK : ls_fail_nomem();
 }
 
+static ls_status mark_named_special(ls_tokenizer_settings *settings) {
+    for (size_t i = 0; i < LS_NAMED_TOKENS; i++) {
+        json_t *flags = ls_named_token_flags(settings, ls_token_names[i]);
+        if (flags && json_object_set_new(flags, "special", json_true()) != 0)
+            return ls_fail_nomem();
+    }
+    return LS_OK;
+}
+
 static ls_status read_settings(ls_tokenizer_settings *settings, sources *from) {
     LS_TRY(read_sources(from));
-    bool is_bert;
-    LS_TRY(find_class(from, &is_bert));
     LS_TRY(ls_in_file(read_options(settings, from), from->folder, CONFIG));
 
     settings->added_tokens = json_object();
     settings->named_tokens = json_object();
     json_t *special = json_object(), *by_id = json_object();
     ls_status status = settings->added_tokens && settings->named_tokens && special && by_id
-                           ? collect_tokens(settings, from, is_bert, special, by_id)
+                           ? collect_tokens(settings, from, special, by_id)
                            : ls_fail_nomem();
     json_decref(special);
     json_decref(by_id);
     LS_TRY(status);
-    return is_bert ? ls_in_file(describe_bert(settings, from->config), from->folder, CONFIG) : LS_OK;
+    if (!settings->kind)
+        return LS_OK;
+    LS_TRY(mark_named_special(settings));
+    return ls_in_file(describe_stages(settings, from), from->folder, CONFIG);
 }
 
-ls_status ls_tokenizer_settings_read(ls_tokenizer_settings *settings, const char *folder,
-                                     const json_t *file) {
-    *settings = (ls_tokenizer_settings){.max_length = SIZE_MAX};
-    sources from = {.folder = folder, .file = file};
+ls_status ls_tokenizer_settings_read(ls_tokenizer_settings *settings, const json_t *file) {
+    sources from = {.folder = settings->folder, .file = file, .config = settings->config};
     ls_status status = read_settings(settings, &from);
-    json_decref(from.config);
-    json_decref(from.model_config);
     json_decref(from.special_map);
     json_decref(from.added_ids);
     return status;
 }
 
 void ls_tokenizer_settings_release(ls_tokenizer_settings *settings) {
-    json_decref(settings->bert_stages);
+    json_decref(settings->config);
+    json_decref(settings->stages.json);
     json_decref(settings->added_tokens);
     json_decref(settings->named_tokens);
+}
+
+json_t *ls_named_token_flags(const ls_tokenizer_settings *settings, const char *name) {
+    ls_text content = ls_json_text(ls_field(settings->named_tokens, name));
+    return json_object_getn(settings->added_tokens, content.data, content.size);
 }

@@ -18,8 +18,15 @@ typedef struct ls_token_list {
 LS_NODISCARD ls_status ls_tokenizer_append(const ls_tokenizer *tokenizer, ls_text text, size_t max_length,
                                            ls_token_list *list, bool *cut);
 
-/* The number of special tokens around one text. */
+/* The same for a pair, of which the longer is cut first; `max_length` is at least
+ * ls_tokenizer_pair_special_count(). Each token's type id is appended to `types`. */
+LS_NODISCARD ls_status ls_tokenizer_append_pair(const ls_tokenizer *tokenizer, ls_text first, ls_text second,
+                                                size_t max_length, ls_token_list *list, ls_token_list *types,
+                                                bool *cut);
+
+/* The number of special tokens around one text, and around a pair. */
 size_t ls_tokenizer_special_count(const ls_tokenizer *tokenizer);
+size_t ls_tokenizer_pair_special_count(const ls_tokenizer *tokenizer);
 
 /* One more than the largest id that the tokenizer can give. */
 size_t ls_tokenizer_id_limit(const ls_tokenizer *tokenizer);

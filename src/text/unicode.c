@@ -69,11 +69,15 @@ bool ls_char_compose(ls_char *starter, ls_char next) {
     return true;
 }
 
-ls_char ls_utf8_next(const char *data, size_t *at) {
+uint32_t ls_utf8_next_code(const char *data, size_t *at) {
     const uint8_t *bytes = (const uint8_t *)data + *at;
     int32_t code = bytes[0];
     *at += code < 0x80 ? 1 : (size_t)utf8proc_iterate(bytes, -1, &code);
-    return ls_char_of((uint32_t)code);
+    return (uint32_t)code;
+}
+
+ls_char ls_utf8_next(const char *data, size_t *at) {
+    return ls_char_of(ls_utf8_next_code(data, at));
 }
 
 ls_char ls_utf8_previous(const char *data, size_t *at) {

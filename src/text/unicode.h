@@ -59,7 +59,16 @@ static inline size_t ls_utf8_start(const char *data, size_t at) {
     return at;
 }
 
-/* Reads the character at *at, and moves past it. */
+/* The size of the character that starts with `byte`. */
+static inline size_t ls_utf8_size(char byte) {
+    unsigned char first = (unsigned char)byte;
+    return first < 0x80 ? 1 : first < 0xE0 ? 2 : first < 0xF0 ? 3 : 4;
+}
+
+/* Reads the code point at *at, and moves past it. */
+uint32_t ls_utf8_next_code(const char *data, size_t *at);
+
+/* The same, with its classes. */
 ls_char ls_utf8_next(const char *data, size_t *at);
 
 /* Reads the character that ends at *at, and moves to its start. */

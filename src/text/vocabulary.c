@@ -2,6 +2,7 @@
 
 #include "core/memory.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
 
@@ -52,6 +53,25 @@ static uint32_t *find_slot(const ls_vocabulary *vocabulary, ls_text token, uint3
     }
 }
 
+static int compare_ids(const void *left, const void *right) {
+    const ls_vocabulary_entry *a = left, *b = right;
+    return (a->id > b->id) - (a->id < b->id);
+}
+
+static ls_status index_ids(ls_vocabulary *vocabulary) {
+    size_t count = vocabulary->entry_count, in_place = 0;
+    while (in_place < count && (size_t)vocabulary->entries[in_place].id == in_place)
+        in_place++;
+    if (in_place == count)
+        return LS_OK;
+    vocabulary->by_id = ls_alloc(count, sizeof *vocabulary->by_id);
+    if (!vocabulary->by_id)
+        return ls_fail_nomem();
+    memcpy(vocabulary->by_id, vocabulary->entries, count * sizeof *vocabulary->by_id);
+    qsort(vocabulary->by_id, count, sizeof *vocabulary->by_id, compare_ids);
+    return LS_OK;
+}
+
 ls_status ls_vocabulary_index(ls_vocabulary *vocabulary) {
     size_t slot_count = 1;
     while (slot_count <= 3 * vocabulary->entry_count)
@@ -69,7 +89,7 @@ ls_status ls_vocabulary_index(ls_vocabulary *vocabulary) {
         vocabulary->id_limit = LS_MAX(vocabulary->id_limit, (size_t)entry->id + 1);
         *slot = tag | (i + 1);
     }
-    return LS_OK;
+    return index_ids(vocabulary);
 }
 
 int32_t ls_vocabulary_find(const ls_vocabulary *vocabulary, ls_text token) {
@@ -78,7 +98,18 @@ int32_t ls_vocabulary_find(const ls_vocabulary *vocabulary, ls_text token) {
     return slot ? entry_in(vocabulary, slot)->id : LS_NO_TOKEN;
 }
 
+ls_text ls_vocabulary_token(const ls_vocabulary *vocabulary, int32_t id) {
+    ls_vocabulary_entry key = {.id = id};
+    const ls_vocabulary_entry *entry = NULL;
+    if (vocabulary->by_id)
+        entry = bsearch(&key, vocabulary->by_id, vocabulary->entry_count, sizeof key, compare_ids);
+    else if (id >= 0 && (size_t)id < vocabulary->entry_count)
+        entry = &vocabulary->entries[id];
+    return entry ? (ls_text){vocabulary->bytes + entry->offset, entry->size} : (ls_text){0};
+}
+
 void ls_vocabulary_release(ls_vocabulary *vocabulary) {
+    ls_free(vocabulary->by_id);
     ls_free(vocabulary->bytes);
     ls_free(vocabulary->entries);
     ls_free(vocabulary->slots);
