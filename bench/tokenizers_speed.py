@@ -1,7 +1,7 @@
 """Times lockstep's tokenizers beside `tokenizers`, on one thread and in alternating rounds.
 
 Both give ids alone, with special tokens. `tokenizers` gets each set as one batch, through its call that skips
-offsets and with its cache warm, and its ids are never turned into Python lists. lockstep is called once a text.
+offsets and with its cache warm, and its ids are never made Python lists. lockstep is called once a text.
 """
 
 import argparse

@@ -55,7 +55,8 @@ HARD_CASES = [
     "I'm don't WE'LL 'sir' ''a'' ``b`` it'\u017f 1234567 x2 \u0663\xbd",
     "  two   three \n\n four\t\u3000 \xa0\u180e x  ",
     "\x01\x02lag \u2581a\u2581\u2581b \u0120 a <mask> b<mask>  <unk><unk> <|endoftext|> <extra_id_0>",
-    "\xaa\u0301 \u2122\u0301 \xa9\u200d\u2122\u0301 \u0600\xb2\u0301 \u0915\u094d\u0958\u0301 \r\n \uff76\uff9e",
+    "\xaa\u0301 \u2122\u0301 \xa9\u200d\u2122\u0301 \u0600\xb2\u0301 \u0915\u094d\u0958\u0301"
+    " \r\n \uff76\uff9e",
     "a\U00011f04b \U0001e5d0\U00010d40 1\ua7cb \U000323b0 \U00011de0",
 ]
 
