@@ -6,7 +6,8 @@
     0x1p-100F /* below this a state becomes zero, so that it never decays into subnormals */
 
 enum {
-    UPDATE_PREFETCH = 256 /* floats */
+    UPDATE_PREFETCH = 128, /* floats */
+    SCAN_STREAMS = 4
 };
 
 LS_INLINE ls_vf drop_negligible(ls_vf state) {
@@ -74,9 +75,7 @@ LS_INLINE void adam_vector(const ls_update_span *x, const ls_update_step *s, siz
     ls_vf_write(x->weights + i, ls_vf_fnma(ls_vf_set(s->step_size), move, w), left);
 }
 
-static void adam(const ls_update_span *span, const ls_update_step *step) {
-    const ls_update_span x = *span;
-    const ls_update_step s = *step;
+LS_INLINE void adam_span(const ls_update_span x, const ls_update_step s) {
     size_t i = 0;
     for (; i + LS_LANES <= x.n; i += LS_LANES) {
         prefetch_ahead(x.weights, i);
@@ -88,6 +87,16 @@ static void adam(const ls_update_span *span, const ls_update_step *step) {
     }
     if (i < x.n)
         adam_vector(&x, &s, i, x.n - i);
+}
+
+static void adam(const ls_update_span *span, const ls_update_step *step) {
+    ls_update_step s = *step;
+    if (!span->gradient || s.limit > 0 || s.weight_decay > 0) {
+        adam_span(*span, s);
+    } else { /* the usual case gets a loop of its own, with no tests in it */
+        s.limit = s.weight_decay = 0;
+        adam_span(*span, s);
+    }
 }
 
 static ls_trust_squares lars_measure(const ls_update_span *span, const ls_update_step *step) {
@@ -136,12 +145,18 @@ static void lamb_apply(const ls_update_span *span, const ls_update_step *step) {
     }
 }
 
+/* One stream alone leaves much of a core's memory bandwidth unused. */
 static uint32_t largest_magnitude(const float *x, size_t n) {
     ls_peak peak = ls_peak_zero();
-    size_t i = 0;
-    for (; i + LS_LANES <= n; i += LS_LANES)
-        peak = ls_peak_update(peak, ls_vf_load(x + i));
-    return ls_peak_bits(i < n ? ls_peak_update(peak, ls_vf_load_tail(x + i, n - i)) : peak);
+    size_t length = n / SCAN_STREAMS / LS_LANES * LS_LANES;
+    for (size_t i = 0; i < length; i += LS_LANES) {
+        LS_UNROLL
+        for (size_t stream = 0; stream < SCAN_STREAMS; stream++)
+            peak = ls_peak_update(peak, ls_vf_load(x + stream * length + i));
+    }
+    for (size_t i = SCAN_STREAMS * length; i < n; i += LS_LANES)
+        peak = ls_peak_update(peak, ls_vf_read(x + i, n - i));
+    return ls_peak_bits(peak);
 }
 
 #define LS_UPDATE_KERNELS                                                                                    \
