@@ -7,16 +7,16 @@ lockstep's step includes its check that every gradient is finite; PyTorch's make
 import argparse
 import json
 import os
+import subprocess
 import sys
 import time
 from importlib.metadata import version
 from pathlib import Path
 from statistics import median
 
-from compare import BENCH, TORCH_ENV, Figures, Row, Side, positive, run, run_rounds, spread, table_line
+from compare import TUNED_MALLOC, foreign_cpu_seconds, positive, spread
+from parity import BUILD
 
-TIME, BANDWIDTH, SECOND_PASS = "us", "GB/s", "us for the second pass"
-OPERATOR = "us for the operator"
 WARM_UP = 2
 BYTES = 32  # for each weight: the check reads 4, and the update reads 16 and writes 12
 
@@ -59,60 +59,70 @@ def time_pytorch(workload: str, threads: int) -> None:
     print(json.dumps(report))
 
 
-def native(name: str, program: Path, mode: str, workload: str, threads: int) -> Side:
-    lengths, steps = WORKLOADS[workload]
-
-    def measure() -> Figures:
-        # Both sides' arrays come from the same tuned allocator.
-        report = json.loads(run([program, mode, threads, steps, *lengths], TORCH_ENV).first_line)
-        figures = {TIME: 1e6 * report["seconds"], BANDWIDTH: 1e-9 * BYTES * sum(lengths) / report["seconds"]}
-        return figures | ({SECOND_PASS: 1e6 * report["second_pass"]} if mode == "stream" else {})
-
-    return Side(name, measure)
-
-
-def pytorch(workload: str, threads: int) -> Side:
-    def measure() -> Figures:
-        command: list[object] = [sys.executable, __file__, "--pytorch", workload, "--threads", threads]
-        report = json.loads(run(command, TORCH_ENV).first_line)
-        return {TIME: 1e6 * report["step"], OPERATOR: 1e6 * report["operator"]}
-
-    return Side(f"PyTorch on {threads} thread{'s' * (threads > 1)}", measure)
+def run_rounds(commands: dict[str, list[object]], rounds: int) -> dict[str, list[dict[str, float]]]:
+    """Every other round runs in reverse. All sides' arrays come from the same tuned allocator."""
+    reports: dict[str, list[dict[str, float]]] = {name: [] for name in commands}
+    environment = {**os.environ, "GLIBC_TUNABLES": TUNED_MALLOC}
+    for at in range(rounds):
+        for name in reversed(commands) if at % 2 else commands:
+            command = list(map(str, commands[name]))
+            line = subprocess.check_output(command, env=environment, text=True).strip()
+            print(f"[{at + 1}/{rounds}] {name}: {line}", file=sys.stderr)
+            reports[name].append(json.loads(line))
+    return reports
 
 
 def compare(program: Path, threads: int, rounds: int) -> None:
-    small, large = (native("lockstep", program, "adamw", workload, threads) for workload in WORKLOADS)
-    stream = native("Streaming loop", program, "stream", "distilbert", threads)
-    small_peers = [pytorch("small", count) for count in sorted({1, threads})]
+    def native(mode: str, workload: str) -> list[object]:
+        lengths, steps = WORKLOADS[workload]
+        return [program, mode, threads, steps, *lengths]
+
+    def pytorch(workload: str, count: int) -> list[object]:
+        return [sys.executable, __file__, "--pytorch", workload, "--threads", count]
+
+    small_peers = {f"small, PyTorch, threads: {n}": pytorch("small", n) for n in sorted({1, threads})}
+    commands = {
+        "small": native("adamw", "small"),
+        **small_peers,
+        "large, PyTorch": pytorch("distilbert", threads),
+        "large": native("adamw", "distilbert"),
+        "loop": native("stream", "distilbert"),
+    }
+    start, foreign = time.perf_counter(), foreign_cpu_seconds()
+    reports = run_rounds(commands, rounds)
+    disturbed = foreign_cpu_seconds() - foreign > 0.1 + 0.1 * (time.perf_counter() - start)
+
+    def seconds(name: str, field: str = "seconds") -> list[float]:
+        return [report[field] for report in reports[name]]
+
+    def best_small(field: str) -> list[float]:
+        return min((seconds(name, field) for name in small_peers), key=median)
+
     rows = [
-        Row("small", "200 tensors of 1,024", TIME, 10, small, small_peers),
-        Row("large", "DistilBERT's parameters", TIME, 1, large, [pytorch("distilbert", threads)]),
-        Row("stream", "The same, against memory", TIME, 0.85, large, [stream]),
+        ("small", "torch.optim.AdamW(fused=True).step()", best_small("step"), 10),
+        ("small", "Its private operator alone", best_small("operator"), None),
+        ("large", "torch.optim.AdamW(fused=True).step()", seconds("large, PyTorch", "step"), 1),
+        ("large", f"A streaming loop, {BYTES} bytes a weight", seconds("loop"), 0.85),
+        ("large", "That loop without the check's 4 bytes", seconds("loop", "second_pass"), None),
     ]
-    results, disturbed = run_rounds(rows, rounds)
-
-    def column(side: Side, unit: str) -> list[float]:
-        return [figures[unit] for figures in results[side]]
-
-    def against(ours: Side, peers: list[Side], unit: str) -> str:
-        best = min((column(peer, unit) for peer in peers), key=median)
-        return spread([theirs / own for theirs, own in zip(best, column(ours, TIME), strict=True)], "x")
-
     print(f"One AdamW step in f32; threads: {threads}; rounds: {rounds}; torch {version('torch')}.")
-    print("Medians, with ranges. A ratio above 1 favours lockstep, and is taken within each round.\n")
+    print("Medians, with ranges. A ratio, taken in each round, favours lockstep above 1.\n")
     print("| Work | Unit | lockstep | Peer | Which peer | Ratio | Target |\n|---|---|---|---|---|---|---|")
-    for row in rows:
-        print(table_line(row, results))
-    print(
-        f"\nAt {BYTES} bytes a weight, lockstep moves {spread(column(large, BANDWIDTH))} GB/s",
-        f"and the loop {spread(column(stream, BANDWIDTH))}.",
-        f"Against the loop without the check's pass, the ratio is {against(large, [stream], SECOND_PASS)}.",
+    for name, peer, theirs, target in rows:
+        title, unit, scale = (
+            ("200 tensors of 1,024", "us", 1e6) if name == "small" else ("DistilBERT", "ms", 1e3)
+        )
+        ratios = [other / own for own, other in zip(seconds(name), theirs, strict=True)]
+        times = [spread([scale * value for value in side]) for side in (seconds(name), theirs)]
+        verdict = f"{target:g}x: {'met' if median(ratios) >= target else 'missed'}" if target else ""
+        print(f"| {' | '.join([title, unit, *times, peer, spread(ratios, 'x'), verdict])} |")
+    ours, loop = (
+        spread([1e-9 * BYTES * sum(DISTILBERT) / value for value in seconds(name)])
+        for name in ("large", "loop")
     )
-    for row in rows[:2]:
-        print(f"{row.title}, against torch._fused_adamw_ alone: {against(row.ours, row.peers, OPERATOR)}.")
+    print(f"\nIn GB/s, lockstep moves {ours} and the loop {loop}.")
     if disturbed:
-        runs = len(results) * rounds
-        print(f"\nOther work used the cores during {disturbed} of {runs} runs: repeat when idle.")
+        print("\nOther work used the cores: repeat when idle.")
 
 
 def main() -> None:
@@ -121,7 +131,7 @@ def main() -> None:
     parser.add_argument(
         "--threads", type=positive, default=len(os.sched_getaffinity(0)), help="for all sides"
     )
-    parser.add_argument("--build", type=Path, default=BENCH.parent / "build", help="lockstep's build folder")
+    parser.add_argument("--build", type=Path, default=BUILD, help="lockstep's build folder")
     parser.add_argument("--pytorch", choices=WORKLOADS, help=argparse.SUPPRESS)  # the peer's own process
     args = parser.parse_args()
     program = args.build.resolve() / "bench/optimizer_step"

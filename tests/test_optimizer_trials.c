@@ -200,7 +200,7 @@ static void every_kernel_table_gives_the_same_bits_at_every_tail(void **state) {
                                  .epsilon = 1e-8F,
                                  .mean_scale = 2,
                                  .variance_scale = 3};
-    for (size_t n = 0; n <= 3 * LS_LANES + 1; n++) {
+    for (size_t n = 0; n <= 9 * LS_LANES + 1; n++) {
         const float *wanted = NULL;
         const ls_kernels *k;
         for (size_t table = 0; (k = ls_kernels_available(table)); table++) {

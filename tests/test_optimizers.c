@@ -207,6 +207,20 @@ static void set_element(ls_float_array array, size_t index, float value) {
         ((uint16_t *)array.data)[index] = narrowed(value, array.type);
 }
 
+static void all_finite_looks_at_every_element(void **state) {
+    (void)state;
+    ls_float_array array = f32(random_floats(211, 1, 1), 211);
+    ls_optimizer *optimizer = create("sgd", &array, 1, NULL);
+    for (size_t i = 0; i < array.count; i++)
+        for (int wanted = 0; wanted < 2; wanted++) {
+            bool finite;
+            set_element(array, i, wanted ? -FLT_MAX : NAN);
+            assert_ok(ls_optimizer_all_finite(optimizer, &array, 1, &finite));
+            assert_int_equal(finite, wanted);
+        }
+    ls_optimizer_free(optimizer);
+}
+
 static void a_gradient_that_is_not_finite_changes_nothing(void **state) {
     (void)state;
     const size_t n = 20003, places[] = {0, 1023, 16384, n - 1};
@@ -373,6 +387,7 @@ int main(void) {
         cmocka_unit_test(sixteen_bits_change_only_the_storage),
         cmocka_unit_test(decaying_states_reach_zero_and_are_never_subnormal),
         cmocka_unit_test(sums_of_squares_agree_with_float64),
+        cmocka_unit_test(all_finite_looks_at_every_element),
         cmocka_unit_test(a_gradient_that_is_not_finite_changes_nothing),
         cmocka_unit_test(bad_settings_and_weights_are_refused),
         cmocka_unit_test(a_refused_step_changes_nothing),
