@@ -88,24 +88,32 @@ static void an_unknown_sentence_module_rules_out_only_embeddings(void **state) {
     assert_folder_refused(folder.text, LS_ERR_NOT_FOUND, "modules.json");
 }
 
-static void assert_cannot_predict(const char *folder, const char *words) {
-    ls_model *model = load_model(folder);
-    ls_context *context;
-    assert_int_equal(ls_model_label_count(model), 0);
-    assert_ok(ls_context_create(&context, model, NULL));
-    assert_fails(ls_predict(context, NULL, 0, NULL, NULL), LS_ERR_UNSUPPORTED, words);
-    assert_ok(ls_embed(context, NULL, 0, NULL, NULL));
-    ls_context_free(context);
+static void assert_head(const char *fixture, const char *changes, const char *task, size_t labels) {
+    ls_path folder = copy_fixture(fixture, "heads");
+    change_json(folder.text, "config.json", changes);
+    ls_model *model = load_model(folder.text);
+    assert_string_equal(ls_model_task(model), task);
+    assert_int_equal(ls_model_label_count(model), labels);
     ls_model_free(model);
 }
 
-static void only_a_single_label_classifier_predicts(void **state) {
+static void the_configuration_says_which_head_a_model_has(void **state) {
     (void)state;
-    ls_path folder = copy_fixture("bert-classifier", "heads");
-    change_json(folder.text, "config.json", "{\"problem_type\": \"multi_label_classification\"}");
-    assert_cannot_predict(folder.text, "multi-label");
-    change_json(folder.text, "config.json", "{\"architectures\": [\"BertForTokenClassification\"]}");
-    assert_cannot_predict(folder.text, "has no head for classifying texts");
+    assert_head("bert-classifier", "{}", "classify", 3);
+    assert_head("bert-classifier", "{\"architectures\": null}", "classify", 3);
+    assert_head("bert-classifier", "{\"problem_type\": \"regression\"}", "regress", 3);
+    assert_head("bert-classifier", "{\"architectures\": [\"BertForMaskedLM\"]}", "embed", 0);
+}
+
+static void a_model_without_a_head_embeds_but_does_not_predict(void **state) {
+    (void)state;
+    ls_model *model = load_fixture("bert-embedder");
+    ls_context *context;
+    assert_ok(ls_context_create(&context, model, NULL));
+    assert_fails(ls_predict(context, NULL, 0, NULL, NULL), LS_ERR_UNSUPPORTED, "has no head");
+    assert_ok(ls_embed(context, NULL, 0, NULL, NULL));
+    ls_context_free(context);
+    ls_model_free(model);
 }
 
 static void a_context_survives_bad_calls(void **state) {
@@ -140,7 +148,8 @@ int main(void) {
         cmocka_unit_test(missing_and_truncated_files_are_named),
         cmocka_unit_test(a_tokenizer_that_does_not_fit_the_model_is_noticed),
         cmocka_unit_test(an_unknown_sentence_module_rules_out_only_embeddings),
-        cmocka_unit_test(only_a_single_label_classifier_predicts),
+        cmocka_unit_test(the_configuration_says_which_head_a_model_has),
+        cmocka_unit_test(a_model_without_a_head_embeds_but_does_not_predict),
         cmocka_unit_test(a_context_survives_bad_calls),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

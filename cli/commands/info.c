@@ -45,6 +45,7 @@ static json_t *describe_model(const settings *given) {
     json_t *facts = json_object(), *labels = json_array();
     json_put(facts, "folder", json_from_bytes(folder.path));
     json_put(facts, "architecture", json_string(ls_model_architecture(model)));
+    json_put(facts, "task", json_string(ls_model_task(model)));
     json_put(facts, "parameters", json_integer((json_int_t)ls_model_parameter_count(model)));
     json_put(facts, "embedding_size", json_integer((json_int_t)ls_model_embedding_size(model)));
     json_put(facts, "max_length", json_integer((json_int_t)ls_model_max_length(model)));

@@ -23,6 +23,9 @@ LS_API const char *ls_model_warning(const ls_model *model, size_t index);
 /* The model_type of config.json, such as "bert". */
 LS_API const char *ls_model_architecture(const ls_model *model);
 
+/* What the model's head does: "classify", "multi-label", "regress" or "tag"; "embed" if it has no head. */
+LS_API const char *ls_model_task(const ls_model *model);
+
 LS_API uint64_t ls_model_parameter_count(const ls_model *model);
 
 /* The number of floats in one embedding; 0 if the folder makes them with a module that lockstep lacks. */
@@ -31,18 +34,18 @@ LS_API size_t ls_model_embedding_size(const ls_model *model);
 /* Texts are cut to this many tokens, special tokens included, unless a call says otherwise. */
 LS_API size_t ls_model_max_length(const ls_model *model);
 
-/* The number of classes; 0 if the model has no single-label classification head. */
+/* The number of the head's outputs: classes, tags or regressed values; 0 if the model has no head. */
 LS_API size_t ls_model_label_count(const ls_model *model);
 
-/* The name of class `id`, owned by the model; NULL if there is no such class. */
+/* The name of output `id`, owned by the model; NULL if there is no such output. */
 LS_API const char *ls_model_label(const ls_model *model, size_t id);
 
 /* 32 hexadecimal digits and a NUL. */
 #define LS_FINGERPRINT_SIZE 33
 
-/* An XXH3-128 of all in the folder that can affect a result: the weights, the configuration, the tokenizer and
- * the sentence-transformers modules. Where the folder is, and what else it holds, do not matter.
- * Each call reads those files through a small buffer, so keep the answer. */
+/* An XXH3-128 of all in the folder that can affect a result: the weights, the configuration, the tokenizer
+ * and the sentence-transformers modules. Where the folder is, and what else it holds, do not matter. Each
+ * call reads those files through a small buffer, so keep the answer. */
 LS_API LS_NODISCARD ls_status ls_model_fingerprint(const ls_model *model, char out[LS_FINGERPRINT_SIZE]);
 
 /* The commit, owned by the model, if its folder is a snapshot in a hub cache; else NULL. */

@@ -15,6 +15,7 @@ static ls_encoder encode(ls_builder *b) {
         .width = ls_config_size(b, "hidden_size", 768, LS_MAX_WIDTH),
         .vocabulary = ls_config_size(b, "vocab_size", 30522, LS_MAX_TABLE_ROWS),
         .positions = ls_config_size(b, "max_position_embeddings", 512, LS_MAX_TABLE_ROWS),
+        .segments = ls_config_size(b, "type_vocab_size", 2, LS_MAX_TABLE_ROWS),
     };
     ls_layer_stack stack = {
         .scope = "bert.encoder.layer.",
@@ -33,12 +34,11 @@ static ls_encoder encode(ls_builder *b) {
         .attention_out_dropout = hidden_dropout(b),
         .output_dropout = hidden_dropout(b),
     };
-    size_t segments = ls_config_size(b, "type_vocab_size", 2, LS_MAX_TABLE_ROWS);
 
     ls_value x = ls_block_embedding(b, LS_INPUT_TOKEN_IDS, "bert.embeddings.word_embeddings", e.vocabulary,
                                     e.width, ls_config_padding_row(b));
     x = ls_add(b->graph, x,
-               ls_block_embedding(b, LS_INPUT_SEGMENTS, "bert.embeddings.token_type_embeddings", segments,
+               ls_block_embedding(b, LS_INPUT_SEGMENTS, "bert.embeddings.token_type_embeddings", e.segments,
                                   e.width, -1));
     x = ls_add(b->graph, x,
                ls_block_embedding(b, LS_INPUT_POSITIONS, "bert.embeddings.position_embeddings", e.positions,
@@ -55,4 +55,11 @@ static ls_value classify(ls_builder *b, const ls_encoder *encoder, size_t labels
     return ls_block_linear(b, x, "", "classifier", labels, true);
 }
 
-const ls_architecture ls_bert = {"bert", "bert.", "BertForSequenceClassification", encode, classify};
+static ls_value tag(ls_builder *b, const ls_encoder *encoder, size_t labels) {
+    ls_value x =
+        ls_dropout(b->graph, encoder->hidden, ls_config_dropout(b, "classifier_dropout", hidden_dropout(b)));
+    return ls_block_linear(b, x, "", "classifier", labels, true);
+}
+
+const ls_architecture ls_bert = {"bert", "bert.",  "Bert", "BertForSequenceClassification",
+                                 encode, classify, tag};

@@ -53,20 +53,20 @@ int64_t ls_config_padding_row(ls_builder *b);
 
 typedef struct ls_encoder {
     ls_value hidden; /* [tokens, width] */
-    size_t width, vocabulary, positions;
+    size_t width, vocabulary;
+    size_t positions; /* the most tokens that a sample may have */
+    size_t segments;  /* the number of token types; 0 if the model ignores them */
 } ls_encoder;
-
-enum {
-    LS_LAST_LAYER_PARAMETERS = 2
-};
 
 typedef struct ls_architecture {
     const char *model_type;
-    const char *prefix; /* of the encoder's tensors, which a checkpoint without a head leaves off */
+    const char *prefix;     /* of the encoder's tensors, which a checkpoint without a head leaves off */
+    const char *class_stem; /* what transformers puts before Model, ForTokenClassification and the like */
     const char *classifier_class;
     ls_encoder (*encode)(ls_builder *b);
-    /* The logits. The layer that makes them declares the last parameters: its weight and its bias. */
+    /* The logits of each sample, and of each token. The layer that makes them is declared last. */
     ls_value (*classify)(ls_builder *b, const ls_encoder *encoder, size_t labels);
+    ls_value (*tag)(ls_builder *b, const ls_encoder *encoder, size_t labels);
 } ls_architecture;
 
 extern const ls_architecture ls_bert, ls_distilbert;

@@ -57,6 +57,11 @@ ls_status ls_model_find(const ls_model *model, const ls_safetensors *tensors, co
     return LS_OK;
 }
 
+bool ls_model_lacks(const ls_model *model, const ls_parameter *parameter) {
+    ls_stored_parameter stored;
+    return ls_model_find(model, model->tensors, parameter, &stored) == LS_ERR_NOT_FOUND;
+}
+
 ls_status ls_stored_read(const ls_stored_parameter *stored, float *values) {
     for (size_t i = 0; i < LS_MAX_PARTS && stored->parts[i]; i++) {
         LS_TRY(ls_safetensors_read(stored->parts[i], values));

@@ -41,5 +41,10 @@ static ls_value classify(ls_builder *b, const ls_encoder *encoder, size_t labels
     return ls_block_linear(b, x, "", "classifier", labels, true);
 }
 
-const ls_architecture ls_distilbert = {"distilbert", "distilbert.", "DistilBertForSequenceClassification",
-                                       encode, classify};
+static ls_value tag(ls_builder *b, const ls_encoder *encoder, size_t labels) {
+    ls_value x = ls_dropout(b->graph, encoder->hidden, ls_config_dropout(b, "dropout", 0.1));
+    return ls_block_linear(b, x, "", "classifier", labels, true);
+}
+
+const ls_architecture ls_distilbert = {
+    "distilbert", "distilbert.", "DistilBert", "DistilBertForSequenceClassification", encode, classify, tag};

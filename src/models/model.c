@@ -24,23 +24,26 @@ static ls_status choose_architecture(ls_model *model) {
 
 ls_head ls_build_head(ls_builder *b, const ls_architecture *architecture, const ls_encoder *encoder,
                       size_t labels) {
-    ls_value logits = architecture->classify(b, encoder, labels);
-    ls_head head = {.probabilities = ls_softmax(b->graph, logits)};
-    head.losses = ls_cross_entropy(b->graph, logits, ls_batch_input(b->graph, LS_INPUT_LABELS));
-    head.total_loss = ls_sum_total(b->graph, head.losses);
-    return head;
+    return ls_head_build(b, architecture, encoder, LS_HEAD_SINGLE_LABEL, labels);
 }
 
-/* NULL if the model is a single-label classifier with `labels` classes. */
-static const char *why_no_head(const ls_model *model, size_t labels) {
+/* By transformers' rules. A folder that names no class is a classifier if it holds a classifier's weights. */
+static ls_head_kind head_kind(const ls_model *model, ls_builder *b, size_t labels) {
     const char *class = json_string_value(json_array_get(json_object_get(model->config, "architectures"), 0));
-    const char *problem = json_string_value(json_object_get(model->config, "problem_type"));
+    if (class && strstr(class, "ForTokenClassification"))
+        return LS_HEAD_TOKEN;
     if (class ? !strstr(class, "ForSequenceClassification")
-              : !ls_safetensors_find(model->tensors, "classifier.weight"))
-        return "has no head for classifying texts; train one first";
-    if (labels < 2 || (problem && strcmp(problem, "single_label_classification") != 0))
-        return "has a regression or multi-label head, which is not supported";
-    return NULL;
+              : !ls_safetensors_find(model->tensors, "classifier.weight") &&
+                    !ls_safetensors_find(model->tensors, "classifier.out_proj.weight"))
+        return LS_HEAD_NONE;
+    const char *problem = json_string_value(json_object_get(model->config, "problem_type"));
+    if (!problem || strcmp(problem, "single_label_classification") == 0)
+        return labels == 1 ? LS_HEAD_REGRESSION : LS_HEAD_SINGLE_LABEL;
+    if (strcmp(problem, "multi_label_classification") == 0)
+        return LS_HEAD_MULTI_LABEL;
+    if (strcmp(problem, "regression") != 0)
+        ls_config_refuse(b, LS_ERR_UNSUPPORTED, "problem_type \"%s\" is not supported", problem);
+    return LS_HEAD_REGRESSION;
 }
 
 static ls_status read_labels(ls_model *model, const json_t *by_id, size_t count) {
@@ -96,11 +99,12 @@ static ls_status build_graph(ls_model *model) {
     const json_t *by_id = json_object_get(model->config, "id2label");
     size_t labels = json_object_size(by_id) ? json_object_size(by_id)
                                             : ls_config_size(&b, "num_labels", 2, LS_MAX_LABELS);
-    model->why_no_head = why_no_head(model, labels);
-    if (!model->why_no_head) {
+    ls_head_kind kind = head_kind(model, &b, labels);
+    if (kind == LS_HEAD_NONE)
+        model->why_no_head = "has no head for classifying texts; train one first";
+    else
         LS_TRY(read_labels(model, by_id, labels));
-        model->head = ls_build_head(&b, model->architecture, &model->encoder, labels);
-    }
+    model->head = ls_head_build(&b, model->architecture, &model->encoder, kind, labels);
     return model->graph.status;
 }
 
@@ -219,6 +223,17 @@ const char *ls_model_warning(const ls_model *model, size_t index) {
 
 const char *ls_model_architecture(const ls_model *model) {
     return model->architecture->model_type;
+}
+
+const char *ls_model_task(const ls_model *model) {
+    static const char *const tasks[] = {
+        [LS_HEAD_NONE] = "embed",
+        [LS_HEAD_SINGLE_LABEL] = "classify",
+        [LS_HEAD_MULTI_LABEL] = "multi-label",
+        [LS_HEAD_REGRESSION] = "regress",
+        [LS_HEAD_TOKEN] = "tag",
+    };
+    return tasks[model->head.kind];
 }
 
 uint64_t ls_model_parameter_count(const ls_model *model) {

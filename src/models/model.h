@@ -4,6 +4,7 @@
 
 #include "core/warnings.h"
 #include "graph/precision.h"
+#include "models/heads.h"
 #include "models/sentence.h"
 #include "runtime/weights.h"
 #include "text/tokenizer.h"
@@ -19,11 +20,6 @@ enum {
 typedef struct ls_stored_parameter {
     const ls_stored_tensor *parts[LS_MAX_PARTS];
 } ls_stored_parameter;
-
-/* A classification head's results. */
-typedef struct ls_head {
-    ls_value probabilities, losses, total_loss;
-} ls_head;
 
 /* The weights that all contexts share, in each precision, loaded by the first that needs them. */
 typedef struct ls_weight_cache {
@@ -51,7 +47,7 @@ struct ls_model {
     size_t label_count;
     json_t *label_names;     /* owns the labels */
     char *why_no_embedding;  /* a whole message */
-    const char *why_no_head; /* completes "the model ..." */
+    const char *why_no_head; /* completes "the model ..."; NULL if it has one */
     ls_weight_cache *cache;
 };
 
@@ -65,12 +61,16 @@ static inline ls_graph ls_model_graph(const ls_model *model, ls_float_type preci
     return graph;
 }
 
-LS_NODISCARD ls_status ls_model_weights(const ls_model *model, ls_device *device, ls_float_type precision, const ls_weights **weights);
+LS_NODISCARD ls_status ls_model_weights(const ls_model *model, ls_device *device, ls_float_type precision,
+                                        const ls_weights **weights);
 
 /* Finds a parameter in `tensors`, under its own or an older name, and checks its shape.
  * A part that is absent is LS_ERR_NOT_FOUND. */
 LS_NODISCARD ls_status ls_model_find(const ls_model *model, const ls_safetensors *tensors,
                                      const ls_parameter *parameter, ls_stored_parameter *stored);
+
+/* Whether the checkpoint has no tensor for a parameter, such as a pooler's, which then starts fresh. */
+bool ls_model_lacks(const ls_model *model, const ls_parameter *parameter);
 
 LS_NODISCARD ls_status ls_stored_read(const ls_stored_parameter *stored, float *values);
 

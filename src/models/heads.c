@@ -1,0 +1,26 @@
+#include "models/heads.h"
+
+static ls_value targets(ls_graph *g, size_t labels) {
+    return ls_float_input(g, LS_INPUT_TARGETS, LS_ROWS_SAMPLE, labels);
+}
+
+ls_head ls_head_build(ls_builder *b, const ls_architecture *architecture, const ls_encoder *encoder,
+                      ls_head_kind kind, size_t labels) {
+    ls_graph *g = b->graph;
+    ls_head head = {.kind = kind};
+    if (kind == LS_HEAD_NONE)
+        return head;
+    head.logits = (kind == LS_HEAD_TOKEN ? architecture->tag : architecture->classify)(b, encoder, labels);
+    if (kind == LS_HEAD_REGRESSION) {
+        head.probabilities = head.logits;
+        head.losses = ls_squared_error(g, head.logits, targets(g, labels));
+    } else if (kind != LS_HEAD_SINGLE_LABEL) {
+        ls_config_refuse(b, LS_ERR_UNSUPPORTED, "multi-label and token heads are not supported");
+    } else {
+        head.probabilities = ls_softmax(g, head.logits);
+        ls_value truth = ls_batch_input(g, LS_INPUT_LABELS);
+        head.losses = ls_cross_entropy(g, head.logits, truth);
+    }
+    head.total_loss = ls_sum_total(g, head.losses);
+    return head;
+}

@@ -1,0 +1,30 @@
+/* What a task puts on top of an encoder: its outputs and its loss. */
+#ifndef LS_MODELS_HEADS_H
+#define LS_MODELS_HEADS_H
+
+#include "models/builder.h"
+
+typedef enum ls_head_kind {
+    LS_HEAD_NONE,
+    LS_HEAD_SINGLE_LABEL, /* softmax; cross-entropy on LS_INPUT_LABELS */
+    LS_HEAD_MULTI_LABEL,  /* sigmoid; binary cross-entropy on sample rows of LS_INPUT_TARGETS */
+    LS_HEAD_REGRESSION,   /* the logits themselves; squared error on sample rows of LS_INPUT_TARGETS */
+    LS_HEAD_TOKEN         /* softmax for each token; cross-entropy on LS_INPUT_TAGS */
+} ls_head_kind;
+
+typedef struct ls_head {
+    ls_head_kind kind;
+    ls_value logits, probabilities; /* [samples, labels], or [tokens, labels] for a token head */
+    ls_value losses, total_loss;    /* one for each of those rows, and their ls_total */
+} ls_head;
+
+enum {
+    LS_LAST_LAYER_PARAMETERS = 2
+};
+
+/* The last parameters that it declares are the weight and the bias of the layer that makes the logits.
+ * LS_HEAD_NONE adds nothing to the graph. */
+ls_head ls_head_build(ls_builder *b, const ls_architecture *architecture, const ls_encoder *encoder,
+                      ls_head_kind kind, size_t labels);
+
+#endif
