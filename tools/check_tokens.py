@@ -182,9 +182,9 @@ class Reference:
         added = [token.content for _, token in sorted(self.backend.get_added_tokens_decoder().items())]
         size = self.backend.get_vocab_size()
         spelled = self.backend.decode_batch([[0, index] for index in range(0, size, 1 + size // 20_000)])
-        return sorted({*spelled, *self.backend.get_vocab()} - {""}) + added * (
-            1 + size // (20 * len(added) + 1)
-        )
+        words: list[str] = sorted({*spelled, *self.backend.get_vocab()} - {""})
+        repeats: int = 1 + size // (20 * len(added) + 1)
+        return words + added * repeats
 
 
 @functools.cache
