@@ -44,6 +44,7 @@ typedef enum ls_input {
     LS_INPUT_TOKEN_IDS,
     LS_INPUT_POSITIONS,
     LS_INPUT_SEGMENTS,
+    LS_INPUT_TAGS, /* a label for each token */
     LS_INPUT_LABELS,
     LS_INPUT_POOLING_START,
     LS_INPUT_FEATURES,

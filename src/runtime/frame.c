@@ -49,6 +49,8 @@ static const void *input_values(const ls_frame *frame, const ls_batch *chunk, ls
     switch (input) {
     case LS_INPUT_TOKEN_IDS:
         return chunk->ids + chunk->offsets[0];
+    case LS_INPUT_TAGS:
+        return chunk->tags + chunk->offsets[0];
     case LS_INPUT_LABELS:
         return chunk->labels;
     case LS_INPUT_FEATURES:
@@ -63,6 +65,8 @@ static const void *input_values(const ls_frame *frame, const ls_batch *chunk, ls
                 *next++ = (int32_t)position;
         break;
     case LS_INPUT_SEGMENTS:
+        if (chunk->segments)
+            return chunk->segments + chunk->offsets[0];
         memset(next, 0, frame->pass.tokens * sizeof *next);
         break;
     case LS_INPUT_POOLING_START:

@@ -15,6 +15,7 @@ typedef struct ls_batch {
     const int32_t *labels; /* [samples], likewise */
     size_t pooling_start;
     const float *features, *targets, *class_weights; /* likewise; from the first sample's */
+    const int32_t *segments, *tags;                  /* indexed like ids. NULL segments are all 0 */
 } ls_batch;
 
 static inline size_t ls_batch_tokens(const ls_batch *batch) {

@@ -264,6 +264,10 @@ static double input_at(const ls_batch *batch, ls_input input, size_t sample, siz
         return batch->ids[batch->offsets[sample] + index];
     case LS_INPUT_POSITIONS:
         return (double)index;
+    case LS_INPUT_SEGMENTS:
+        return batch->segments ? batch->segments[batch->offsets[sample] + index] : 0;
+    case LS_INPUT_TAGS:
+        return batch->tags[batch->offsets[sample] + index];
     case LS_INPUT_LABELS:
         return batch->labels[sample];
     case LS_INPUT_POOLING_START:
