@@ -1,7 +1,7 @@
 """Times lockstep's AdamW beside PyTorch's fused one and a plain streaming loop, and prints a Markdown table.
 
 Run it with tools/peer-python.sh, on an idle machine. Each round runs every side once, one process at a time.
-lockstep's step includes its check that every gradient is finite; PyTorch's makes none.
+lockstep's step includes its check that every gradient is finite; PyTorch's step makes none.
 """
 
 import argparse
@@ -24,11 +24,11 @@ WIDTH, HIDDEN = 768, 3072
 NORM, PROJECTION = [WIDTH, WIDTH], [WIDTH * WIDTH, WIDTH]
 LAYER = [*4 * PROJECTION, *NORM, WIDTH * HIDDEN, HIDDEN, HIDDEN * WIDTH, WIDTH, *NORM]
 DISTILBERT = [30522 * WIDTH, 512 * WIDTH, *NORM, *6 * LAYER]
-WORKLOADS = {"small": (200 * [1024], 1000), "distilbert": (DISTILBERT, 15)}  # lengths, and steps to time
+WORKLOADS = {"small": (200 * [1024], 500), "distilbert": (DISTILBERT, 15)}  # lengths, and steps to time
 
 
 def time_pytorch(workload: str, threads: int) -> None:
-    """Times optimizer.step(), and the private operator inside it with none of its Python around it."""
+    """Times optimizer.step(), the private operator inside it, and the step after GradScaler's check."""
     import torch
 
     torch.set_num_threads(threads)
@@ -48,8 +48,14 @@ def time_pytorch(workload: str, threads: int) -> None:
         lists = weights, gradients, means, variances, [], counts
         torch._fused_adamw_(*lists, **settings, amsgrad=False, maximize=False)
 
+    found, unit = torch.zeros(1), torch.ones(1)
+
+    def checked_step() -> None:
+        torch._amp_foreach_non_finite_check_and_unscale_(gradients, found, unit)
+        optimizer.step()
+
     report = {}
-    for name, call in (("step", optimizer.step), ("operator", operator)):
+    for name, call in (("step", optimizer.step), ("operator", operator), ("checked", checked_step)):
         seconds = []
         for _ in range(WARM_UP + steps):
             start = time.perf_counter()
@@ -102,6 +108,7 @@ def compare(program: Path, threads: int, rounds: int) -> None:
         ("small", "torch.optim.AdamW(fused=True).step()", best_small("step"), 10),
         ("small", "Its private operator alone", best_small("operator"), None),
         ("large", "torch.optim.AdamW(fused=True).step()", seconds("large, PyTorch", "step"), 1),
+        ("large", "The same after GradScaler's check", seconds("large, PyTorch", "checked"), None),
         ("large", f"A streaming loop, {BYTES} bytes a weight", seconds("loop"), 0.85),
         ("large", "That loop without the check's 4 bytes", seconds("loop", "second_pass"), None),
     ]
