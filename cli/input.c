@@ -1,6 +1,7 @@
 #include "input.h"
 
 #include "message.h"
+#include "numerals.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -21,10 +22,12 @@ static const char *column_name(const input *in, size_t column) {
 
 /* These two lists end with NULL, and are released with free(). */
 static const char **names_in_flags(const settings *given) {
-    const char **names = allocate(given->text_columns.count + 2, sizeof *names);
+    const char **names = allocate(given->text_columns.count + 3, sizeof *names), **next = names;
     for (size_t i = 0; i < given->text_columns.count; i++)
-        names[i] = given->text_columns.items[i];
-    names[given->text_columns.count] = given->label_column;
+        *next++ = given->text_columns.items[i];
+    if (given->label_column)
+        *next++ = given->label_column;
+    *next = given->weight_column;
     return names;
 }
 
@@ -53,6 +56,7 @@ static void open_table(input *in, const char *path, const settings *given, const
         .name = strcmp(path, "-") == 0 ? "standard input" : path,
         .text_columns = {allocate(most_texts, sizeof(size_t)), 0},
         .label_column = LS_NO_COLUMN,
+        .weight_column = LS_NO_COLUMN,
         .skip_bad_rows = given->skip_bad_rows,
     };
     const char **given_names = names_in_flags(given), **likely_names = names_in(earlier);
@@ -74,6 +78,8 @@ static void print_columns(const input *in) {
         buffer_printf(&line, "%s\"%s\"", i ? " + " : "", column_name(in, in->text_columns.items[i]));
     if (in->label_column != LS_NO_COLUMN)
         buffer_printf(&line, ", labels from \"%s\"", column_name(in, in->label_column));
+    if (in->weight_column != LS_NO_COLUMN)
+        buffer_printf(&line, ", weights from \"%s\"", column_name(in, in->weight_column));
     note("%s: text from column %s", in->name, line.data);
     buffer_free(&line);
 }
@@ -100,6 +106,26 @@ static void take_earlier_texts(input *in, const json_t *earlier) {
     in->text_columns.count = json_array_size(names);
 }
 
+/* Infers the text's column or the label's. It is not `taken`. */
+static ls_status infer_one(const input *in, bool is_label, size_t taken, size_t *column) {
+    *column = LS_NO_COLUMN;
+    if (is_label)
+        return ls_table_infer_columns(in->table, &taken, column);
+    return ls_table_infer_columns(in->table, column, taken == LS_NO_COLUMN ? NULL : &taken);
+}
+
+/* Inference passes over one column at a time, and here there are two: the weights' and `other`. */
+static size_t infer_beside_weights(const input *in, bool is_label, size_t other) {
+    size_t column;
+    if (infer_one(in, is_label, other, &column) == LS_OK && column != in->weight_column)
+        return column;
+    check(infer_one(in, is_label, in->weight_column, &column));
+    const char *role = is_label ? "label" : "text";
+    if (column == other)
+        fail(EXIT_BAD_INPUT, "%s: no column seems to hold the %s; choose one with --%s-column", in->name, role, role);
+    return column;
+}
+
 /* Fills in what is not chosen yet: from the flags, else by inference. */
 static void choose_remaining(input *in, const settings *given, bool labelled) {
     size_t *text = in->text_columns.items, *label = labelled ? &in->label_column : NULL;
@@ -111,7 +137,20 @@ static void choose_remaining(input *in, const settings *given, bool labelled) {
     }
     if (label && *label == LS_NO_COLUMN && given->label_column)
         check(ls_table_find_column(in->table, given->label_column, label));
-    check(ls_table_infer_columns(in->table, text, label));
+    if (in->weight_column == LS_NO_COLUMN) {
+        check(ls_table_infer_columns(in->table, text, label));
+        return;
+    }
+    if (*text == LS_NO_COLUMN)
+        *text = infer_beside_weights(in, false, in->label_column);
+    if (in->label_column == LS_NO_COLUMN)
+        in->label_column = infer_beside_weights(in, true, *text);
+}
+
+static void refuse_weights_in(const input *in, size_t column, const char *role) {
+    if (column != LS_NO_COLUMN && column == in->weight_column)
+        fail(EXIT_BAD_INPUT, "%s: column \"%s\" cannot be both the %s and the weight", in->name,
+             column_name(in, column), role);
 }
 
 /* Only a name from the user proves that the header is one. */
@@ -127,6 +166,9 @@ static void choose_columns(input *in, const settings *given, const json_t *earli
     if (labelled && (overrides_flags || !given->label_column))
         in->label_column = column_named(in, earlier_label(earlier));
     choose_remaining(in, given, labelled);
+    refuse_weights_in(in, in->label_column, "label");
+    for (size_t i = 0; i < in->text_columns.count; i++)
+        refuse_weights_in(in, in->text_columns.items[i], "text");
     for (size_t i = 0; i < in->text_columns.count; i++)
         if (in->text_columns.items[i] == in->label_column)
             fail(EXIT_BAD_INPUT,
@@ -147,6 +189,8 @@ void input_open(input *in, const settings *given, json_t *earlier) {
 void input_open_labelled(input *in, const char *path, const settings *given, json_t *earlier,
                          bool overrides_flags) {
     open_table(in, path, given, earlier, true);
+    if (given->weight_column && !overrides_flags)
+        check(ls_table_find_column(in->table, given->weight_column, &in->weight_column));
     choose_columns(in, given, earlier, true, overrides_flags);
     json_decref(earlier);
 }
@@ -222,6 +266,29 @@ void input_add_text(const input *in, const ls_text *fields, buffer *out) {
     }
 }
 
+static bool read_weight(input *in, numeral_column *numerals, ls_text field, double *weight) {
+    uint64_t line = ls_table_line(in->table);
+    const char *cause = numeral_read(numerals, field, line, weight);
+    if (!cause && *weight < 0)
+        cause = "is negative";
+    if (!cause)
+        return true;
+    buffer fault = {0};
+    buffer_printf(&fault, "%s, line %" PRIu64 ": the weight \"%s\" in column \"%s\" %s", in->name, line,
+                  numeral_excerpt(field).text, column_name(in, in->weight_column), cause);
+    skip_or_fail(in, fault.data);
+    buffer_free(&fault);
+    return false;
+}
+
+static void refuse_ambiguous_weights(const input *in, const numeral_column *numerals) {
+    const numeral_place *doubtful = numeral_ambiguity(numerals);
+    if (doubtful)
+        fail(EXIT_BAD_INPUT, "%s, line %" PRIu64 ": the weight \"%s\" in column \"%s\" could have decimals or thousands; "
+             "write the weights with a decimal point and no separator of thousands",
+             in->name, doubtful->line, doubtful->shown.text, column_name(in, in->weight_column));
+}
+
 static bool add_sample(input *in, ls_dataset *dataset, ls_text text, ls_text label) {
     uint64_t line = ls_table_line(in->table);
     if (!ls_table_field_is_nested(in->table, in->label_column))
@@ -236,23 +303,40 @@ static bool add_sample(input *in, ls_dataset *dataset, ls_text text, ls_text lab
     return false;
 }
 
+static bool add_record(input *in, ls_dataset *dataset, numeral_column *numerals, ls_text text, const ls_text *fields) {
+    if (in->weight_column == LS_NO_COLUMN)
+        return add_sample(in, dataset, text, fields[in->label_column]);
+    double weight;
+    numeral_column with_this_row = *numerals; /* a row that is skipped says nothing about the others */
+    if (!read_weight(in, &with_this_row, fields[in->weight_column], &weight) ||
+        !add_sample(in, dataset, text, fields[in->label_column]))
+        return false;
+    *numerals = with_this_row;
+    check(ls_dataset_set_weight(dataset, ls_dataset_size(dataset) - 1, weight));
+    return true;
+}
+
 ls_dataset *input_read_dataset(input *in) {
     ls_dataset *dataset;
     check(ls_dataset_create(&dataset, in->name));
     for (size_t i = 0; i < in->text_columns.count; i++)
         check(ls_dataset_note_column(dataset, "text", column_name(in, in->text_columns.items[i])));
     check(ls_dataset_note_column(dataset, "label", column_name(in, in->label_column)));
+    if (in->weight_column != LS_NO_COLUMN)
+        check(ls_dataset_note_column(dataset, "weight", column_name(in, in->weight_column)));
 
     buffer joined = {0};
+    numeral_column numerals = {0};
     uint64_t empty = 0, first_empty_line = 0;
     for (const ls_text *fields = input_next(in); fields; fields = input_next(in)) {
         joined.size = 0;
         input_add_text(in, fields, &joined);
         ls_text text = {joined.data, joined.size};
-        if (add_sample(in, dataset, text, fields[in->label_column]) && is_blank(text) && empty++ == 0)
+        if (add_record(in, dataset, &numerals, text, fields) && is_blank(text) && empty++ == 0)
             first_empty_line = ls_table_line(in->table);
     }
     buffer_free(&joined);
+    refuse_ambiguous_weights(in, &numerals);
     if (empty && empty == ls_dataset_size(dataset))
         fail(EXIT_BAD_INPUT, "%s: every text in column \"%s\" is empty; choose another with --text-column",
              in->name, column_name(in, in->text_columns.items[0]));

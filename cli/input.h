@@ -22,7 +22,7 @@ typedef struct input {
     const char *name; /* for messages */
     ls_table *table;
     column_list text_columns;
-    size_t label_column; /* LS_NO_COLUMN if none is wanted */
+    size_t label_column, weight_column; /* LS_NO_COLUMN if none is wanted */
     bool skip_bad_rows;
     uint64_t skipped;
     uint64_t latest_line, blank_lines, first_blank_line; /* of plain text */
@@ -34,7 +34,8 @@ typedef struct input {
 /* Opens the file of texts that the command was given. It may be empty, and then has no columns. */
 void input_open(input *in, const settings *given, json_t *earlier);
 
-/* Opens a file of labelled texts. With `overrides_flags`, `earlier` comes before the flags. */
+/* Opens a file of labelled texts. With `overrides_flags`, `earlier` comes before the flags, and no weights
+ * are read. */
 void input_open_labelled(input *in, const char *path, const settings *given, json_t *earlier,
                          bool overrides_flags);
 

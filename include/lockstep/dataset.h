@@ -19,8 +19,12 @@ LS_API void ls_dataset_free(ls_dataset *dataset);
  * An empty label or invalid UTF-8 is LS_ERR_BAD_ROW, and adds nothing. */
 LS_API LS_NODISCARD ls_status ls_dataset_add(ls_dataset *dataset, ls_text text, ls_text label, uint64_t line);
 
-/* Notes that the samples' texts or labels came from a table's column. It only goes into run.json, where
- * data.train.columns lists the names given for each `role`, "text" or "label". */
+/* Sets how often the "weighted" sampler draws sample `index`, from 0, relative to the others; a weight that
+ * is never set is 1. One that is negative or not finite is LS_ERR_BAD_ROW, and changes nothing. */
+LS_API LS_NODISCARD ls_status ls_dataset_set_weight(ls_dataset *dataset, size_t index, double weight);
+
+/* Notes that the samples' texts, labels or weights came from a table's column. It only goes into run.json,
+ * where data.train.columns lists the names given for each `role`: "text", "label" or "weight". */
 LS_API LS_NODISCARD ls_status ls_dataset_note_column(ls_dataset *dataset, const char *role, const char *name);
 
 LS_API size_t ls_dataset_size(const ls_dataset *dataset);

@@ -8,7 +8,9 @@
 typedef enum ls_purpose {
     LS_RANDOM_DROPOUT = 1,
     LS_RANDOM_INITIALISE = 2,
-    LS_RANDOM_SHUFFLE = 3
+    LS_RANDOM_SHUFFLE = 3,
+    LS_RANDOM_SAMPLE = 4, /* what a sampler chooses, beyond shuffling */
+    LS_RANDOM_HOLD_OUT = 5
 } ls_purpose;
 
 typedef struct ls_random_key {
@@ -19,5 +21,10 @@ typedef struct ls_random_key {
 ls_random_key ls_random_key_for(uint64_t seed, ls_purpose purpose, uint64_t occasion);
 
 uint64_t ls_random_bits(ls_random_key key, uint64_t index, uint32_t draw);
+
+/* A number below `limit`. Each one's chance is within 2^-64 of its share. */
+static inline uint64_t ls_random_below(ls_random_key key, uint64_t index, uint32_t draw, uint64_t limit) {
+    return (uint64_t)((unsigned __int128)ls_random_bits(key, index, draw) * limit >> 64);
+}
 
 #endif

@@ -1,9 +1,11 @@
 #include "data/dataset.h"
 
 #include "core/memory.h"
+#include "kernels/exact.h"
 #include "text/unicode.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <xxhash.h>
@@ -75,16 +77,29 @@ ls_status ls_dataset_add(ls_dataset *dataset, ls_text text, ls_text label, uint6
     memcpy(dataset->bytes + start + text.size, label.data, label.size);
     dataset->bytes[end - 1] = '\0';
     dataset->byte_count = end;
-    dataset->records[dataset->count++] = (ls_record){start, text.size, line};
+    dataset->records[dataset->count++] = (ls_record){start, text.size, line, .weight = 1};
+    return LS_OK;
+}
+
+ls_status ls_dataset_set_weight(ls_dataset *dataset, size_t index, double weight) {
+    LS_REQUIRE(dataset && index < dataset->count);
+    ls_record *record = &dataset->records[index];
+    if (!isfinite(weight) || weight < 0)
+        return ls_fail(LS_ERR_BAD_ROW, "%s, line %" PRIu64 ": the weight is %g, but it must be finite and not negative",
+                       dataset->name, record->line, weight);
+    record->weight = fabs(weight); /* -0 has the fingerprint of 0 */
+    dataset->has_weights = true;
     return LS_OK;
 }
 
 ls_status ls_dataset_note_column(ls_dataset *dataset, const char *role, const char *name) {
     LS_REQUIRE(dataset && role && name);
     json_t *names = json_object_get(dataset->columns, role);
-    if (!names || ls_utf8_valid_size((ls_text){name, strlen(name)}) < strlen(name))
-        return ls_fail(LS_ERR_ARGUMENT, "a column's role must be \"text\" or \"label\", and its name UTF-8");
-    return json_array_append_new(names, json_string(name)) == 0 ? LS_OK : ls_fail_nomem();
+    if ((!names && strcmp(role, "weight") != 0) || ls_utf8_valid_size((ls_text){name, strlen(name)}) < strlen(name))
+        return ls_fail(LS_ERR_ARGUMENT, "a column's role must be \"text\", \"label\" or \"weight\", and its name UTF-8");
+    int failed = names ? json_array_append_new(names, json_string(name))
+                       : json_object_set_new(dataset->columns, role, json_pack("[s]", name));
+    return failed ? ls_fail_nomem() : LS_OK;
 }
 
 size_t ls_dataset_size(const ls_dataset *dataset) {
@@ -96,6 +111,10 @@ void ls_dataset_fingerprint(const ls_dataset *dataset, char hash[LS_HASH_TEXT_SI
     for (size_t i = 0; i < dataset->count; i++) {
         ls_text text = ls_dataset_text(dataset, i);
         boundaries = XXH3_64bits_withSeed(text.data, text.size, boundaries);
+        if (dataset->has_weights) {
+            uint64_t bits = ls_double_bits(dataset->records[i].weight);
+            boundaries = XXH3_64bits_withSeed(&bits, sizeof bits, boundaries);
+        }
     }
     XXH128_hash_t whole = XXH3_128bits_withSeed(dataset->bytes, dataset->byte_count, boundaries);
     snprintf(hash, LS_HASH_TEXT_SIZE, "%016" PRIx64 "%016" PRIx64, whole.high64, whole.low64);

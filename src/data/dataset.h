@@ -10,6 +10,7 @@
 typedef struct ls_record {
     size_t start, text_size; /* in `bytes`: the text, then the label and a NUL */
     uint64_t line;
+    double weight;
 } ls_record;
 
 struct ls_dataset {
@@ -19,6 +20,7 @@ struct ls_dataset {
     size_t byte_count, byte_capacity;
     ls_record *records;
     size_t count, capacity;
+    bool has_weights; /* one was set */
 };
 
 static inline ls_text ls_dataset_text(const ls_dataset *dataset, size_t index) {
@@ -29,7 +31,7 @@ static inline const char *ls_dataset_label(const ls_dataset *dataset, size_t ind
     return dataset->bytes + dataset->records[index].start + dataset->records[index].text_size;
 }
 
-/* A hash of the texts and labels in order, whatever file they came from. */
+/* A hash of the texts, labels and any weights in order, whatever file they came from. */
 void ls_dataset_fingerprint(const ls_dataset *dataset, char hash[LS_HASH_TEXT_SIZE]);
 
 #endif

@@ -5,6 +5,7 @@
 
 #include "core/warnings.h"
 #include "data/samples.h"
+#include "data/strata.h"
 
 /* Set the fields above the gap, zero the rest, and call ls_sampler_prepare(). */
 typedef struct ls_sampler {
@@ -17,9 +18,17 @@ typedef struct ls_sampler {
     const ls_samples *samples; /* must outlive the sampler */
     size_t classes;            /* 0 if the samples have no labels */
 
-    size_t *training, *held_out; /* indices of samples */
+    size_t *training, *held_out; /* indices of samples, in the order of the subset or else the data */
     size_t training_count, held_out_count;
     size_t *order; /* [epoch_size], for the epoch last drawn */
+
+    const struct ls_sampler_kind *kind; /* the rest belongs to the kinds, in orders.c */
+    ls_strata strata;                   /* of `training` */
+    size_t *shuffled;                   /* the strata's members, each stratum in the order of one pass */
+    uint64_t *passes;                   /* by stratum: that pass + 1, or 0 */
+    size_t *turns;                      /* the strata that have members, in a seeded order */
+    size_t turn_count;
+    uint64_t *cumulative_weights; /* of `training` */
 } ls_sampler;
 
 /* What is needed only while preparing. */

@@ -1,33 +1,92 @@
+/* Cross-entropy against the target t[c] = weight[c] ((1 - smoothing) [c = label] + smoothing / classes):
+ * the loss is the sum of t[c] (-log p[c]), and its gradient is p sum(t) - t. */
 #include "graph/ops.h"
 #include "kernels/scalar.h"
 
-static bool cross_entropy_infer(ls_node *node) {
-    node->type.width = 1;
-    return node->in_type[1].dtype == LS_I32;
+enum {
+    SUM_LANES = 16 /* as in every sum along a row */
+};
+
+typedef struct target {
+    const float *weights; /* NULL if all are 1 */
+    double on_label;      /* what the label has beyond its part of the spread */
+    double spread;        /* each class's part, before its weight */
+} target;
+
+static target target_of(const ls_node *node, int32_t label, const float *weights) {
+    double smoothing = node->attr.smoothing;
+    return (target){weights, (1 - smoothing) * (weights ? weights[label] : 1),
+                    smoothing / (double)node->in_type[0].width};
 }
 
+static double spread_on(const target *t, size_t c) {
+    return t->weights ? t->spread * t->weights[c] : t->spread;
+}
+
+static double fold(double lanes[SUM_LANES]) {
+    for (size_t half = SUM_LANES / 2; half > 0; half /= 2)
+        for (size_t i = 0; i < half; i++)
+            lanes[i] += lanes[i + half];
+    return lanes[0];
+}
+
+static bool cross_entropy_infer(ls_node *node) {
+    ls_type weights = node->in_type[2];
+    node->type.width = 1;
+    return node->in_type[1].dtype == LS_I32 &&
+           (!node->in[2] || (weights.dtype == LS_F32 && weights.rows == LS_ROWS_FIXED &&
+                             ls_type_size(weights) == node->in_type[0].width));
+}
+
+/* in: logits, labels, class weights or none */
 static void cross_entropy_row(const ls_row *row) {
     const float *logits = row->in[0];
     const int32_t *label = row->in[1];
-    float largest, sum = row->host->kernels->exp_sum(logits, row->node->in_type[0].width, &largest);
-    row->out[0] = (float)(ls_log(sum) + ((double)largest - logits[*label]));
+    size_t classes = row->node->in_type[0].width;
+    target t = target_of(row->node, *label, row->in[2]);
+    float largest;
+    double log_sum = ls_log(row->host->kernels->exp_sum(logits, classes, &largest));
+    double loss = t.on_label * (log_sum + ((double)largest - logits[*label]));
+    if (t.spread > 0) {
+        double lanes[SUM_LANES] = {0};
+        for (size_t c = 0; c < classes; c++)
+            lanes[c % SUM_LANES] += spread_on(&t, c) * (log_sum + ((double)largest - logits[c]));
+        loss += fold(lanes);
+    }
+    row->out[0] = (float)loss;
+}
+
+/* Turns p into p sum(t) - t. */
+static void subtract_smoothed(float *p, size_t classes, const target *t, size_t label) {
+    double lanes[SUM_LANES] = {0};
+    for (size_t c = 0; c < classes; c++)
+        lanes[c % SUM_LANES] += spread_on(t, c);
+    double total = t->on_label + fold(lanes);
+    for (size_t c = 0; c < classes; c++)
+        p[c] = (float)(p[c] * total - (spread_on(t, c) + (c == label ? t->on_label : 0)));
 }
 
 static void backward_row(const ls_row *row) {
     const int32_t *label = row->in[1];
-    const float *dy = row->in[2];
+    float factor = *(const float *)row->in[2];
+    target t = target_of(row->node, *label, row->in[3]);
     row->host->kernels->softmax(row->out, row->in[0], 1, row->width, row->width, 1);
-    row->out[*label] -= 1;
-    row->host->kernels->scale(row->out, row->out, *dy, row->width);
+    if (t.spread > 0) {
+        subtract_smoothed(row->out, row->width, &t, (size_t)*label);
+    } else {
+        row->out[*label] -= 1;
+        factor *= (float)t.on_label;
+    }
+    row->host->kernels->scale(row->out, row->out, factor, row->width);
 }
 
-/* in: logits, labels, dy */
+/* in: logits, labels, dy, class weights or none */
 static const ls_op backward = {.name = "cross_entropy_grad", .kind = LS_OP_ROWWISE, .row = backward_row};
 
 static void cross_entropy_grad(ls_graph *graph, const ls_node *node, ls_value result, ls_value dy,
                                ls_value *din) {
     (void)result;
-    din[0] = ls_graph_add(graph, (ls_node){.op = &backward, .in = {node->in[0], node->in[1], dy}});
+    din[0] = ls_graph_add(graph, (ls_node){.op = &backward, .in = {node->in[0], node->in[1], dy, node->in[2]}, .attr.smoothing = node->attr.smoothing});
 }
 
 const ls_op ls_op_cross_entropy = {.name = "cross_entropy",
@@ -36,6 +95,11 @@ const ls_op ls_op_cross_entropy = {.name = "cross_entropy",
                                    .grad = cross_entropy_grad,
                                    .row = cross_entropy_row};
 
+ls_value ls_weighted_cross_entropy(ls_graph *graph, ls_value logits, ls_value labels, ls_value class_weights,
+                                   float smoothing) {
+    return ls_graph_add(graph, (ls_node){.op = &ls_op_cross_entropy, .in = {logits, labels, class_weights}, .attr.smoothing = smoothing});
+}
+
 ls_value ls_cross_entropy(ls_graph *graph, ls_value logits, ls_value labels) {
-    return ls_graph_add(graph, (ls_node){.op = &ls_op_cross_entropy, .in = {logits, labels}});
+    return ls_weighted_cross_entropy(graph, logits, labels, 0, 0);
 }
