@@ -2,13 +2,13 @@
  * Times every launch of a classifier on made-up texts of one length or on a labelled table's, and lists each
  * kind with its arithmetic rate. */
 #include "graph/ops.h"
+#include "support.h"
 #include "train/trainer.h"
 
 #include <limits.h>
 #include <lockstep/lockstep.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 enum {
     MAX_KINDS = 128,
@@ -24,19 +24,6 @@ typedef struct kind {
 static kind kinds[MAX_KINDS];
 static size_t kind_count;
 static ls_status (*real_launch)(ls_device *device, const ls_launch *launch);
-
-static void check(ls_status status) {
-    if (status != LS_OK) {
-        fprintf(stderr, "profile: %s\n", ls_last_error());
-        exit(2);
-    }
-}
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
 
 /* Names the launch, and returns the floating-point operations of its products. */
 static double describe(const ls_launch *launch, char *name, size_t size) {
@@ -96,25 +83,8 @@ static ls_dataset *made_up_data(size_t samples, size_t tokens) {
     return data;
 }
 
-static ls_dataset *table_data(const char *path, size_t samples) {
-    ls_table *table;
-    ls_dataset *data;
-    const ls_text *fields;
-    size_t text = LS_NO_COLUMN, label = LS_NO_COLUMN;
-    check(ls_table_open(&table, path, NULL));
-    check(ls_table_infer_columns(table, &text, &label));
-    check(ls_dataset_create(&data, path));
-    for (check(ls_table_next(table, &fields)); fields && ls_dataset_size(data) < samples;
-         check(ls_table_next(table, &fields)))
-        check(ls_dataset_add(data, fields[text], fields[label], ls_table_line(table)));
-    ls_table_close(table);
-    return data;
-}
-
 static void run_once(ls_trainer *trainer, bool training) {
-    ls_metrics *metrics = NULL;
-    check(training ? ls_trainer_step(trainer) : ls_trainer_evaluate(&metrics, trainer));
-    ls_metrics_free(metrics);
+    check(training ? ls_trainer_step(trainer) : ls_trainer_validate(trainer));
 }
 
 int main(int argc, char **argv) {
@@ -132,11 +102,8 @@ int main(int argc, char **argv) {
     recipe.max_steps = 1000000;
     layout.threads = argc > 5 ? (int32_t)strtol(argv[5], NULL, 10) : 0;
 
-    char folder[PATH_MAX];
-    ls_model *model;
+    ls_model *model = load_model(argv[1]);
     ls_trainer *trainer;
-    check(ls_hub_resolve(argv[1], NULL, folder, sizeof folder));
-    check(ls_model_load(&model, folder));
     size_t samples = (size_t)recipe.batch_size, tokens = (size_t)recipe.max_length;
     ls_dataset *train = tokens ? made_up_data(LS_MAX(samples, 2), tokens) : table_data(argv[4], SIZE_MAX);
     ls_dataset *eval = tokens ? made_up_data(samples, tokens) : table_data(argv[4], samples);
@@ -146,7 +113,7 @@ int main(int argc, char **argv) {
     real_launch = trainer->frame.device->launch;
     trainer->frame.device->launch = timed_launch;
     double started = now(), runs = 0, operations = 0;
-    for (size_t runs_wanted = ls_ceil_div(MIN_TOKENS, trainer->eval.tokens.count); runs_wanted > 0;
+    for (size_t runs_wanted = ls_ceil_div(MIN_TOKENS, trainer->classifier.eval.tokens.count); runs_wanted > 0;
          runs_wanted--) {
         run_once(trainer, training);
         runs++;

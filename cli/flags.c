@@ -4,6 +4,7 @@
 #include "spelling.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -58,16 +59,55 @@ static uint64_t parse_integer(const flag *which, const char *value, uint64_t mos
     return number;
 }
 
-static double parse_double(const flag *which, const char *value) {
+double flag_parse_number(const char *name, const char *value) {
     char *end;
     errno = 0;
     double number = strtod(value, &end);
     if (!consists_of(value, "0123456789.eE+-") || *value == '-' || *end)
-        fail(EXIT_BAD_INPUT, "%s takes a number of 0 or more, such as 0.5 or 2e-5, not '%s'", which->name,
+        fail(EXIT_BAD_INPUT, "%s takes a number of 0 or more, such as 0.5 or 2e-5, not '%s'", name,
              value);
     if (errno == ERANGE)
-        fail(EXIT_BAD_INPUT, "%s %s is out of range", which->name, value);
+        fail(EXIT_BAD_INPUT, "%s %s is out of range", name, value);
     return number;
+}
+
+typedef struct unit {
+    const char *name; /* NULL ends a list */
+    double size;
+} unit;
+
+/* A number and one of `units`; negative if it is not. */
+static double with_unit(const char *value, const unit *units) {
+    char *end;
+    double number = strtod(value, &end);
+    if (end == value || (size_t)(end - value) > strspn(value, "0123456789.eE+-") || *value == '-')
+        return -1;
+    for (end += *end == ' '; units->name; units++)
+        if (strcasecmp(end, units->name) == 0)
+            return number * units->size;
+    return -1;
+}
+
+/* Schedulers disagree on what a time with one colon means, so that is refused. */
+static double parse_seconds(const flag *which, const char *value) {
+    static const unit units[] = {{"", 1}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}, {"d", 86400}, {0}};
+    double seconds = with_unit(value, units);
+    size_t digits = strspn(value, "0123456789");
+    if (digits && fnmatch(":[0-5][0-9]:[0-5][0-9]", value + digits, 0) == 0)
+        seconds = strtod(value, NULL) * 3600 + strtod(value + digits + 1, NULL) * 60 + strtod(value + digits + 4, NULL);
+    if (!(seconds >= 0 && seconds < 1e12))
+        fail(EXIT_BAD_INPUT, "%s takes a time such as 90 (seconds), 45m, 2h or 1:30:00, not '%s'", which->name, value);
+    return seconds;
+}
+
+static uint64_t parse_bytes(const flag *which, const char *value) {
+    static const unit units[] = {{"", 1},       {"B", 1},        {"K", 0x1p10},  {"KiB", 0x1p10}, {"kB", 1e3}, {"M", 0x1p20},
+                                 {"MiB", 0x1p20}, {"MB", 1e6}, {"G", 0x1p30}, {"GiB", 0x1p30}, {"GB", 1e9},
+                                 {"T", 0x1p40}, {"TiB", 0x1p40}, {"TB", 1e12}, {0}};
+    double bytes = with_unit(value, units);
+    if (!(bytes >= 1e6 && bytes < 0x1p62))
+        fail(EXIT_BAD_INPUT, "%s takes a size of 1MB or more with its unit, such as 800M or 4G, not '%s'", which->name, value);
+    return (uint64_t)bytes;
 }
 
 static char parse_character(const flag *which, const char *value) {
@@ -112,8 +152,14 @@ static void set_value(struct settings *given, const flag *which, const char *val
         *(uint64_t *)field = parse_integer(which, value, UINT64_MAX);
         break;
     case FLAG_DOUBLE:
-        *(double *)field = parse_double(which, value);
-        break;
+        *(double *)field = flag_parse_number(which->name, value);
+break;
+case FLAG_SECONDS:
+*(double *)field = parse_seconds(which, value);
+break;
+case FLAG_BYTES:
+*(uint64_t *)field = parse_bytes(which, value);
+break;
     case FLAG_FIXED:
         if (strcmp(value, which->placeholder) != 0)
             fail(EXIT_BAD_INPUT, "%s %s is not available in this version, which has only %s", which->name,

@@ -22,6 +22,8 @@ typedef enum flag_kind {
     FLAG_INT64,
     FLAG_UINT64,
     FLAG_DOUBLE,
+    FLAG_SECONDS, /* double, from a time such as 90, 45m or 1:30:00 */
+    FLAG_BYTES, /* uint64_t, from a size such as 800M */
     FLAG_FIXED,  /* no field: this version has one value, the placeholder */
     FLAG_PLANNED /* no field: the name is reserved, and refused */
 } flag_kind;
@@ -59,6 +61,9 @@ typedef struct flag_cursor {
 
 flag_cursor flag_first(const command *chosen);
 void flag_advance(flag_cursor *at);
+
+/* Reads a number of 0 or more, or ends the command with a usage error that names the flag. */
+double flag_parse_number(const char *name, const char *value);
 
 /* Reads `arguments`, which end with NULL, into `given`, or ends the command with a usage error.
  * Returns false if they ask for help instead. */

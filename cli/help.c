@@ -42,14 +42,19 @@ static void add_default(buffer *text, const flag *which, const settings *default
         buffer_printf(text, " (default: %" PRIu64 ")", *(const uint64_t *)field);
     else if (which->kind == FLAG_DOUBLE)
         buffer_printf(text, " (default: %g)", *(const double *)field);
+    else if (which->kind == FLAG_SECONDS && *(const double *)field > 0)
+        buffer_printf(text, " (default: %gm)", *(const double *)field / 60);
 }
 
 static void add_flag(buffer *page, const flag *which, const settings *defaults) {
     buffer text = {0};
     buffer_add_string(&text, which->help);
     add_default(&text, which, defaults);
-    buffer_printf(page, "  %s %-*s", which->name, HELP_COLUMN - 3 - (int)strlen(which->name),
+    int room = HELP_COLUMN - 3 - (int)strlen(which->name);
+    buffer_printf(page, "  %s %-*s", which->name, room > 0 ? room : 0,
                   which->placeholder ? which->placeholder : "");
+    if ((int)strlen(which->placeholder ? which->placeholder : "") >= room)
+        buffer_printf(page, "\n%*s", HELP_COLUMN, "");
     add_wrapped(page, text.data, HELP_COLUMN);
     buffer_free(&text);
 }

@@ -62,6 +62,7 @@ static int exit_status_of(ls_status status) {
     case LS_ERR_UNSUPPORTED:
     case LS_ERR_BAD_ROW:
     case LS_ERR_EXISTS:
+    case LS_ERR_BUSY:
         return EXIT_BAD_INPUT;
     default:
         return EXIT_TROUBLE;

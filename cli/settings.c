@@ -9,11 +9,18 @@ void settings_init(settings *given) {
     ls_text_options_init(&given->text, sizeof given->text);
     ls_recipe_init(&given->recipe, sizeof given->recipe);
     ls_layout_init(&given->layout, sizeof given->layout);
+ls_optimizer_options_init(&given->train.optimizer, sizeof given->train.optimizer);
+ls_fit_options_init(&given->train.fit, sizeof given->train.fit);
+ls_folder_options_init(&given->train.folder, sizeof given->train.folder);
 }
 
 void settings_free(settings *given) {
     free(given->text_columns.items);
     free(given->kept_columns.items);
+free(given->train.class_weights.items);
+free(given->train.frozen.items);
+free(given->train.rates.items);
+free(given->train.decays.items);
 }
 
 const flag model_flags[] = {
@@ -74,7 +81,6 @@ const flag layout_flags[] = {
      .help = "the most samples in one pass; fewer need less memory", .otherwise = "by their size"},
     {"--no-fuse", NULL, FLAG_SWITCH, SETTING(layout.no_fuse), .help = "run each operation on its own"},
     {"--device", "cpu", FLAG_FIXED, .help = "where the model runs"},
-    {.name = "--recompute", .kind = FLAG_PLANNED},
     {.name = "--tune", .kind = FLAG_PLANNED},
     {.name = "--stages", .kind = FLAG_PLANNED},
     {.name = "--chunks", .kind = FLAG_PLANNED},

@@ -4,6 +4,7 @@
 
 #include "flags.h"
 #include "parity/settings.h"
+#include "train/options.h"
 
 #include <lockstep/lockstep.h>
 
@@ -18,7 +19,8 @@ typedef struct settings {
     const char *label_column, *weight_column;
     const char *shard; /* "I/N" */
     int32_t top_k;
-    parity_settings parity;
+    train_settings train;
+parity_settings parity;
     bool resume, skip_bad_rows, overwrite, json, quiet;
 } settings;
 

@@ -1,35 +1,16 @@
-/* Fine-tunes a classifier on a table of labelled texts, with the default recipe.
+/* Fine-tunes a classifier on a table of labelled texts, with the library's loop and a callback. If it is killed,
+ * running it again continues from the last checkpoint. train_loop.c writes the same model with a loop of its own.
  *
  *     build/example_train sentence-transformers/all-MiniLM-L6-v2 train.csv model */
-#include <lockstep/lockstep.h>
+#include "labelled.h"
 
 #include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
 
-static void check(ls_status status) {
-    if (status != LS_OK) {
-        fprintf(stderr, "%s\n", ls_last_error());
-        exit(EXIT_FAILURE);
-    }
-}
-
-static ls_dataset *read_dataset(const char *path) {
-    ls_table *table;
-    ls_dataset *dataset;
-    size_t text = LS_NO_COLUMN, label = LS_NO_COLUMN;
-    check(ls_table_open(&table, path, NULL));
-    check(ls_table_infer_columns(table, &text, &label));
-    check(ls_dataset_create(&dataset, path));
-    for (;;) {
-        const ls_text *fields;
-        check(ls_table_next(table, &fields));
-        if (!fields)
-            break;
-        check(ls_dataset_add(dataset, fields[text], fields[label], ls_table_line(table)));
-    }
-    ls_table_close(table);
-    return dataset;
+static ls_status report(void *user, ls_trainer *trainer, ls_event event) {
+    if (event == LS_EVENT_VALIDATION_END)
+        fprintf(user, "step %" PRId64 ": accuracy %.3f\n", ls_trainer_progress(trainer)->step,
+                ls_metrics_value(ls_trainer_metrics(trainer), "accuracy"));
+    return LS_OK;
 }
 
 int main(int argc, char **argv) {
@@ -37,28 +18,29 @@ int main(int argc, char **argv) {
         fprintf(stderr, "usage: %s MODEL FILE OUT\n", argv[0]);
         return EXIT_FAILURE;
     }
-    char folder[4096];
-    ls_model *model;
-    check(ls_hub_resolve(argv[1], NULL, folder, sizeof folder));
-    check(ls_model_load(&model, folder));
-
-    ls_recipe recipe;
-    ls_recipe_init(&recipe, sizeof recipe); /* Change any field here, such as recipe.epochs. */
+    ls_model *model = load_model(argv[1]);
     ls_dataset *dataset = read_dataset(argv[2]);
+    ls_recipe recipe;
+    ls_recipe_init(&recipe, sizeof recipe);
+    recipe.eval_fraction = 0.2;
+    recipe.keep_best = true;
     ls_trainer *trainer;
     check(ls_trainer_create(&trainer, model, dataset, NULL, &recipe, NULL));
     ls_dataset_free(dataset);
+
+    ls_callback callback;
+    ls_callback_init(&callback, sizeof callback);
+    callback.on_event = report;
+    callback.user = stdout;
+    check(ls_trainer_add_callback(trainer, &callback));
+
+    ls_folder_options folder;
+    ls_folder_options_init(&folder, sizeof folder);
+    folder.resume = true;
+    check(ls_trainer_open(trainer, argv[3], &folder));
     for (size_t i = 0; ls_trainer_warning(trainer, i); i++)
         fprintf(stderr, "warning: %s\n", ls_trainer_warning(trainer, i));
-    check(ls_trainer_check_output(trainer, argv[3], /*overwrite=*/false));
-
-    const ls_progress *progress = ls_trainer_progress(trainer);
-    while (progress->step < progress->total_steps) {
-        check(ls_trainer_step(trainer));
-        if (progress->step % progress->steps_per_epoch == 0)
-            printf("step %" PRId64 ": loss %.4f\n", progress->step, progress->loss);
-    }
-    check(ls_trainer_save(trainer, argv[3], /*overwrite=*/false));
+    check(ls_trainer_fit(trainer, NULL));
 
     ls_trainer_free(trainer);
     ls_model_free(model);

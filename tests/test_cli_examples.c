@@ -1,5 +1,6 @@
 /* The example programs, which also shows that the shared library exports what they need. */
 #include "support/command.h"
+#include "support/runs.h"
 
 #include <stdlib.h>
 
@@ -26,24 +27,24 @@ static void the_embedding_example_gives_the_reference_similarity(void **state) {
     json_decref(expected);
 }
 
-static void the_training_example_writes_the_same_weights_as_the_command(void **state) {
+static void both_training_examples_write_the_same_weights_as_the_command(void **state) {
     (void)state;
-    write_scratch("train.csv", "text,label\ngood film,yes\nbad film,no\ngreat book,yes\ndull book,no\n");
-    run_example(LS_BINARY_DIR "/example_train", ARGUMENTS(EMBEDDER, "train.csv", "ours"));
-    assert_succeeds(run_lockstep("train", "--model", EMBEDDER, "--train=train.csv", "--out=theirs"));
-    size_t our_size, their_size;
-    char *ours = read_scratch("ours/model.safetensors", &our_size);
-    char *theirs = read_scratch("theirs/model.safetensors", &their_size);
-    assert_int_equal(our_size, their_size);
-    assert_memory_equal(ours, theirs, our_size);
-    ls_free(ours);
-    ls_free(theirs);
+    write_scratch(
+        "train.csv",
+        "text,label\ngood film,yes\nbad film,no\ngreat book,yes\ndull book,no\nfine day,yes\nsad day,no\n");
+    run_example(LS_BINARY_DIR "/example_train", ARGUMENTS(EMBEDDER, "train.csv", "fitted"));
+    run_example(LS_BINARY_DIR "/example_train_loop", ARGUMENTS(EMBEDDER, "train.csv", "looped"));
+    assert_succeeds(run_lockstep("train", "--model", EMBEDDER, "--train=train.csv", "--eval-fraction=0.2",
+                                 "--keep-best", "--out=command"));
+    assert_true(same_scratch_files("fitted/model.safetensors", "command/model.safetensors"));
+    assert_true(same_scratch_files("looped/model.safetensors", "command/model.safetensors"));
+    assert_true(same_scratch_files("looped/metrics.csv", "command/metrics.csv"));
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_embedding_example_gives_the_reference_similarity),
-        cmocka_unit_test(the_training_example_writes_the_same_weights_as_the_command),
+        cmocka_unit_test(both_training_examples_write_the_same_weights_as_the_command),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

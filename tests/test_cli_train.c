@@ -2,7 +2,6 @@
 #include "support/command.h"
 
 #include <fcntl.h>
-#include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
 #include <xxhash.h>
@@ -72,10 +71,37 @@ static json_t *hash_with(const char *flag) {
 
 static void recipe_flags_change_the_weights_and_layout_flags_do_not(void **state) {
     (void)state;
-    static const char *const layout[] = {"--threads=3", "--micro-batch=4", "--no-fuse"};
-    static const char *const recipe[] = {"--seed=7",       "--epochs=1",          "--group-size=2",
-                                         "--max-length=8", "--schedule=cosine",   "--weight-decay=0.3",
-                                         "--dropout=0.3",  "--max-grad-norm=0.01"};
+    static const char *const layout[] = {"--threads=3",
+                                         "--micro-batch=4",
+                                         "--no-fuse",
+                                         "--recompute",
+                                         "--max-memory=1G",
+                                         "--checkpoint-every=3",
+                                         "--checkpoint-interval=0:00:00"};
+    static const char *const recipe[] = {"--seed=7",
+                                         "--epochs=1",
+                                         "--group-size=2",
+                                         "--max-length=8",
+                                         "--schedule=cosine",
+                                         "--weight-decay=0.3",
+                                         "--dropout=0.3",
+                                         "--max-grad-norm=0.01",
+                                         "--sampler=balanced",
+                                         "--sampler=bucketed",
+                                         "--subset=subset.txt",
+                                         "--eval-fraction=0.2",
+                                         "--class-weight=praise=2",
+                                         "--label-smoothing=0.1",
+                                         "--freeze=embeddings",
+                                         "--lr-for=layer.1=0",
+                                         "--weight-decay-for=bias=0.5",
+                                         "--layer-decay=0.5",
+                                         "--beta2=0.9",
+                                         "--max-grad-value=1e-4",
+                                         "--schedule=step",
+                                         "--precision=bf16"};
+    write_scratch("subset.txt", "\xEF\xBB\xBF"
+                                "3\r\n 1 \r\n\r\n22\r\n2\r\n");
     json_t *usual = hash_with("--threads=1");
     for (size_t i = 0; i < LS_COUNT(layout) + LS_COUNT(recipe); i++) {
         const char *flag = i < LS_COUNT(layout) ? layout[i] : recipe[i - LS_COUNT(layout)];
@@ -115,6 +141,13 @@ static void bad_input_is_refused_before_training(void **state) {
     assert_refused_early(run_lockstep(TRAIN, "--out=never", "--eval=absent.csv"), "absent.csv");
     assert_refused_early(run_lockstep(TRAIN, "--out=never", "--train=-", "--eval=-"), "standard input");
     assert_refused_early(run_lockstep(TRAIN, "--out=never", "--task=tag"), "tag");
+    write_scratch("far.txt", "1\n45\n");
+    assert_refused_early(run_lockstep(TRAIN, "--out=never", "--subset=far.txt"), "far.txt, line 2");
+    assert_refused_early(run_lockstep(TRAIN, "--out=never", "--sampler=weighted"), "--weight-column");
+    assert_refused_early(run_lockstep(TRAIN, "--out=never", "--class-weight=3"), "NAME=0.5");
+    assert_refused_early(run_lockstep(TRAIN, "--out=never", "--max-time=1:30"), "1:30:00");
+    assert_refused_early(run_lockstep(TRAIN, "--out=never", "--max-memory=800"), "with its unit");
+    assert_refused_early(run_lockstep(TRAIN, "--out=never", "--max-memory=2M"), "this run needs");
     assert_refused_early(run_lockstep(TRAIN, "--out=novel.csv/model"), "novel.csv");
 
     const outcome *result =
@@ -138,22 +171,6 @@ static void warnings_survive_quiet(void **state) {
     assert_contains(result->err, "Spam");
     for (const char *line = result->err; *line; line += strcspn(line, "\n") + 1)
         assert_memory_equal(line, "lockstep: warning: ", 19);
-}
-
-static void a_signal_stops_training_and_saves_nothing(void **state) {
-    (void)state;
-    static const int signals[] = {SIGINT, SIGTERM, SIGUSR1};
-    assert_ok(ls_make_folders(scratch_path("runs").text));
-    for (size_t i = 0; i < LS_COUNT(signals); i++) {
-        pid_t child =
-            command_start((launch){.arguments = ARGUMENTS(TRAIN, "--out=runs/m", "--max-steps=1000000")});
-        command_await_message("Recipe");
-        kill(child, signals[i]);
-        const outcome *result = command_wait(child);
-        assert_int_equal(result->signal, signals[i]);
-        assert_contains(result->err, "nothing was saved");
-        assert_int_equal(count_scratch_entries("runs"), 0);
-    }
 }
 
 static void predict_and_eval_read_the_columns_of_the_training(void **state) {
@@ -208,7 +225,6 @@ int main(void) {
         cmocka_unit_test(bad_input_is_refused_before_training),
         cmocka_unit_test(a_model_is_replaced_only_when_asked),
         cmocka_unit_test(warnings_survive_quiet),
-        cmocka_unit_test(a_signal_stops_training_and_saves_nothing),
         cmocka_unit_test(predict_and_eval_read_the_columns_of_the_training),
         cmocka_unit_test(empty_texts_and_lists_of_labels_are_reported),
     };

@@ -107,17 +107,20 @@ static uint64_t hash_buffer(const ls_trainer *trainer, ls_operand operand, size_
 
 /* Of the weights, the optimizer's state, every step's loss, rate and norm, and the evaluation's loss. */
 static uint64_t hash_state(ls_trainer *trainer) {
-    uint64_t hash = XXH3_64bits(trainer->history, (size_t)trainer->progress.step * sizeof *trainer->history);
+    float records[STEPS][3];
+    for (size_t i = 0; i < trainer->history.step_count; i++) {
+        const ls_step_record *step = &trainer->history.steps[i];
+        memcpy(records[i], (float[]){step->loss, step->learning_rate, step->grad_norm}, sizeof records[i]);
+    }
+    uint64_t hash = XXH3_64bits(records, trainer->history.step_count * sizeof *records);
     for (size_t i = 0; i < trainer->weights.count; i++) {
         size_t size = ls_parameter_size(trainer->weights.list[i].parameter);
         hash = hash_buffer(trainer, trainer->weights.list[i].views[LS_VIEW_VALUE], size, hash);
         hash = hash_buffer(trainer, trainer->updater.states[i][0], size, hash);
         hash = hash_buffer(trainer, trainer->updater.states[i][1], size, hash);
     }
-    ls_metrics *metrics;
-    assert_ok(ls_trainer_evaluate(&metrics, trainer));
-    double loss = ls_metrics_value(metrics, "loss");
-    ls_metrics_free(metrics);
+    assert_ok(ls_trainer_validate(trainer));
+    double loss = ls_metrics_value(ls_trainer_metrics(trainer), "loss");
     return XXH3_64bits_withSeed(&loss, sizeof loss, hash);
 }
 
@@ -216,7 +219,7 @@ static void a_cancelled_step_leaves_no_trace(void **state) {
     ls_trainer *trainer = cancelled_trainer = start(short_recipe(), layout_of(NULL, 2, 4, false));
     real_launch = trainer->frame.device->launch;
     trainer->frame.device->launch = launch_then_cancel;
-    for (size_t launches = 0; launches < 2 * trainer->step_plan.launch_count; launches += 13) {
+    for (size_t launches = 0; launches < 2 * trainer->plan.launch_count; launches += 13) {
         launches_before_cancel = launches;
         assert_fails(ls_trainer_step(trainer), LS_ERR_CANCELLED, "cancelled");
     }

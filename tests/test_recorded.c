@@ -123,7 +123,7 @@ static void training_follows_pytorch(void **state) {
     ls_context *context;
     ls_metrics *metrics;
     assert_ok(ls_trainer_create(&trainer, model, data, data, &recipe, NULL));
-    assert_ok(ls_trainer_evaluate(&metrics, trainer));
+    assert_ok(ls_trainer_test(&metrics, trainer, data));
     check_metrics(metrics, json_object_get(recorded, "eval"));
     assert_ok(ls_context_create(&context, model, NULL));
     assert_ok(ls_evaluate(&metrics, context, data, NULL));

@@ -176,7 +176,9 @@ static void bad_settings_are_refused_by_name(void **state) {
     assert_refused(dropout, 1, LS_ERR_ARGUMENT, "the dropout rate is 1");
     assert_refused(max_steps, 0, LS_ERR_ARGUMENT, "number of steps is 0");
     assert_refused(max_length, 81, LS_ERR_ARGUMENT, "from 3 to 80 tokens");
-    assert_refused(schedule, "step", LS_ERR_UNSUPPORTED, "constant, linear and cosine");
+    assert_refused(schedule, "zigzag", LS_ERR_UNSUPPORTED, "schedule \"zigzag\"");
+    assert_refused(decay_every, 5, LS_ERR_ARGUMENT, "for the step schedule");
+    assert_refused(optimizer, "sgd", LS_ERR_ARGUMENT, "sgd needs a learning rate");
     assert_refused(precision, "int4", LS_ERR_UNSUPPORTED, "precision \"int4\"");
     assert_refused(size, 0, LS_ERR_ARGUMENT, "ls_recipe_init");
     layout.micro_batch = 6;
@@ -282,14 +284,23 @@ static size_t count_entries(const char *path) {
     return count;
 }
 
+/* With a trainer of its own, which it frees. */
+static ls_status open_folder(const char *folder, bool overwrite) {
+    ls_trainer *other;
+    assert_ok(ls_trainer_create(&other, model, train, eval, &recipe, &layout));
+    ls_status status = ls_trainer_open(
+        other, folder, &(ls_folder_options){sizeof(ls_folder_options), .overwrite = overwrite});
+    ls_trainer_free(other);
+    return status;
+}
+
 static void a_model_is_replaced_only_when_asked_and_then_wholly(void **state) {
     (void)state;
     ls_path folder = copy_fixture("bert-legacy", "old"), notes = scratch_file("old/notes.txt", "mine", 4);
     ls_path shard = scratch_path("old/model-00001-of-00002.safetensors"),
             vocabulary = scratch_path("old/vocab.txt");
     assert_ok(create());
-    assert_fails(ls_trainer_check_output(trainer, folder.text, false), LS_ERR_EXISTS,
-                 "already holds a model");
+    assert_fails(open_folder(folder.text, false), LS_ERR_EXISTS, "already holds a model");
     assert_fails(ls_trainer_save(trainer, folder.text, false), LS_ERR_EXISTS, "already holds a model");
     assert_true(ls_is_file(shard.text));
 
@@ -306,21 +317,19 @@ static void an_output_that_cannot_be_written_is_refused_beforehand(void **state)
     ls_path file = scratch_file("plain", "x", 1), below = scratch_path("plain/model"),
             fresh = scratch_path("fresh/model");
     assert_ok(create());
-    assert_fails(ls_trainer_check_output(trainer, file.text, true), LS_ERR_ARGUMENT, "is not a folder");
-    assert_fails(ls_trainer_check_output(trainer, below.text, true), LS_ERR_NOT_FOUND, "Not a directory");
+    assert_fails(open_folder(file.text, true), LS_ERR_ARGUMENT, "is not a folder");
+    assert_fails(open_folder(below.text, true), LS_ERR_ARGUMENT, "is not a folder");
 
     struct rlimit usual, small;
     getrlimit(RLIMIT_FSIZE, &usual);
     small = (struct rlimit){50000, usual.rlim_max};
     setrlimit(RLIMIT_FSIZE, &small);
-    ls_status status = ls_trainer_check_output(trainer, fresh.text, false);
+    ls_status status = open_folder(fresh.text, false);
     setrlimit(RLIMIT_FSIZE, &usual);
     assert_fails(status, LS_ERR_IO, "File too large");
 
-    ls_path root = scratch_path("");
-    size_t entries = count_entries(root.text);
-    assert_ok(ls_trainer_check_output(trainer, fresh.text, false));
-    assert_int_equal(count_entries(root.text), entries);
+    assert_false(ls_is_folder(fresh.text));
+    assert_ok(open_folder(fresh.text, false));
 }
 
 static void a_lone_shard_counts_as_a_model(void **state) {
@@ -346,7 +355,7 @@ static void a_save_that_fails_at_any_point_leaves_the_old_model(void **state) {
     ls_path folder = copy_fixture("distilbert-classifier", "kept");
     size_t entries = count_entries(folder.text);
     assert_ok(create());
-    for (int failing = 0; failing < 10; failing++) { /* 4 files move out, and 6 in */
+    for (int failing = 0; failing < 12; failing++) { /* 4 files move out, and 8 in */
         renames_before_failure = failing;
         assert_fails(ls_trainer_save(trainer, folder.text, true), LS_ERR_IO, "Input/output error");
         assert_int_equal(count_entries(folder.text), entries);

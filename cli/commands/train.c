@@ -4,14 +4,13 @@
 #include "models.h"
 #include "progress.h"
 #include "report.h"
+#include "train/display.h"
+#include "train/recipe.h"
 
 #include <inttypes.h>
-#include <stdio.h>
+#include <math.h>
 #include <string.h>
-
-enum {
-    LOSS_WINDOW = 20 /* The loss shown is a moving average over about this many steps. */
-};
+#include <sys/stat.h>
 
 typedef struct datasets {
     ls_dataset *train, *eval;
@@ -23,6 +22,10 @@ static datasets read_data(const settings *given) {
     input train_file;
     input_open_labelled(&train_file, given->file, given, NULL, false);
     datasets data = {input_read_dataset(&train_file), NULL};
+    if (given->train.subset_file && train_file.skipped)
+        fail(EXIT_BAD_INPUT,
+             "--subset counts samples, and skipping bad rows of %s would shift them; mend those rows",
+             train_file.name);
     if (given->eval_file) {
         input eval_file;
         input_open_labelled(&eval_file, given->eval_file, given, input_columns(&train_file), true);
@@ -33,60 +36,59 @@ static datasets read_data(const settings *given) {
     return data;
 }
 
-static void check_output(ls_status status) {
-    check_with_hint(status, status == LS_ERR_EXISTS ? "--overwrite replaces it" : NULL);
+static json_t *recorded_model(const char *folder, const char *file) {
+    buffer path = {0};
+    buffer_printf(&path, "%s/%s", folder, file);
+    json_t *run = json_load_file(path.data, 0, NULL), *model = json_incref(json_object_get(run, "model"));
+    json_decref(run);
+    buffer_free(&path);
+    return model;
 }
 
-static void print_recipe(const ls_trainer *trainer, size_t samples, const ls_layout *layout) {
-    const ls_recipe *recipe = ls_trainer_recipe(trainer);
+/* Whether a cache's folder .../models--ORG--NAME/snapshots/COMMIT is of the model called `name`. */
+static bool is_snapshot_of(const char *folder, const char *name) {
+    buffer part = {0};
+    buffer_add_string(&part, "/models--");
+    for (; *name; name++)
+        buffer_add(&part, *name == '/' ? "--" : name, *name == '/' ? 2 : 1);
+    buffer_add_string(&part, "/snapshots/");
+    bool found = strstr(folder, part.data) != NULL;
+    buffer_free(&part);
+    return found;
+}
+
+/* A resumed run keeps the commit that it began with, wherever the hub's branch has moved to since. */
+static model_folder find_model_of_run(const settings *given) {
+    struct stat local;
+    if (!given->resume || given->hub.revision || stat(given->model, &local) == 0)
+        return find_model(given->model, given->hub);
+    json_t *model = recorded_model(given->out, "checkpoints/run.json"); /* while it replaces another */
+    if (!model)
+        model = recorded_model(given->out, "run.json");
+    const char *was = json_string_value(json_object_get(model, "folder"));
+    ls_hub_options hub = given->hub;
+    if (was && is_snapshot_of(was, given->model))
+        hub.revision = json_string_value(json_object_get(model, "revision"));
+    model_folder folder = find_model(given->model, hub);
+    json_decref(model);
+    return folder;
+}
+
+static json_t *run_to_json(const ls_trainer *trainer) {
     const ls_progress *run = ls_trainer_progress(trainer);
-    double epochs = (double)run->total_steps / (double)run->steps_per_epoch;
-    size_t classes = 0;
-    while (ls_trainer_label(trainer, classes))
-        classes++;
-    note("Training on %zu sample%s in %zu classes with %" PRId32 " thread%s (%s)", samples, plural(samples),
-         classes, layout->threads, plural((uint64_t)layout->threads), layout->isa);
-    note("Recipe: %.3g epoch%s (%" PRId64 " step%s), batch size %" PRId32
-         ", lr %g (head %g, %s, warm-up %g), max length %" PRId32 ", seed %" PRIu64,
-         epochs, epochs == 1 ? "" : "s", run->total_steps, plural((uint64_t)run->total_steps),
-         recipe->batch_size, recipe->learning_rate, recipe->head_learning_rate, recipe->schedule,
-         recipe->warmup_steps, recipe->max_length, recipe->seed);
-}
-
-static void show_step(progress *meter, const ls_progress *run, double loss) {
-    char title[64], detail[96];
-    int digits = snprintf(NULL, 0, "%" PRId64, run->total_steps);
-    snprintf(title, sizeof title, "Step %*" PRId64 "/%" PRId64, digits, run->step, run->total_steps);
-    snprintf(detail, sizeof detail, "loss %.4f, %.0f samples/s", loss, (double)run->samples / run->seconds);
-    progress_show(meter, title, (double)run->step / (double)run->total_steps, detail);
-}
-
-static void run_steps(ls_trainer *trainer) {
-    progress meter = progress_start();
-    double loss = 0;
-    const ls_progress *run = ls_trainer_progress(trainer);
-    while (run->step < run->total_steps) {
-        check(ls_trainer_step(trainer));
-        run = ls_trainer_progress(trainer);
-        loss += (run->loss - loss) / (double)(run->step < LOSS_WINDOW ? run->step : LOSS_WINDOW);
-        if (progress_is_due(&meter))
-            show_step(&meter, run, loss);
-    }
-    note("Trained %" PRId64 " step%s in %s, %.0f samples/s, loss %.4f", run->step,
-         plural((uint64_t)run->step), format_duration(run->seconds).text, (double)run->samples / run->seconds,
-         loss);
-}
-
-static json_t *run_to_json(const ls_trainer *trainer, const ls_metrics *metrics) {
-    const ls_progress *run = ls_trainer_progress(trainer);
+    const ls_metrics *metrics = ls_trainer_metrics(trainer);
     json_t *object = json_object();
     json_put(object, "steps", json_integer(run->step));
     json_put(object, "samples", json_integer((json_int_t)run->samples));
     json_put(object, "tokens", json_integer((json_int_t)run->tokens));
     json_put(object, "seconds", json_figure(run->seconds));
-    json_put(object, "loss", json_figure(run->loss));
-    json_put(object, "weights_hash", json_string(ls_trainer_weights_hash(trainer)));
+    json_put(object, "loss", json_figure(run->step ? run->loss : NAN));
+    json_put(object, "weights_hash",
+             run->finished ? json_string(ls_trainer_weights_hash(trainer)) : json_null());
     json_put(object, "eval", metrics ? metrics_to_json(metrics) : json_null());
+    json_put(object, "finished", json_boolean(run->finished));
+    json_put(object, "stopped_early", json_boolean(run->stopped));
+    json_put(object, "best_step", run->best_step ? json_integer(run->best_step) : json_null());
     return object;
 }
 
@@ -94,115 +96,105 @@ static void cancel_trainer(void *trainer) {
     ls_trainer_cancel(trainer);
 }
 
-/* Saving comes before evaluation, so that a failure there loses nothing. Returns the metrics, if any. */
-static ls_metrics *train_and_save(ls_trainer *trainer, const settings *given) {
-    process_hold_signals(cancel_trainer, trainer);
-    run_steps(trainer);
-    check_output(ls_trainer_save(trainer, given->out, given->overwrite));
-    process_set_last_words("lockstep: stopped; the model had already been saved\n");
-    note("Saved the model in %s", given->out);
+/* Freeing the trainer first takes its lock file away. */
+static void check_and_unlock(ls_trainer *trainer, ls_status status, const char *hint) {
+    if (status == LS_OK)
+        return;
+    process_hold_signals(NULL, NULL);
+    ls_trainer_free(trainer);
+    check_with_hint(status, hint);
+}
 
-    ls_metrics *metrics = NULL;
-    if (given->eval_file)
-        check(ls_trainer_evaluate(&metrics, trainer));
-    process_release_signals();
-    process_set_last_words(NULL);
-    return metrics;
+static void open_folder(ls_trainer *trainer, const settings *given) {
+    ls_folder_options options = given->train.folder;
+    options.resume = given->resume;
+    options.overwrite = given->overwrite;
+    ls_status status = ls_trainer_open(trainer, given->out, &options);
+    const char *hint = NULL;
+    if (status == LS_ERR_EXISTS)
+        hint = strstr(ls_last_error(), "unfinished") ? "--resume continues it, and --overwrite discards it"
+                                                     : "--overwrite replaces it";
+    else if (status == LS_ERR_ARGUMENT && strstr(ls_last_error(), "cannot resume"))
+        hint = "--overwrite without --resume starts afresh";
+    check_and_unlock(trainer, status, hint);
+}
+
+/* Returns whether the run paused for a signal or for its time limit. */
+static bool fit(ls_trainer *trainer, const settings *given, const progress *whole) {
+    ls_fit_options options = given->train.fit;
+    if (options.max_seconds > 0) /* which counts from the command's start */
+        options.max_seconds = fmax(options.max_seconds - progress_seconds(whole), 1e-9);
+    ls_status status = ls_trainer_fit(trainer, &options);
+    if (status != LS_ERR_CANCELLED)
+        check_and_unlock(trainer, status, NULL);
+    const ls_progress *run = ls_trainer_progress(trainer);
+    if (run->finished)
+        note("Saved the model in %s", given->out);
+    else
+        note("Paused at step %" PRId64 " of %" PRId64 ", with a checkpoint in %s; --resume continues",
+             run->step, run->total_steps, given->out);
+    bool as_planned = status == LS_OK && options.stop_after && run->step >= options.stop_after;
+    return !run->finished && !as_planned;
+}
+
+static void print_result(ls_trainer *trainer, const settings *given) {
+    const ls_progress *run = ls_trainer_progress(trainer);
+    if (run->finished && run->eval_size && !ls_trainer_metrics(trainer)) {
+        process_set_last_words("lockstep: stopped; the model had already been saved\n");
+        check_and_unlock(trainer, ls_trainer_validate(trainer), NULL);
+    }
+    if (given->json)
+        print_json(run_to_json(trainer));
+    else if (run->finished && run->eval_size)
+        print_metrics(ls_trainer_metrics(trainer));
+}
+
+static ls_trainer *create_trainer(const settings *given, ls_model **model) {
+    ls_layout layout = resolve_layout(given);
+    full_recipe recipe;
+    recipe_assemble(&recipe, given);
+    datasets data = read_data(given);
+    if (given->train.subset_file)
+        recipe_read_subset(&recipe, given->train.subset_file, ls_dataset_size(data.train));
+    *model = load_model(find_model_of_run(given).path);
+    ls_trainer *trainer;
+    check(ls_trainer_create(&trainer, *model, data.train, data.eval, &recipe.recipe, &layout));
+    ls_dataset_free(data.train);
+    ls_dataset_free(data.eval);
+    recipe_free(&recipe);
+    return trainer;
 }
 
 static void train(const settings *given) {
-    process_set_last_words("lockstep: stopped; nothing was saved\n");
-    ls_layout layout = resolve_layout(given);
-    datasets data = read_data(given);
-    size_t samples = ls_dataset_size(data.train);
-    ls_model *model = load_model(find_model(given->model, given->hub).path);
-    ls_trainer *trainer;
-    check(ls_trainer_create(&trainer, model, data.train, data.eval, &given->recipe, &layout));
-    ls_dataset_free(data.train);
-    ls_dataset_free(data.eval);
+    progress whole = progress_start();
+    process_set_last_words(given->resume ? "lockstep: stopped before training; --resume continues\n"
+                                         : "lockstep: stopped; nothing was saved\n");
+    process_pause_on_signals(given->resume);
+    ls_model *model;
+    ls_trainer *trainer = create_trainer(given, &model);
+    display screen;
+    display_attach(&screen, trainer);
 
-    for (size_t i = 0; ls_trainer_warning(trainer, i); i++)
-        warning("%s", ls_trainer_warning(trainer, i));
+    process_hold_signals(cancel_trainer, trainer);
+    process_pause_on_signals(false);
+    open_folder(trainer, given);
+    display_warnings(&screen, trainer);
+    process_set_last_words(NULL);
+    bool interrupted = false;
+    if (ls_trainer_progress(trainer)->finished)
+        note("The run in %s has finished; there is nothing to resume", given->out);
+    else
+        interrupted = fit(trainer, given, &whole);
+    print_result(trainer, given);
+
     process_hold_signals(NULL, NULL);
-    check_output(ls_trainer_check_output(trainer, given->out, given->overwrite));
-    process_release_signals();
-    print_recipe(trainer, samples, &layout);
-
-    ls_metrics *metrics = train_and_save(trainer, given);
-    if (given->json)
-        print_json(run_to_json(trainer, metrics));
-    else if (metrics)
-        print_metrics(metrics);
-    ls_metrics_free(metrics);
     ls_trainer_free(trainer);
     ls_model_free(model);
+    process_take_signal(); /* the run has paused or finished, which is all that one could ask for */
+    if (interrupted)
+        process_exit(EXIT_PAUSED);
+    process_release_signals();
 }
-
-static const flag data_flags[] = {
-    {"--train", "FILE", FLAG_NAME, SETTING(file), .required = true, .help = "labelled texts to learn from"},
-    {"--eval", "FILE", FLAG_NAME, SETTING(eval_file), .help = "labelled texts to measure the result on"},
-    {0},
-};
-
-static const flag output_flags[] = {
-    {"--out", "DIR", FLAG_NAME, SETTING(out), .required = true, .help = "the folder for the new model"},
-    {"--overwrite", NULL, FLAG_SWITCH, SETTING(overwrite), .help = "replace a model that is there already"},
-    {"--json", NULL, FLAG_SWITCH, SETTING(json), .help = "print the run's figures as one JSON object"},
-    {0},
-};
-
-static const flag recipe_flags[] = {
-    {"--task", "T", FLAG_NAME, SETTING(recipe.task), .help = "what to learn"},
-    {"--epochs", "X", FLAG_DOUBLE, SETTING(recipe.epochs), .help = "passes over the data; may be fractional",
-     .otherwise = "by the size of the data"},
-    {"--max-steps", "N", FLAG_INT64, SETTING(recipe.max_steps), .least = 1,
-     .help = "train for this many steps, whatever --epochs says"},
-    {"--batch-size", "N", FLAG_INT32, SETTING(recipe.batch_size), .least = 1, .help = "samples in a step"},
-    {"--group-size", "N", FLAG_INT32, SETTING(recipe.group_size), .least = 1,
-     .help = "samples whose gradients are summed in floating point; beyond that, sums are exact. "
-             "--micro-batch must be a multiple of it"},
-    {"--lr", "X", FLAG_DOUBLE, SETTING(recipe.learning_rate), .help = "the peak learning rate",
-     .otherwise = "by the width of the model"},
-    {"--head-lr", "X", FLAG_DOUBLE, SETTING(recipe.head_learning_rate),
-     .help = "the last layer's peak learning rate",
-     .otherwise = "--lr if that is given; else higher for a new layer"},
-    {"--warmup-steps", "X", FLAG_DOUBLE, SETTING(recipe.warmup_steps),
-     .help = "steps until the peak; below 1, a fraction of all steps"},
-    {"--schedule", "S", FLAG_NAME, SETTING(recipe.schedule), .help = "linear, cosine or constant"},
-    {"--optimizer", "O", FLAG_NAME, SETTING(recipe.optimizer), .help = "how weights are updated"},
-    {"--weight-decay", "X", FLAG_DOUBLE, SETTING(recipe.weight_decay),
-     .help = "decay of all weights but biases and norms"},
-    {"--max-grad-norm", "X", FLAG_DOUBLE, SETTING(recipe.max_grad_norm),
-     .help = "clip gradients to this norm; 0 turns it off"},
-    {"--dropout", "X", FLAG_DOUBLE, SETTING(recipe.dropout), .help = "the rate of every dropout",
-     .otherwise = "the model's own rates"},
-    {"--max-length", "N", FLAG_INT32, SETTING(recipe.max_length), .least = 1,
-     .help = "cut texts to this many tokens; the new model keeps the limit", .otherwise = "the model's"},
-    {"--sampler", "S", FLAG_NAME, SETTING(recipe.sampler), .help = "random or sequential"},
-    {"--new-head", NULL, FLAG_SWITCH, SETTING(recipe.new_head),
-     .help = "forget a classifier's labels, even if the data uses them"},
-    {"--seed", "N", FLAG_UINT64, SETTING(recipe.seed), .help = "for the order, dropout and new weights"},
-    {"--precision", "P", FLAG_NAME, SETTING(recipe.precision),
-     .help = "the type of the weights and activations"},
-    {0},
-};
-
-static const flag checkpoint_flags[] = {
-    {.name = "--checkpoint-every", .kind = FLAG_PLANNED},
-    {.name = "--resume", .kind = FLAG_PLANNED},
-    {.name = "--stop-after", .kind = FLAG_PLANNED},
-    {.name = "--max-time", .kind = FLAG_PLANNED},
-    {0},
-};
-
-static const flag_section sections[] = {
-    {"Model", {model_flags, hub_flags}},
-    {"Input", {data_flags, label_flags, input_flags}},
-    {"Output", {output_flags, message_flags}},
-    {"Recipe (defines the result)", {recipe_flags}},
-    {LAYOUT_HEADING, {layout_flags, checkpoint_flags}},
-    {0},
-};
 
 const command train_command = {
     .name = "train",
@@ -214,8 +206,11 @@ const command train_command = {
                 "      --train train.csv --eval test.csv --out model\n"
                 "  lockstep train --model distilbert/distilbert-base-uncased --train mail.tsv \\\n"
                 "      --text-column subject --text-column body --label-column team \\\n"
-                "      --epochs 3 --lr 5e-5 --out router\n",
+                "      --epochs 3 --lr 5e-5 --out router\n"
+                "  lockstep train --model sentence-transformers/all-MiniLM-L6-v2 \\\n"
+                "      --train all.csv --out model --resume \\\n"
+                "      --eval-fraction 0.1 --epochs 10 --patience 2 --keep-best\n",
     .operand = {.help = INPUT_HELP},
-    .sections = sections,
+    .sections = train_sections,
     .run = train,
 };

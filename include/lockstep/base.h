@@ -33,7 +33,8 @@ typedef enum ls_status {
     LS_ERR_NOMEM = 9,       /* memory or threads ran out */
     LS_ERR_NUMERIC = 10,    /* a NaN or an infinity arose */
     LS_ERR_CANCELLED = 11,  /* the caller asked to stop */
-    LS_ERR_INTERNAL = 12    /* a bug in lockstep */
+    LS_ERR_INTERNAL = 12,   /* a bug in lockstep */
+LS_ERR_BUSY = 13 /* another run is using the output */
 } ls_status;
 
 /* The value of a setting that lockstep should choose. */

@@ -5,11 +5,13 @@
 #include <lockstep/base.h>
 #include <lockstep/context.h>
 #include <lockstep/dataset.h>
+#include <lockstep/fit.h>
 #include <lockstep/hub.h>
 #include <lockstep/layout.h>
 #include <lockstep/metrics.h>
 #include <lockstep/model.h>
 #include <lockstep/optimizer.h>
+#include <lockstep/recipe.h>
 #include <lockstep/table.h>
 #include <lockstep/tokenizer.h>
 #include <lockstep/trainer.h>

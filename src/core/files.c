@@ -2,7 +2,11 @@
 
 #include "core/memory.h"
 
+#include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <ftw.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -82,4 +86,52 @@ ls_status ls_write_all(int fd, const void *data, size_t size, const char *path) 
         }
     }
     return LS_OK;
+}
+
+ls_status ls_replace_file(const char *folder, const char *name, const void *data, size_t size) {
+    ls_path draft, path;
+    LS_TRY(ls_path_format(&draft, "%s/.%s.partial", folder, name));
+    LS_TRY(ls_path_format(&path, "%s/%s", folder, name));
+    int fd = open(draft.text, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666);
+    if (fd < 0)
+        return ls_fail_errno("write", path.text);
+    ls_status status = ls_write_all(fd, data, size, path.text);
+    if (status == LS_OK && (fsync(fd) != 0 || rename(draft.text, path.text) != 0))
+        status = ls_fail_errno("write", path.text);
+    close(fd);
+    if (status == LS_OK)
+        ls_sync_folder(folder);
+    else
+        unlink(draft.text);
+    return status;
+}
+
+void ls_sync_folder(const char *path) {
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd >= 0) {
+        fsync(fd);
+        close(fd);
+    }
+}
+
+static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *place) {
+    (void)info, (void)kind, (void)place;
+    remove(path);
+    return 0;
+}
+
+void ls_remove_tree(const char *path) {
+    nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+}
+
+void ls_remove_matching(const char *folder, const char *const *patterns) {
+    DIR *entries = opendir(folder);
+    if (!entries)
+        return;
+    ls_path path;
+    for (; *patterns; patterns++, rewinddir(entries))
+        for (const struct dirent *entry; (entry = readdir(entries));)
+            if (fnmatch(*patterns, entry->d_name, 0) == 0 && ls_path_format(&path, "%s/%s", folder, entry->d_name) == LS_OK)
+                ls_remove_tree(path.text);
+    closedir(entries);
 }

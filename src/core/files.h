@@ -26,4 +26,14 @@ LS_NODISCARD ls_status ls_read_file(const char *path, size_t limit, char **data,
 /* Writes all of `data` to `fd`. `path` is for the message. */
 LS_NODISCARD ls_status ls_write_all(int fd, const void *data, size_t size, const char *path);
 
+/* Gives folder/name new contents in one rename, and syncs both. Callers must not race for one name. */
+LS_NODISCARD ls_status ls_replace_file(const char *folder, const char *name, const void *data, size_t size);
+
+/* Makes renames in a folder durable, on file systems that can. */
+void ls_sync_folder(const char *path);
+
+/* These remove as much as they can, and follow no link. `patterns` are globs, then NULL. */
+void ls_remove_tree(const char *path);
+void ls_remove_matching(const char *folder, const char *const *patterns);
+
 #endif

@@ -81,9 +81,9 @@ static ls_status add_shards(ls_safetensors *weights, const char *folder, const l
     return LS_OK;
 }
 
-static ls_status load(ls_safetensors *weights, const char *folder) {
-    if (holds(folder, LS_WEIGHTS_FILE)) {
-        LS_TRY(add_file(weights, folder, LS_WEIGHTS_FILE));
+static ls_status load(ls_safetensors *weights, const char *folder, const char *name) {
+    if (name || holds(folder, LS_WEIGHTS_FILE)) {
+        LS_TRY(add_file(weights, folder, name ? name : LS_WEIGHTS_FILE));
         sort_tensors(weights);
         return LS_OK;
     }
@@ -102,10 +102,14 @@ static ls_status load(ls_safetensors *weights, const char *folder) {
 }
 
 ls_status ls_safetensors_open(ls_safetensors **out, const char *folder) {
+return ls_safetensors_open_file(out, folder, NULL);
+}
+
+ls_status ls_safetensors_open_file(ls_safetensors **out, const char *folder, const char *name) {
     *out = ls_alloc(1, sizeof **out);
     if (!*out)
         return ls_fail_nomem();
-    ls_status status = load(*out, folder);
+    ls_status status = load(*out, folder, name);
     if (status != LS_OK) {
         ls_safetensors_close(*out);
         *out = NULL;

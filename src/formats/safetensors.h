@@ -2,11 +2,11 @@
 #ifndef LS_FORMATS_SAFETENSORS_H
 #define LS_FORMATS_SAFETENSORS_H
 
+#include "core/hash.h"
 #include "core/status.h"
 
 enum {
-    LS_MAX_RANK = 8,
-    LS_HASH_TEXT_SIZE = 33 /* XXH3-128 in hex, and a NUL */
+    LS_MAX_RANK = 8
 };
 
 /* Immutable once open: threads may share one. */
@@ -22,8 +22,9 @@ typedef struct ls_stored_tensor {
 } ls_stored_tensor;
 
 /* Opens folder/model.safetensors, or else the shards of model.safetensors.index.json, and checks every
- * header against its file. */
+ * header against its file. The second opens the one file `name` instead, unless that is NULL. */
 LS_NODISCARD ls_status ls_safetensors_open(ls_safetensors **out, const char *folder);
+LS_NODISCARD ls_status ls_safetensors_open_file(ls_safetensors **out, const char *folder, const char *name);
 void ls_safetensors_close(ls_safetensors *weights);
 
 /* NULL if there is no such tensor. The result lives as long as `weights`. */

@@ -100,6 +100,11 @@ ls_status ls_staging_add(ls_staging *staging, const char *name) {
     return staging->fd < 0 ? ls_fail_errno("write", staging->path.text) : LS_OK;
 }
 
+ls_status ls_staging_add_bytes(ls_staging *staging, const char *name, const void *data, size_t size) {
+    LS_TRY(ls_staging_add(staging, name));
+    return ls_write_all(staging->fd, data, size, staging->path.text);
+}
+
 /* Moves the set's files between two folders. The marker leaves a set first, and joins one last. */
 static bool move_set(ls_file_set set, DIR *from, DIR *to, bool marker_first) {
     if (marker_first && renameat(dirfd(from), set[0], dirfd(to), set[0]) != 0 && errno != ENOENT)
@@ -167,4 +172,8 @@ void ls_staging_end(ls_staging *staging) {
     }
     if (staging->made_folder)
         rmdir(staging->folder); /* which succeeds only if nothing was committed */
+}
+
+void ls_staging_remove_leftovers(const char *folder) {
+    ls_remove_matching(folder, (const char *const[]){".lockstep-??????", NULL});
 }

@@ -30,8 +30,12 @@ LS_NODISCARD ls_status ls_staging_begin(ls_staging *staging, const char *folder,
 
 /* Finishes the latest file, and opens `fd` for another of the set. */
 LS_NODISCARD ls_status ls_staging_add(ls_staging *staging, const char *name);
+LS_NODISCARD ls_status ls_staging_add_bytes(ls_staging *staging, const char *name, const void *data, size_t size);
 
 LS_NODISCARD ls_status ls_staging_commit(ls_staging *staging);
 void ls_staging_end(ls_staging *staging);
+
+/* Removes the hidden subfolders of stagings that crashed. None may be under way. */
+void ls_staging_remove_leftovers(const char *folder);
 
 #endif

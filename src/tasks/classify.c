@@ -20,6 +20,8 @@ struct ls_metrics {
     class_tally classes[];
 };
 
+const char *const ls_classify_metric_names[] = {"loss", "accuracy", "f1", NULL};
+
 ls_chunk_limits ls_inference_limits(const ls_layout *layout) {
     size_t tokens = LS_MAX((size_t)layout->threads * CHUNK_TOKENS_PER_THREAD, (size_t)MIN_CHUNK_TOKENS);
     return (ls_chunk_limits){1, layout->micro_batch ? (size_t)layout->micro_batch : SIZE_MAX,
@@ -75,7 +77,7 @@ static void summarise(ls_metrics *metrics, size_t samples, const ls_total *loss)
 
 /* `probabilities` has room for any chunk's. */
 static ls_status score(ls_metrics *metrics, float *probabilities, ls_frame *frame, const ls_plan *plan,
-                       const ls_samples *samples, ls_chunk_limits limits) {
+                       const ls_samples *samples, ls_chunk_limits limits, ls_chunk_observer observer) {
     ls_total loss = {0};
     for (size_t first = 0; first < samples->count;) {
         ls_batch chunk = ls_samples_chunk(samples, first, limits);
@@ -86,6 +88,7 @@ static ls_status score(ls_metrics *metrics, float *probabilities, ls_frame *fram
         ls_total_merge(&loss, &chunk_loss);
         tally(metrics, probabilities, &chunk);
         first += chunk.samples;
+if (observer.call) LS_TRY(observer.call(observer.user, first));
     }
     if (loss.not_finite)
         return ls_fail(LS_ERR_NUMERIC, "the model's output is not finite; its weights may be damaged");
@@ -94,7 +97,7 @@ static ls_status score(ls_metrics *metrics, float *probabilities, ls_frame *fram
 }
 
 ls_status ls_classify_evaluate(ls_metrics **out, ls_frame *frame, const ls_plan *plan,
-                               const ls_samples *samples, const ls_labels *labels, const ls_layout *layout) {
+                               const ls_samples *samples, const ls_labels *labels, const ls_layout *layout, ls_chunk_observer observer) {
     ls_chunk_limits limits = ls_inference_limits(layout);
     float *probabilities =
         ls_alloc(LS_MIN(limits.tokens, samples->count) * labels->count, sizeof *probabilities);
@@ -104,7 +107,7 @@ ls_status ls_classify_evaluate(ls_metrics **out, ls_frame *frame, const ls_plan 
         if (!(metrics->classes[metrics->class_count++].figures.label = ls_format("%s", labels->names[id])))
             status = ls_fail_nomem();
     if (status == LS_OK)
-        status = score(metrics, probabilities, frame, plan, samples, limits);
+        status = score(metrics, probabilities, frame, plan, samples, limits, observer);
     ls_free(probabilities);
     if (status == LS_OK)
         *out = metrics;

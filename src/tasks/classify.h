@@ -20,8 +20,16 @@ LS_NODISCARD ls_status ls_classify_prepare(ls_samples *samples, const ls_tokeniz
 LS_NODISCARD ls_status ls_classify_compile(ls_plan *plan, const ls_graph *graph, const ls_head *head,
                                            const ls_layout *layout);
 
+/* Told after each chunk how many samples are done. A failure ends the evaluation. All zeros is none. */
+typedef struct ls_chunk_observer {
+    ls_status (*call)(void *user, size_t done);
+    void *user;
+} ls_chunk_observer;
+
+/* What a history keeps of the metrics: "loss" first, then NULL. Checkpoints store them in this order. */
+extern const char *const ls_classify_metric_names[];
+
 LS_NODISCARD ls_status ls_classify_evaluate(ls_metrics **out, ls_frame *frame, const ls_plan *plan,
-                                            const ls_samples *samples, const ls_labels *labels,
-                                            const ls_layout *layout);
+                                            const ls_samples *samples, const ls_labels *labels, const ls_layout *layout, ls_chunk_observer observer);
 
 #endif

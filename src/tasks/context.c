@@ -231,8 +231,7 @@ static ls_status evaluate(ls_metrics **out, ls_context *context, const ls_datase
     ls_samples_clear(&context->samples);
     LS_TRY(ls_classify_prepare(&context->samples, context->model->tokenizer, dataset, max_length, labels,
                                "the model"));
-    return ls_classify_evaluate(out, &context->frame, &plans->evaluate, &context->samples, labels,
-                                &context->layout);
+    return ls_classify_evaluate(out, &context->frame, &plans->evaluate, &context->samples, labels, &context->layout, (ls_chunk_observer){0});
 }
 
 static ls_status finish_call(ls_context *context, const fenv_t *callers, ls_status status) {

@@ -5,24 +5,23 @@
 
 /* Keyed by name and element, so a tensor's values do not depend on what else is new. */
 static void fresh_values(const ls_trainer *trainer, const ls_parameter *parameter, float *values) {
-    const json_t *range = json_object_get(trainer->model->config, "initializer_range");
+    const json_t *range = json_object_get(trainer->classifier.model->config, "initializer_range");
     double deviation = json_is_number(range) ? json_number_value(range) : 0.02;
     for (size_t part = 0; part < parameter->parts; part++) {
         const char *name = parameter->names[part];
         ls_random_key key = ls_random_key_for(trainer->course.recipe.seed, LS_RANDOM_INITIALISE,
                                               XXH3_64bits(name, strlen(name)));
         for (size_t i = 0; i < parameter->part_height * parameter->width; i++)
-            *values++ = parameter->role == LS_ROLE_MATRIX  ? (float)(deviation * ls_random_normal(key, i))
-                        : parameter->role == LS_ROLE_SCALE ? 1
-                                                           : 0;
+            *values++ = parameter->role == LS_ROLE_MATRIX ? (float)(deviation * ls_random_normal(key, i))
+                                                          : ls_role_fresh_value(parameter->role);
     }
 }
 
 ls_status ls_read_initial_weight(const void *user, size_t index, float *values) {
     const ls_trainer *trainer = user;
-    const ls_model *model = trainer->model;
-    const ls_graph *graph = &trainer->step_plan.graph;
-    if (index < trainer->encoder_parameters)
+    const ls_model *model = trainer->classifier.model;
+    const ls_graph *graph = &trainer->subject.graph;
+    if (index < trainer->classifier.encoder_parameters)
         return ls_stored_read(&model->stored[index], values);
 
     const ls_parameter *parameter = &graph->parameters[index];
@@ -30,7 +29,7 @@ ls_status ls_read_initial_weight(const void *user, size_t index, float *values) 
     if (from_end <= LS_LAST_LAYER_PARAMETERS) { /* the last layer: labels that the model knows keep their
                                                    rows, which come first */
         fresh_values(trainer, parameter, values);
-        return trainer->labels.kept
+        return trainer->classifier.labels.kept
                    ? ls_stored_read(&model->stored[model->graph.parameter_count - from_end], values)
                    : LS_OK;
     }

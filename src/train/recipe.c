@@ -18,7 +18,6 @@ static const ls_recipe defaults = {
     .task = "classify",
     .optimizer = "adamw",
     .schedule = "linear",
-    .sampler = "random",
     .precision = "f32",
     .seed = 42,
     .max_steps = LS_AUTO,
@@ -30,37 +29,40 @@ static const ls_recipe defaults = {
     .dropout = LS_AUTO,
     .batch_size = 32,
     .group_size = 4,
+    .epoch_size = LS_AUTO,
+    .decay_every = LS_AUTO,
+    .decay_factor = 0.1,
+    .layer_decay = 1,
+    .eval_every = LS_AUTO,
+    .monitor = "loss",
 };
+
+static const ls_parameter_group default_group = {.learning_rate = LS_AUTO, .weight_decay = LS_AUTO};
 
 void ls_recipe_init(ls_recipe *recipe, size_t size) {
     ls_options_init(recipe, size, &defaults, sizeof defaults);
 }
 
-/* For settings that have one value so far. */
-static ls_status expect(const char *setting, const char **value, const char *only) {
-    if (*value && strcmp(*value, only) != 0)
-        return ls_fail(LS_ERR_UNSUPPORTED, "the %s \"%s\" is not supported; only %s is", setting, *value,
-                       only);
-    *value = only;
-    return LS_OK;
+void ls_parameter_group_init(ls_parameter_group *group, size_t size) {
+    ls_options_init(group, size, &default_group, sizeof default_group);
 }
 
-static ls_status choose_names(ls_course *course) {
-    ls_recipe *recipe = &course->recipe;
-    LS_TRY(expect("task", &recipe->task, defaults.task));
-    LS_TRY(ls_update_rule_choose(&course->rule, recipe->optimizer ? recipe->optimizer : defaults.optimizer,
-                                 NULL));
-    recipe->optimizer = course->rule.name;
-    LS_TRY(ls_precision_find(&course->precision, &recipe->precision));
+typedef struct range {
+    const char *name;
+    double value, low, high;
+    bool may_be_automatic;
+} range;
+
+static ls_status check_ranges(const range *ranges, size_t count) {
+    for (const range *r = ranges; r < ranges + count; r++)
+        if (!(r->value >= r->low && r->value <= r->high) && !(r->may_be_automatic && r->value == LS_AUTO))
+            return ls_fail(LS_ERR_ARGUMENT, "%s is %.10g; it must be from %.10g to %.10g", r->name, r->value,
+                           r->low, r->high);
     return LS_OK;
 }
 
 static ls_status check_numbers(const ls_recipe *recipe) {
-    const struct {
-        const char *name;
-        double value, low, high;
-        bool may_be_automatic;
-    } ranges[] = {
+    const range ranges[] = {
         {"the batch size", recipe->batch_size, 1, MAX_BATCH_SIZE, false},
         {"the group size", recipe->group_size, 1, MAX_BATCH_SIZE, false},
         {"the maximum number of steps", (double)recipe->max_steps, 1, MAX_STEPS, true},
@@ -71,33 +73,90 @@ static ls_status check_numbers(const ls_recipe *recipe) {
         {"the weight decay", recipe->weight_decay, 0, 1e3, false},
         {"the maximum gradient norm", recipe->max_grad_norm, 0, 1e30, false},
         {"the dropout rate", recipe->dropout, 0, 0.99, true},
+        {"the epoch size", (double)recipe->epoch_size, 1, INT32_MAX, true},
+        {"the evaluation fraction", recipe->eval_fraction, 0, 0.9, false},
+        {"the label smoothing", recipe->label_smoothing, 0, 1, false},
+        {"the number of steps between decays", (double)recipe->decay_every, 1, MAX_STEPS, true},
+        {"the decay factor", recipe->decay_factor, 0, 1, false},
+        {"the layer decay", recipe->layer_decay, 0, 1, false},
+        {"the number of steps between validations", (double)recipe->eval_every, 1, MAX_STEPS, true},
+        {"the least improvement", recipe->min_delta, 0, 1e30, false},
+        {"the patience", recipe->patience, 0, INT32_MAX, false},
     };
-    for (size_t i = 0; i < LS_COUNT(ranges); i++) {
-        double value = ranges[i].value;
-        if (!(value >= ranges[i].low && value <= ranges[i].high) &&
-            !(ranges[i].may_be_automatic && value == LS_AUTO))
-            return ls_fail(LS_ERR_ARGUMENT, "%s is %.10g; it must be from %.10g to %.10g", ranges[i].name,
-                           value, ranges[i].low, ranges[i].high);
-    }
     if (recipe->seed > INT64_MAX)
         return ls_fail(LS_ERR_ARGUMENT, "the seed must be below 2^63");
-    return LS_OK;
+    return check_ranges(ranges, LS_COUNT(ranges));
+}
+
+ls_status ls_course_read(ls_course *course, const ls_recipe *given) {
+    *course = (ls_course){.recipe = defaults};
+    ls_recipe *recipe = &course->recipe;
+    LS_TRY(ls_options_read(recipe, sizeof *recipe, given, "ls_recipe"));
+    LS_REQUIRE((recipe->subset || !recipe->subset_count) && (recipe->groups || !recipe->group_count));
+    LS_REQUIRE((recipe->class_weights || !recipe->class_weight_count) && (recipe->frozen || !recipe->frozen_count));
+    if (recipe->task && strcmp(recipe->task, defaults.task) != 0)
+        return ls_fail(LS_ERR_UNSUPPORTED, "the task \"%s\" is not supported; only %s is", recipe->task,
+                       defaults.task);
+    recipe->task = defaults.task;
+    recipe->monitor = recipe->monitor ? recipe->monitor : defaults.monitor;
+    LS_TRY(ls_update_rule_choose(&course->rule, recipe->optimizer ? recipe->optimizer : defaults.optimizer,
+                                 recipe->optimizer_options));
+    recipe->optimizer = course->rule.name;
+    recipe->optimizer_options = &course->rule.options;
+    LS_TRY(ls_precision_find(&course->precision, &recipe->precision));
+    return check_numbers(recipe);
+}
+
+ls_status ls_course_group(const ls_course *course, size_t index, ls_parameter_group *group) {
+    const ls_parameter_group *first = course->recipe.groups;
+    *group = default_group;
+    LS_TRY(ls_options_read(group, sizeof *group, (const char *)first + index * first->size, "ls_parameter_group"));
+    LS_REQUIRE(group->pattern);
+    const range ranges[] = {{"a group's learning rate", group->learning_rate, 0, 1e30, true},
+                            {"a group's weight decay", group->weight_decay, 0, 1e3, true}};
+    return check_ranges(ranges, LS_COUNT(ranges));
 }
 
 /* docs/training.md has the experiments behind these. A rate that is given holds for every layer. */
-void ls_course_choose_rates(ls_course *course, const ls_model *model, bool new_head) {
+ls_status ls_course_choose_rates(ls_course *course, size_t model_width, bool new_head) {
     ls_recipe *recipe = &course->recipe;
-    size_t width = model->encoder.width;
     bool given = recipe->learning_rate != LS_AUTO;
+    if (!given && strncmp(recipe->optimizer, "adam", 4) != 0)
+        return ls_fail(LS_ERR_ARGUMENT, "%s needs a learning rate; only adam and adamw have a default",
+                       recipe->optimizer);
     if (!given)
-        recipe->learning_rate = width <= 512 ? 2e-4 : width <= 768 ? 1e-4 : 3e-5;
+        recipe->learning_rate = model_width <= 512 ? 2e-4 : model_width <= 768 ? 1e-4 : 3e-5;
     if (recipe->head_learning_rate == LS_AUTO)
         recipe->head_learning_rate = new_head && !given ? 1e-2 : recipe->learning_rate;
+    return LS_OK;
 }
 
-static ls_status count_steps(ls_course *course, size_t samples) {
+static ls_status plan_schedule(ls_course *course, ls_warnings *warnings) {
     ls_recipe *recipe = &course->recipe;
-    size_t per_epoch = ls_ceil_div(samples, (size_t)recipe->batch_size);
+    double steps = (double)course->total_steps;
+    bool decay_given = recipe->decay_every != LS_AUTO || recipe->decay_factor != defaults.decay_factor;
+    recipe->warmup_steps = recipe->warmup_steps < 1 ? LS_MIN(ceil(recipe->warmup_steps * steps), steps - 1)
+                                                    : floor(recipe->warmup_steps);
+    if (recipe->decay_every == LS_AUTO)
+        recipe->decay_every = course->steps_per_epoch;
+    course->schedule = (ls_schedule){.name = recipe->schedule ? recipe->schedule : defaults.schedule,
+                                     .warmup_steps = (int64_t)recipe->warmup_steps,
+                                     .total_steps = course->total_steps,
+                                     .decay_every = recipe->decay_every,
+                                     .decay_factor = recipe->decay_factor};
+    LS_TRY(ls_schedule_prepare(&course->schedule));
+    recipe->schedule = course->schedule.name;
+    if (decay_given && strcmp(recipe->schedule, "step") != 0)
+        return ls_fail(LS_ERR_ARGUMENT, "a decay interval or factor is for the step schedule, not %s", recipe->schedule);
+    if (recipe->warmup_steps < steps)
+        return LS_OK;
+    return ls_warn(warnings, "the warm-up of %.0f steps covers the whole run, so the learning rate never reaches its peak",
+                   recipe->warmup_steps);
+}
+
+ls_status ls_course_count_steps(ls_course *course, size_t epoch_size, ls_warnings *warnings) {
+    ls_recipe *recipe = &course->recipe;
+    size_t per_epoch = ls_ceil_div(epoch_size, (size_t)recipe->batch_size);
     if (recipe->max_steps != LS_AUTO)
         recipe->epochs = (double)recipe->max_steps / (double)per_epoch;
     if (recipe->epochs == LS_AUTO) {
@@ -110,24 +169,17 @@ static ls_status count_steps(ls_course *course, size_t samples) {
         return ls_fail(LS_ERR_ARGUMENT, "%.10g epochs come to over %d steps", recipe->epochs, MAX_STEPS);
     course->steps_per_epoch = (int64_t)per_epoch;
     course->total_steps = (int64_t)steps;
-    recipe->warmup_steps = recipe->warmup_steps < 1 ? LS_MIN(ceil(recipe->warmup_steps * steps), steps - 1)
-                                                    : floor(recipe->warmup_steps);
-    course->schedule = (ls_schedule){.name = recipe->schedule ? recipe->schedule : defaults.schedule,
-                                     .warmup_steps = (int64_t)recipe->warmup_steps,
-                                     .total_steps = course->total_steps};
-    LS_TRY(ls_schedule_prepare(&course->schedule));
-    recipe->schedule = course->schedule.name;
-    return LS_OK;
+    recipe->epoch_size = (int64_t)epoch_size;
+    if (recipe->eval_every == LS_AUTO)
+        recipe->eval_every = course->steps_per_epoch;
+    return plan_schedule(course, warnings);
 }
 
-ls_status ls_course_plan(ls_course *course, const ls_recipe *given, const ls_model *model, size_t samples) {
-    *course = (ls_course){.recipe = defaults};
+void ls_course_forget_lists(ls_course *course) {
     ls_recipe *recipe = &course->recipe;
-    LS_TRY(ls_options_read(recipe, sizeof *recipe, given, "ls_recipe"));
-    LS_TRY(choose_names(course));
-    LS_TRY(check_numbers(recipe));
-    size_t max_length;
-    LS_TRY(ls_model_choose_length(model, recipe->max_length, &max_length));
-    recipe->max_length = (int32_t)max_length;
-    return count_steps(course, samples);
+    recipe->subset = NULL;
+    recipe->class_weights = NULL;
+    recipe->groups = NULL;
+    recipe->frozen = NULL;
+    recipe->subset_count = recipe->class_weight_count = recipe->group_count = recipe->frozen_count = 0;
 }

@@ -2,15 +2,14 @@
 #ifndef LS_TRAIN_RECIPE_H
 #define LS_TRAIN_RECIPE_H
 
-#include "data/sampler.h"
-#include "models/model.h"
+#include "core/warnings.h"
 #include "optim/schedule.h"
 #include "optim/updater.h"
 
-#include <lockstep/trainer.h>
+#include <lockstep/recipe.h>
 
 typedef struct ls_course {
-    ls_recipe recipe; /* its strings are static */
+    ls_recipe recipe; /* its names become static */
     ls_schedule schedule;
     ls_update_rule rule;
     ls_float_type precision;
@@ -18,10 +17,16 @@ typedef struct ls_course {
 } ls_course;
 
 /* `given` may be NULL. */
-LS_NODISCARD ls_status ls_course_plan(ls_course *course, const ls_recipe *given, const ls_model *model,
-                                      size_t samples);
+LS_NODISCARD ls_status ls_course_read(ls_course *course, const ls_recipe *given);
 
-/* Completes the plan, once the labels have settled whether the last layer is new. */
-void ls_course_choose_rates(ls_course *course, const ls_model *model, bool new_head);
+/* These complete the course, as the model, the labels and the sampler become known. */
+LS_NODISCARD ls_status ls_course_choose_rates(ls_course *course, size_t model_width, bool new_head);
+LS_NODISCARD ls_status ls_course_count_steps(ls_course *course, size_t epoch_size, ls_warnings *warnings);
+
+/* Group number `index`, checked, and with the fields that its caller's header lacks. */
+LS_NODISCARD ls_status ls_course_group(const ls_course *course, size_t index, ls_parameter_group *group);
+
+/* Lets go of the caller's lists. */
+void ls_course_forget_lists(ls_course *course);
 
 #endif

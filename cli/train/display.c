@@ -1,0 +1,122 @@
+#include "train/display.h"
+
+#include "message.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+enum {
+    LOSS_WINDOW = 20 /* The loss shown is a moving average over about this many steps. */
+};
+
+void display_warnings(display *screen, const ls_trainer *trainer) {
+    for (const char *text; (text = ls_trainer_warning(trainer, screen->warnings_shown)); screen->warnings_shown++)
+        warning("%s", text);
+}
+
+static void print_plan(const ls_trainer *trainer) {
+    const ls_recipe *recipe = ls_trainer_recipe(trainer);
+    const ls_layout *layout = ls_trainer_layout(trainer);
+    const ls_progress *run = ls_trainer_progress(trainer);
+    double epochs = (double)run->total_steps / (double)run->steps_per_epoch;
+    size_t classes = 0;
+    while (ls_trainer_label(trainer, classes))
+        classes++;
+    note("Training on %" PRIu64 " sample%s in %zu classes with %" PRId32 " thread%s (%s)", run->train_size,
+         plural(run->train_size), classes, layout->threads, plural((uint64_t)layout->threads), layout->isa);
+    if (recipe->eval_fraction > 0)
+        note("Holding out %" PRIu64 " sample%s to validate on", run->eval_size, plural(run->eval_size));
+    if (layout->max_memory) {
+        char pieces[64] = "whole batches";
+        if (layout->micro_batch)
+            snprintf(pieces, sizeof pieces, "micro-batches of %" PRId32 " of the longest texts", layout->micro_batch);
+        note("To fit %" PRIu64 " MiB: %s, %s recomputation", layout->max_memory >> 20, pieces, layout->recompute ? "with" : "without");
+    }
+    note("Recipe: %.3g epoch%s (%" PRId64 " step%s), batch size %" PRId32
+         ", lr %g (head %g, %s, warm-up %g), max length %" PRId32 ", seed %" PRIu64,
+         epochs, epochs == 1 ? "" : "s", run->total_steps, plural((uint64_t)run->total_steps),
+         recipe->batch_size, recipe->learning_rate, recipe->head_learning_rate, recipe->schedule,
+         recipe->warmup_steps, recipe->max_length, recipe->seed);
+    if (run->checkpoint_step >= 0)
+        note("Resuming from the checkpoint of step %" PRId64, run->step);
+}
+
+static double fraction_done(const ls_progress *run) {
+    return (double)run->step / (double)run->total_steps;
+}
+
+static void show_bar(display *screen, const ls_progress *run) {
+    if (!progress_is_due(&screen->meter))
+        return;
+    char title[64], detail[96];
+    int digits = snprintf(NULL, 0, "%" PRId64, run->total_steps);
+    snprintf(title, sizeof title, "Step %*" PRId64 "/%" PRId64, digits, run->step, run->total_steps);
+    if (run->validated)
+        snprintf(detail, sizeof detail, "validating %" PRIu64 " of %" PRIu64, run->validated, run->eval_size);
+    else
+        snprintf(detail, sizeof detail, "loss %.4f, %.0f samples/s", screen->loss, (double)run->samples / run->seconds);
+    progress_show(&screen->meter, title, fraction_done(run), detail);
+}
+
+static void print_validation(const ls_trainer *trainer) {
+    const ls_progress *run = ls_trainer_progress(trainer);
+    const ls_recipe *recipe = ls_trainer_recipe(trainer);
+    const ls_metrics *metrics = ls_trainer_metrics(trainer);
+    bool marked = (recipe->patience || recipe->keep_best) && run->best_step == run->step;
+    note("Epoch %.4g, step %" PRId64 ": validation loss %.4f, accuracy %.2f%%, F1 %.2f%%%s",
+         (double)run->step / (double)run->steps_per_epoch, run->step, ls_metrics_value(metrics, "loss"),
+         100 * ls_metrics_value(metrics, "accuracy"), 100 * ls_metrics_value(metrics, "f1"), marked ? " (best so far)" : "");
+}
+
+static void print_end(const display *screen, const ls_trainer *trainer) {
+    const ls_progress *run = ls_trainer_progress(trainer);
+    const ls_recipe *recipe = ls_trainer_recipe(trainer);
+    if (run->stopped)
+        note("Stopping early: the %s has not improved for %" PRId32 " validation%s", recipe->monitor, recipe->patience,
+             plural((uint64_t)recipe->patience));
+    note("Trained %" PRId64 " step%s in %s, %.0f samples/s, loss %.4f", run->step, plural((uint64_t)run->step),
+         format_duration(run->seconds).text, (double)run->samples / run->seconds, screen->steps_seen ? screen->loss : run->loss);
+    if (recipe->keep_best)
+        note("Keeping the weights of step %" PRId64 ", which had the best %s", run->best_step, recipe->monitor);
+}
+
+static ls_status on_event(void *user, ls_trainer *trainer, ls_event event) {
+    display *screen = user;
+    const ls_progress *run = ls_trainer_progress(trainer);
+    switch (event) {
+    case LS_EVENT_FIT_START:
+        print_plan(trainer);
+        break;
+    case LS_EVENT_TRAIN_START:
+        screen->meter = progress_start();
+        screen->meter.head_start = fraction_done(run);
+        break;
+    case LS_EVENT_BATCH_END:
+        screen->steps_seen++;
+        screen->loss += (run->loss - screen->loss) / (double)(screen->steps_seen < LOSS_WINDOW ? screen->steps_seen : LOSS_WINDOW);
+        show_bar(screen, run);
+        break;
+    case LS_EVENT_VALIDATION_BATCH_END:
+        show_bar(screen, run);
+        break;
+    case LS_EVENT_VALIDATION_END:
+        print_validation(trainer);
+        break;
+    case LS_EVENT_TRAIN_END:
+        print_end(screen, trainer);
+        break;
+    default:
+        break;
+    }
+    return LS_OK;
+}
+
+void display_attach(display *screen, ls_trainer *trainer) {
+    *screen = (display){0};
+    ls_callback callback;
+    ls_callback_init(&callback, sizeof callback);
+    callback.on_event = on_event;
+    callback.user = screen;
+    check(ls_trainer_add_callback(trainer, &callback));
+    display_warnings(screen, trainer);
+}

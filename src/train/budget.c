@@ -1,0 +1,175 @@
+/* Choosing the chunks, and whether to recompute, so that a step fits its memory. */
+#include "kernels/product.h"
+#include "train/trainer.h"
+
+#define MIB ((size_t)1 << 20)
+
+/* Larger chunks are no faster, so unless a micro-batch is given, a batch is cut to stay within this. */
+#define ACTIVATION_BUDGET (768 * MIB)
+
+/* Allowances for the code, the tokenizer and part-used huge pages, and for each thread's stack and scratch.
+ */
+#define PROCESS_BYTES (32 * MIB)
+#define THREAD_BYTES (4 * MIB)
+
+ls_status ls_compile_step(ls_trainer *trainer, ls_plan *plan, bool recompute) {
+    ls_subject *subject = &trainer->subject;
+    ls_plan_options options = {.outputs = {ls_sum_total(&subject->graph, subject->losses)},
+                               .output_count = 1,
+                               .losses = subject->losses,
+                               .fuse = !trainer->layout.no_fuse,
+                               .recompute = recompute};
+    return ls_compile(plan, &subject->graph, &options);
+}
+
+/* The largest batch that the sampler could give. */
+typedef struct extent {
+    size_t samples, longest;
+} extent;
+
+static size_t longest_of(const ls_samples *samples) {
+    size_t longest = 1;
+    for (size_t i = 0; i < samples->count; i++)
+        longest = LS_MAX(longest, samples->offsets[i + 1] - samples->offsets[i]);
+    return longest;
+}
+
+static size_t chunk_samples(extent batch, ls_chunk_limits limits) {
+    return LS_MIN(batch.samples, LS_MAX(limits.samples, limits.unit) + 1);
+}
+
+static size_t chunk_tokens(extent batch, ls_chunk_limits limits) {
+    return LS_MIN(LS_MIN(batch.samples, limits.samples) * batch.longest,
+                  LS_MAX(limits.tokens, limits.unit * batch.longest));
+}
+
+/* The arena, and the packed copy of a product's input that a weight's gradient makes. */
+static size_t chunk_bytes(const ls_plan *plan, size_t samples, size_t tokens) {
+    size_t widest = 0;
+    for (size_t v = 1; v < plan->graph.node_count; v++)
+        if (plan->graph.nodes[v].type.rows == LS_ROWS_TOKEN)
+            widest = LS_MAX(widest, plan->graph.nodes[v].type.width);
+    return ls_frame_bytes(plan, samples, tokens) + tokens * widest * sizeof(float);
+}
+
+/* Rows of a sparse table's sums and gradient are counted for the batch, and all of its optimizer state. */
+static size_t weight_bytes(const ls_trainer *trainer, size_t index, size_t batch_tokens, bool chunked) {
+    const ls_weight *weight = &trainer->weights.list[index];
+    size_t height = ls_parameter_height(weight->parameter), width = weight->parameter->width;
+    size_t summed = (weight->sparse ? LS_MIN(height, batch_tokens) : height) * width, floats = 0;
+    floats += weight->views[LS_VIEW_VALUE].buffer ? height * width : 0;
+    floats += weight->views[LS_VIEW_PACKED].buffer ? ls_packed_size(height, width) : 0;
+    floats += weight->views[LS_VIEW_PACKED_TRANSPOSED].buffer ? ls_packed_size(width, height) : 0;
+    for (size_t state = 0; state < LS_MAX_STATES; state++)
+        floats += trainer->updater.states[index][state].buffer ? height * width : 0;
+    if (weight->contributors)
+        floats += summed * (weight->direct && !chunked ? 1 : 3);
+    return floats * sizeof(float);
+}
+
+static size_t samples_bytes(const ls_samples *samples) {
+    return samples->tokens.capacity * sizeof(int32_t) + samples->offset_capacity * 6 * sizeof(size_t);
+}
+
+static size_t evaluation_bytes(const ls_trainer *trainer) {
+    const ls_samples *eval = &trainer->classifier.eval;
+    if (eval->count == 0)
+        return 0;
+    ls_chunk_limits limits = ls_inference_limits(&trainer->layout);
+    extent all = {eval->count, longest_of(eval)};
+    size_t tokens = chunk_tokens(all, limits);
+    return ls_frame_bytes(&trainer->classifier.eval_plan, LS_MIN(tokens, all.samples), tokens);
+}
+
+/* A bound on the process's peak, with the buffer through which the largest parameter is saved. */
+static size_t peak_bytes(const ls_trainer *trainer, const ls_plan *plan, extent batch,
+                         ls_chunk_limits limits) {
+    size_t tokens = chunk_tokens(batch, limits), batch_tokens = batch.samples * batch.longest, largest = 0;
+    size_t bytes = PROCESS_BYTES + (size_t)trainer->layout.threads * THREAD_BYTES +
+                   trainer->monitor.best_bytes + samples_bytes(&trainer->subject.samples) +
+                   samples_bytes(&trainer->classifier.eval) +
+                   (size_t)trainer->course.total_steps * sizeof(ls_step_record);
+    for (size_t i = 0; i < trainer->weights.count; i++) {
+        bytes += weight_bytes(trainer, i, batch_tokens, tokens < batch_tokens);
+        largest = LS_MAX(largest, ls_parameter_size(trainer->weights.list[i].parameter) * sizeof(float));
+    }
+    size_t step = chunk_bytes(plan, chunk_samples(batch, limits), tokens),
+           evaluation = evaluation_bytes(trainer);
+    return bytes + largest + LS_MAX(step, evaluation);
+}
+
+static ls_chunk_limits usual_limits(const ls_trainer *trainer, const ls_plan *plan) {
+    size_t token_bytes = plan->region_width[LS_ROWS_TOKEN] * sizeof(float);
+    ls_chunk_limits limits = {
+        .unit = (size_t)trainer->course.recipe.group_size, .samples = SIZE_MAX - 1, .tokens = SIZE_MAX};
+    if (trainer->layout.micro_batch)
+        limits.samples = (size_t)trainer->layout.micro_batch;
+    else if (token_bytes)
+        limits.tokens = ACTIVATION_BUDGET / token_bytes;
+    return limits;
+}
+
+/* Takes the largest chunks of `plan` that fit, if any do, and lowers *least to the smallest peak seen. Chunks
+ * are limited by their tokens, so that short texts need not pay for the longest. */
+static bool try_plan(ls_trainer *trainer, const ls_plan *plan, extent batch, size_t *least) {
+    ls_chunk_limits limits = usual_limits(trainer, plan);
+    for (;;) {
+        size_t bytes = peak_bytes(trainer, plan, batch, limits), tokens = chunk_tokens(batch, limits);
+        *least = LS_MIN(*least, bytes);
+        if (!trainer->layout.max_memory || bytes <= trainer->layout.max_memory) {
+            trainer->gradients.plan = plan;
+            trainer->gradients.limits = limits;
+            return true;
+        }
+        if (trainer->layout.micro_batch || tokens <= limits.unit * batch.longest)
+            return false;
+        limits.tokens = tokens - ls_ceil_div(tokens, 32);
+    }
+}
+
+/* Chunks cost less time than recomputing does, so they are tried first. */
+static ls_status choose(ls_trainer *trainer, extent batch) {
+    size_t least = SIZE_MAX;
+    if (try_plan(trainer, &trainer->plan, batch, &least))
+        return LS_OK;
+    if (!trainer->layout.recompute) {
+        trainer->layout.recompute = true;
+        LS_TRY(ls_compile_step(trainer, &trainer->frugal_plan, true));
+        if (try_plan(trainer, &trainer->frugal_plan, batch, &least))
+            return LS_OK;
+    }
+    return ls_fail(
+        LS_ERR_ARGUMENT,
+        "the memory limit is %zu MiB, but this run needs %zu MiB even with recomputation; to need less, %s, "
+        "shorten the maximum length or freeze layers",
+        (size_t)(trainer->layout.max_memory / MIB), ls_ceil_div(least, MIB),
+        trainer->layout.micro_batch ? "leave out the micro-batch" : "lower the group size");
+}
+
+ls_status ls_budget_memory(ls_trainer *trainer) {
+    const ls_recipe *recipe = &trainer->course.recipe;
+    int32_t micro_batch = trainer->layout.micro_batch;
+    if (micro_batch % recipe->group_size != 0 && micro_batch < recipe->batch_size)
+        return ls_fail(LS_ERR_ARGUMENT,
+                       "the micro-batch is %d, but it must be a multiple of the group size, %d, for the "
+                       "result to stay the same; try %d",
+                       micro_batch, recipe->group_size,
+                       LS_MAX(micro_batch / recipe->group_size, 1) * recipe->group_size);
+    const ls_samples *samples = &trainer->subject.samples;
+    extent batch = {LS_MIN((size_t)recipe->batch_size, trainer->sampler.epoch_size), longest_of(samples)};
+    LS_TRY(choose(trainer, batch));
+
+    ls_chunk_limits limits = trainer->gradients.limits;
+    size_t tokens = chunk_tokens(batch, limits);
+    if (trainer->layout.max_memory && !micro_batch && tokens < batch.samples * batch.longest)
+        trainer->layout.micro_batch = (int32_t)(tokens / batch.longest / limits.unit * limits.unit);
+
+    ls_samples_match(&trainer->batch, samples);
+    trainer->batch.join_lone_sample = ls_graph_couples_samples(&trainer->plan.graph);
+
+    /* Only what is used becomes resident. */
+    LS_TRY(ls_samples_reserve(&trainer->batch, batch.samples,
+                              LS_MIN(batch.samples * batch.longest, samples->offsets[samples->count])));
+    return ls_frame_reserve(&trainer->frame, trainer->gradients.plan, chunk_samples(batch, limits),
+                            LS_MIN(tokens, samples->offsets[samples->count]));
+}

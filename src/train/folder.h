@@ -1,0 +1,24 @@
+/* The folder that a run has opened. */
+#ifndef LS_TRAIN_FOLDER_H
+#define LS_TRAIN_FOLDER_H
+
+#include "core/lock.h"
+#include "train/logs/logs.h"
+
+#include <lockstep/trainer.h>
+
+/* All zeros is none. */
+typedef struct ls_run_folder {
+    char *path;
+    char *live; /* where run.json and the logs are until the end: the same, unless an old model is there */
+    ls_lock lock;
+    ls_logs logs;
+    size_t keep_checkpoints;
+} ls_run_folder;
+
+/* Brings the logs up to date, so that they show what led to a failure, and passes that on. */
+ls_status ls_run_folder_log_failure(ls_trainer *trainer, ls_status failure);
+
+void ls_run_folder_close(ls_run_folder *folder);
+
+#endif

@@ -1,0 +1,78 @@
+/* Early stopping, and keeping the best weights. */
+#include "train/tensors.h"
+
+#include <math.h>
+
+ls_status ls_monitor_prepare(ls_trainer *trainer) {
+    ls_recipe *recipe = &trainer->course.recipe;
+    ls_monitor *monitor = &trainer->monitor;
+    *monitor = (ls_monitor){.best = -INFINITY, .to_beat = -INFINITY};
+    const char *const *names = ls_classify_metric_names;
+    while (names[monitor->metric] && strcmp(names[monitor->metric], recipe->monitor) != 0)
+        monitor->metric++;
+    if (!names[monitor->metric])
+        return ls_fail(LS_ERR_ARGUMENT, "there is no metric \"%s\" to monitor; loss, accuracy and f1 are", recipe->monitor);
+    recipe->monitor = names[monitor->metric];
+    if ((recipe->patience || recipe->keep_best) && trainer->progress.eval_size == 0)
+        return ls_fail(LS_ERR_ARGUMENT, "%s needs evaluation data, or a fraction of the training data held out",
+                       recipe->patience ? "early stopping" : "keeping the best weights");
+    if (!recipe->keep_best)
+        return LS_OK;
+    monitor->best_bytes = ls_changing_floats_before(trainer, trainer->weights.count) * sizeof(float);
+    monitor->best_weights = ls_alloc_pages(monitor->best_bytes, true);
+    return monitor->best_weights ? LS_OK : ls_fail_nomem();
+}
+
+void ls_monitor_release(ls_monitor *monitor) {
+    ls_free_pages(monitor->best_weights, monitor->best_bytes);
+}
+
+void ls_monitor_review(ls_trainer *trainer) {
+    const ls_recipe *recipe = &trainer->course.recipe;
+    ls_monitor *monitor = &trainer->monitor;
+    for (; monitor->reviewed < trainer->history.validation_count; monitor->reviewed++) {
+        const ls_validation_record *record = &trainer->history.validations[monitor->reviewed];
+        double merit = monitor->metric == 0 ? -record->values[0] : record->values[monitor->metric];
+        if (merit > monitor->best) {
+            monitor->best = merit;
+            trainer->progress.best_step = record->step;
+        }
+        if (merit > monitor->to_beat) {
+            monitor->to_beat = merit + recipe->min_delta;
+            monitor->waited = 0;
+        } else if (recipe->patience && ++monitor->waited >= recipe->patience) {
+            ls_trainer_stop(trainer);
+        }
+    }
+}
+
+ls_status ls_monitor_keep_weights(ls_trainer *trainer) {
+    ls_device *device = trainer->frame.device;
+    float *next = trainer->monitor.best_weights;
+    for (size_t i = 0; next && i < trainer->weights.count; i++) {
+        const ls_weight *weight = &trainer->weights.list[i];
+        size_t floats = ls_changing_floats(weight);
+        if (floats)
+            LS_TRY(device->download(device, next, weight->views[LS_VIEW_VALUE], floats * sizeof *next));
+        next += floats;
+    }
+    return LS_OK;
+}
+
+ls_status ls_monitor_restore_weights(ls_trainer *trainer) {
+    const float *next = trainer->monitor.best_weights;
+    if (!next || trainer->progress.best_step == 0)
+        return LS_OK;
+    trainer->history.kept_step = trainer->progress.best_step;
+    if (trainer->progress.best_step == trainer->progress.step)
+        return LS_OK;
+    ls_metrics_free(trainer->metrics);
+    trainer->metrics = NULL;
+    for (size_t i = 0; i < trainer->weights.count; i++) {
+        const ls_weight *weight = &trainer->weights.list[i];
+        if (ls_changing_floats(weight))
+            LS_TRY(ls_replace_weight(trainer, weight, next));
+        next += ls_changing_floats(weight);
+    }
+    return LS_OK;
+}

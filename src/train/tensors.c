@@ -1,0 +1,196 @@
+#include "train/tensors.h"
+
+#include <math.h>
+
+static const char *const file_names[] = {[LS_TENSORS_WEIGHTS] = "model.safetensors",
+                                         [LS_TENSORS_BEST] = "best.safetensors",
+                                         [LS_TENSORS_OPTIMIZER] = "optimizer.safetensors"};
+
+typedef struct place {
+    size_t parameter, part, state;
+    char name[2 * LS_MAX_NAME];
+} place;
+
+typedef struct tensor_list {
+    const ls_trainer *trainer;
+    ls_tensor_set set;
+    ls_stored_tensor *tensors;
+    place *places;
+    size_t count;
+    float *values; /* room for the largest parameter */
+    size_t value_bytes;
+} tensor_list;
+
+size_t ls_changing_floats(const ls_weight *weight) {
+    bool frozen = true;
+    for (size_t part = 0; part < weight->parameter->parts; part++)
+        frozen &= weight->parameter->frozen[part];
+    return frozen || !weight->views[LS_VIEW_VALUE].buffer ? 0 : ls_parameter_size(weight->parameter);
+}
+
+size_t ls_changing_floats_before(const ls_trainer *trainer, size_t parameter) {
+    size_t floats = 0;
+    for (size_t i = 0; i < parameter; i++)
+        floats += ls_changing_floats(&trainer->weights.list[i]);
+    return floats;
+}
+
+ls_status ls_replace_weight(const ls_trainer *trainer, const ls_weight *weight, const float *values) {
+    ls_device *device = trainer->frame.device;
+    LS_TRY(device->upload(device, weight->views[LS_VIEW_VALUE], values,
+                          ls_parameter_size(weight->parameter) * sizeof *values));
+    return ls_weight_pack(device, weight, weight->views[LS_VIEW_VALUE]);
+}
+
+static void add_parts(tensor_list *list, size_t index, size_t state) {
+    const ls_parameter *parameter = list->trainer->weights.list[index].parameter;
+    bool of_state = list->set == LS_TENSORS_OPTIMIZER;
+    for (size_t part = 0; part < parameter->parts; part++, list->count++) {
+        place *at = &list->places[list->count];
+        *at = (place){index, part, state, ""};
+        snprintf(at->name, sizeof at->name, "%s%s%s", parameter->names[part], of_state ? "." : "",
+                 of_state ? list->trainer->updater.state_names[state] : "");
+        ls_stored_tensor *tensor = &list->tensors[list->count];
+        *tensor = (ls_stored_tensor){.name = at->name, .elements = parameter->part_height * parameter->width};
+        tensor->rank = ls_parameter_shape(parameter, tensor->shape);
+    }
+    list->value_bytes = LS_MAX(list->value_bytes, ls_parameter_size(parameter) * sizeof(float));
+}
+
+static ls_status make_list(tensor_list *list) {
+    const ls_trainer *trainer = list->trainer;
+    size_t most = trainer->weights.count * LS_MAX_PARTS * LS_MAX_STATES;
+    list->tensors = ls_alloc(most, sizeof *list->tensors);
+    list->places = ls_alloc(most, sizeof *list->places);
+    if (!list->tensors || !list->places)
+        return ls_fail_nomem();
+    for (size_t i = 0; i < trainer->weights.count; i++) {
+        if (list->set == LS_TENSORS_WEIGHTS ||
+            (list->set == LS_TENSORS_BEST && ls_changing_floats(&trainer->weights.list[i])))
+            add_parts(list, i, 0);
+        for (size_t state = 0; list->set == LS_TENSORS_OPTIMIZER && state < LS_MAX_STATES; state++)
+            if (trainer->updater.states[i][state].buffer)
+                add_parts(list, i, state);
+    }
+    list->values = ls_alloc_pages(list->value_bytes, true);
+    return list->values ? LS_OK : ls_fail_nomem();
+}
+
+static void release_list(tensor_list *list) {
+    ls_free(list->tensors);
+    ls_free(list->places);
+    ls_free_pages(list->values, list->value_bytes);
+}
+
+static float *best_at(const tensor_list *list, size_t index) {
+    const place *at = &list->places[index];
+    return list->trainer->monitor.best_weights + ls_changing_floats_before(list->trainer, at->parameter) +
+           at->part * list->tensors[index].elements;
+}
+
+/* Of a weight or a state. A frozen matrix has only its packed copies, and so no buffer here. */
+static ls_operand device_at(const tensor_list *list, size_t index) {
+    const place *at = &list->places[index];
+    ls_operand whole = list->set == LS_TENSORS_OPTIMIZER
+                           ? list->trainer->updater.states[at->parameter][at->state]
+                           : list->trainer->weights.list[at->parameter].views[LS_VIEW_VALUE];
+    return ls_operand_at(whole, at->part * list->tensors[index].elements * sizeof(float));
+}
+
+static ls_status fetch_tensor(void *user, size_t index, const float **values) {
+    const tensor_list *list = user;
+    const ls_stored_tensor *tensor = &list->tensors[index];
+    const place *at = &list->places[index];
+    ls_device *device = list->trainer->frame.device;
+    ls_weight_source first = list->trainer->subject.first_weights;
+    *values = list->values;
+    if (list->set == LS_TENSORS_BEST) {
+        *values = best_at(list, index);
+    } else if (device_at(list, index).buffer) {
+        LS_TRY(
+            device->download(device, list->values, device_at(list, index), tensor->elements * sizeof(float)));
+    } else {
+        LS_TRY(first.read(first.user, at->parameter, list->values));
+        *values += at->part * tensor->elements;
+    }
+    for (size_t i = 0; list->set == LS_TENSORS_WEIGHTS && i < tensor->elements; i++)
+        if (!isfinite((*values)[i]))
+            return ls_fail(LS_ERR_NUMERIC, "%s is not finite, so the model is not saved", tensor->name);
+    return LS_OK;
+}
+
+ls_status ls_stage_tensors(ls_staging *staging, const ls_trainer *trainer, ls_tensor_set set,
+                           char hash[LS_HASH_TEXT_SIZE]) {
+    LS_TRY(ls_staging_add(staging, file_names[set]));
+    tensor_list list = {.trainer = trainer, .set = set};
+    ls_status status = make_list(&list);
+    if (status == LS_OK)
+        status = ls_safetensors_write(staging->fd, staging->path.text, list.tensors, list.count, fetch_tensor,
+                                      &list, hash);
+    release_list(&list);
+    return status;
+}
+
+static bool has_set_bit(const float *values, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (ls_float_bits(values[i]))
+            return true;
+    return false;
+}
+
+/* Rows that never had a gradient stay untouched, and so cost neither memory nor time, as before the pause. */
+static ls_status upload_sparse_state(ls_trainer *trainer, ls_operand to, const float *values,
+                                     const ls_parameter *table) {
+    ls_device *device = trainer->frame.device;
+    size_t row_bytes = table->width * sizeof *values;
+    for (size_t row = 0; row < table->part_height; row++, values += table->width)
+        if (has_set_bit(values, table->width)) {
+            LS_TRY(device->upload(device, ls_operand_at(to, row * row_bytes), values, row_bytes));
+            trainer->gradients.slots[row] = LS_SLOT_IDLE;
+        }
+    return LS_OK;
+}
+
+static ls_status load_tensor(ls_trainer *trainer, const tensor_list *list, size_t index,
+                             const ls_stored_tensor *stored) {
+    const place *at = &list->places[index];
+    const ls_weight *weight = &trainer->weights.list[at->parameter];
+    ls_device *device = trainer->frame.device;
+    if (list->set == LS_TENSORS_BEST)
+        return ls_safetensors_read(stored, best_at(list, index));
+    if (!ls_changing_floats(weight))
+        return LS_OK;
+    if (list->set == LS_TENSORS_WEIGHTS) {
+        LS_TRY(ls_safetensors_read(stored, list->values + at->part * stored->elements));
+        return at->part + 1 == weight->parameter->parts ? ls_replace_weight(trainer, weight, list->values)
+                                                        : LS_OK;
+    }
+    LS_TRY(ls_safetensors_read(stored, list->values));
+    return weight->sparse
+               ? upload_sparse_state(trainer, device_at(list, index), list->values, weight->parameter)
+               : device->upload(device, device_at(list, index), list->values,
+                                stored->elements * sizeof(float));
+}
+
+static ls_status load_list(ls_trainer *trainer, tensor_list *list, const ls_safetensors *file,
+                           const char *folder) {
+    LS_TRY(make_list(list));
+    for (size_t i = 0; i < list->count; i++) {
+        const ls_stored_tensor *stored = ls_safetensors_find(file, list->tensors[i].name);
+        if (!stored || stored->elements != list->tensors[i].elements)
+            return ls_fail(LS_ERR_FORMAT, "%s/%s lacks %s, or has it in another shape", folder,
+                           file_names[list->set], list->tensors[i].name);
+        LS_TRY(load_tensor(trainer, list, i, stored));
+    }
+    return LS_OK;
+}
+
+ls_status ls_load_tensors(ls_trainer *trainer, ls_tensor_set set, const char *folder) {
+    ls_safetensors *file;
+    LS_TRY(ls_safetensors_open_file(&file, folder, file_names[set]));
+    tensor_list list = {.trainer = trainer, .set = set};
+    ls_status status = load_list(trainer, &list, file, folder);
+    release_list(&list);
+    ls_safetensors_close(file);
+    return status;
+}
