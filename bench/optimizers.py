@@ -13,6 +13,7 @@ import time
 from importlib.metadata import version
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 from compare import TUNED_MALLOC, foreign_cpu_seconds, positive, spread
 from parity import BUILD
@@ -42,11 +43,11 @@ def time_pytorch(workload: str, threads: int) -> None:
     means, variances, counts = (
         [optimizer.state[weight][name] for weight in weights] for name in ("exp_avg", "exp_avg_sq", "step")
     )
-    settings = {"lr": 1e-3, "beta1": 0.9, "beta2": 0.999, "weight_decay": 0.01, "eps": 1e-8}
+    settings: dict[str, Any] = {"lr": 1e-3, "beta1": 0.9, "beta2": 0.999, "weight_decay": 0.01, "eps": 1e-8}
+    settings |= {"amsgrad": False, "maximize": False}
 
     def operator() -> None:
-        lists = weights, gradients, means, variances, [], counts
-        torch._fused_adamw_(*lists, **settings, amsgrad=False, maximize=False)
+        torch._fused_adamw_(weights, gradients, means, variances, [], counts, **settings)
 
     found, unit = torch.zeros(1), torch.ones(1)
 

@@ -161,7 +161,8 @@ static outcome run(trial *t, form how) {
 
 static void assert_same_outcome(const trial *t, form how, const outcome *got, const outcome *wanted) {
     for (size_t i = 0; i < t->count; i++)
-        if (memcmp(got->weights[i].data, wanted->weights[i].data, bytes_of(t->weights[i])) != 0 ||
+        if (!wanted->weights[i].data ||
+            memcmp(got->weights[i].data, wanted->weights[i].data, bytes_of(t->weights[i])) != 0 ||
             !same_bits(got->kept[i], wanted->kept[i], LS_KEPT_ARRAYS * t->weights[i].count) ||
             got->squares[i] != wanted->squares[i])
             fail_msg("trial %zu, form %d, %s: tensor %zu differs", t->number, how, t->optimizer.name, i);
