@@ -85,6 +85,9 @@ typedef struct ls_attributes {
     ls_activation activation;
     ls_poolings poolings;
     size_t heads;
+    size_t window, max_distance; /* of attention, as in ls_attention_options */
+    float rotary_base;
+    size_t first_column, columns;
     bool first_row_only; /* of each sample */
     float epsilon;
     float dropout_rate;

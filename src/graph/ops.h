@@ -12,16 +12,50 @@ ls_value ls_float_input(ls_graph *graph, ls_input input, ls_rows rows, size_t wi
 /* The rows of `table` that `indices` name. `padding_row`, unless -1, gets no gradient. */
 ls_value ls_lookup(ls_graph *graph, ls_value indices, ls_value table, int64_t padding_row);
 
+/* RoBERTa's and MPNet's positions: pad_id plus the count of the sample's tokens so far that are not pad_id. A
+ * token that is gets pad_id. The greatest is pad_id plus the sample's length. */
+ls_value ls_position_ids(ls_graph *graph, ls_value ids, int64_t pad_id);
+
 /* x weight^T + bias.  x: [rows, k]; weight: [n, k]; bias: n values, or none */
 ls_value ls_linear(ls_graph *graph, ls_value x, ls_value weight, ls_value bias);
 
 ls_value ls_add(ls_graph *graph, ls_value a, ls_value b);
 ls_value ls_activate(ls_graph *graph, ls_value x, ls_activation activation);
 ls_value ls_dropout(ls_graph *graph, ls_value x, float rate);
+ls_value ls_sigmoid(ls_graph *graph, ls_value x);
+
+/* The activation of a row's first half, times its second half. */
+ls_value ls_gate(ls_graph *graph, ls_value x, ls_activation activation);
+
+/* beta may be none. */
 ls_value ls_layer_norm(ls_graph *graph, ls_value x, ls_value gamma, ls_value beta, float epsilon);
+
+/* x weight + bias, column by column: MobileBERT's NoNorm. bias may be none. */
+ls_value ls_scale_shift(ls_graph *graph, ls_value x, ls_value weight, ls_value bias);
+
+/* Two values' rows side by side. */
+ls_value ls_join(ls_graph *graph, ls_value left, ls_value right);
+
+/* The next, the current and the previous token's rows side by side, with zeros past a sample's ends. */
+ls_value ls_trigrams(ls_graph *graph, ls_value x);
+
+/* Rotary embeddings on the Q and K of qkv, [tokens, 3 hidden]. A head's element i pairs with i + depth / 2.
+ * All calls with one depth and base share a table. */
+ls_value ls_rotate(ls_graph *graph, ls_value qkv, size_t heads, float base);
 
 /* Multi-head attention within each sample.  qkv: [tokens, 3 hidden]; result: [tokens, hidden] */
 ls_value ls_attention(ls_graph *graph, ls_value qkv, size_t heads, float dropout_rate);
+
+/* Zero what is not wanted. */
+typedef struct ls_attention_options {
+    size_t heads;
+    float dropout_rate;
+    size_t window;       /* a query sees only the keys that are fewer than this many positions away */
+    ls_value bias;       /* a parameter, [buckets, heads], that is added to the scores by distance */
+    size_t max_distance; /* over which the bias's buckets are spread */
+} ls_attention_options;
+
+ls_value ls_attend(ls_graph *graph, ls_value qkv, ls_attention_options options);
 
 /* These two turn token rows into sample rows. Pooling skips the tokens before `start`, which may be none,
  * and joins its modes' results side by side. */
@@ -37,6 +71,10 @@ ls_value ls_cross_entropy(ls_graph *graph, ls_value logits, ls_value labels);
 /* The same with PyTorch's label smoothing and class weights.  class_weights: [1, classes], or none */
 ls_value ls_weighted_cross_entropy(ls_graph *graph, ls_value logits, ls_value labels, ls_value class_weights,
                                    float smoothing);
+
+/* Each row's mean of the cross-entropies of sigmoid(logits). The targets get no gradient.  result: [rows, 1]
+ */
+ls_value ls_binary_cross_entropy(ls_graph *graph, ls_value logits, ls_value targets);
 
 /* Each row's mean of (x - targets)^2.  result: [rows, 1] */
 ls_value ls_squared_error(ls_graph *graph, ls_value x, ls_value targets);
@@ -80,6 +118,9 @@ ls_value ls_lstm(ls_graph *graph, ls_value x, ls_lstm_parameters parameters);
 
 /* The ls_total of x's elements over the batch. */
 ls_value ls_sum_total(ls_graph *graph, ls_value x);
+
+/* `count` of x's columns, for the backward pass: it has no gradient itself. */
+ls_value ls_columns(ls_graph *graph, ls_value x, size_t first, size_t count);
 
 /* Adds, for each group, the sum over its rows of a (times b, if there is one) to a vector's exact sums.
  * An image counts as a row for each pixel. */

@@ -18,6 +18,8 @@ typedef enum ls_activation {
     LS_GELU_TANH,
     LS_RELU,
     LS_TANH,
+    LS_SIGMOID,
+    LS_SILU,
     LS_ACTIVATION_COUNT
 } ls_activation;
 
@@ -105,19 +107,28 @@ typedef struct ls_kernels {
     void (*transpose)(float *to, size_t to_row, const float *from, size_t from_row, size_t rows,
                       size_t columns);
 
+    void (*fill)(float *y, float value, size_t n);
     void (*add)(float *y, const float *a, const float *b, size_t n);
     void (*add_scaled)(float *y, const float *x, float factor, size_t n); /* y += factor x, fused */
     void (*scale)(float *y, const float *x, float factor, size_t n);
     void (*scale_difference)(float *y, const float *a, const float *b, float factor, size_t n);
+    void (*scale_add)(float *y, const float *a, float factor, const float *b, size_t n); /* fused */
+    void (*multiply)(float *y, const float *a, const float *b, size_t n);
+    void (*multiply_add)(float *y, const float *a, const float *b, const float *c, size_t n); /* fused */
+    /* Turns elements i and half + i of each head, in a direction of 1 or -1.  turns: cosines, then sines */
+    void (*rotate)(float *y, const float *x, const float *turns, size_t heads, size_t half, float direction);
     void (*maximum)(float *y, const float *a, const float *b, size_t n);
     void (*activate[LS_ACTIVATION_COUNT])(float *y, const float *x, size_t n);
     void (*activate_grad[LS_ACTIVATION_COUNT])(float *dx, const float *dy, const float *x, size_t n);
     /* x[0] is element `first` of the mask. */
     void (*dropout)(float *y, const float *x, size_t n, const ls_dropout_mask *mask, size_t first);
 
+    float (*sum)(const float *x, size_t n);
     float (*dot)(const float *a, const float *b, size_t n);
     float (*squared_distance)(const float *a, const float *b, size_t n);
-    /* Without gamma and beta it only standardises. */
+    /* The sum of the binary cross-entropies of sigmoid(x). */
+    float (*logistic_loss)(const float *x, const float *targets, size_t n);
+    /* beta may be NULL. Without gamma too it only standardises. */
     void (*layer_norm)(float *y, const float *x, const float *gamma, const float *beta, size_t n,
                        float epsilon);
     void (*layer_norm_grad)(float *dx, const float *dy, const float *x, const float *gamma, size_t n,

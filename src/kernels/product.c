@@ -41,3 +41,25 @@ void ls_multiply(const ls_kernels *kernels, ls_product_block block, ls_packed b,
         block.accumulate = true;
     }
 }
+
+void ls_multiply_rows(const ls_kernels *kernels, ls_product_block block, ls_packed b, size_t begin,
+                      size_t end) {
+    if (begin == 0 && end == b.k) {
+        ls_multiply(kernels, block, b, 0);
+        return;
+    }
+    /* The panels of part of a block are not adjacent, so each is a product of its own. */
+    for (size_t at = begin; at < end; at += block.k) {
+        size_t start = at - at % LS_BLOCK;
+        block.k = LS_MIN(end, start + LS_BLOCK) - at;
+        for (size_t column = 0; column < block.n; column += LS_LANES) {
+            ls_product_block panel = block;
+            panel.n = LS_MIN(block.n - column, (size_t)LS_LANES);
+            panel.a += (at - begin) * block.a_step;
+            panel.b = panel.b_next = panel_at(b, start, column) + (at - start) * LS_LANES;
+            panel.c += column;
+            kernels->product_block(&panel);
+        }
+        block.accumulate = true;
+    }
+}

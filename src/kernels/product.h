@@ -29,4 +29,9 @@ void ls_pack_transposed(const ls_kernels *kernels, ls_packed packed, const float
  * and b_next itself; the bias, like c, starts at that column. */
 void ls_multiply(const ls_kernels *kernels, ls_product_block block, ls_packed b, size_t column);
 
+/* The same on all of b's columns, where a holds only the terms [begin, end) and the others count as zero. The
+ * blocks stay where they are in b. It takes no bias. */
+void ls_multiply_rows(const ls_kernels *kernels, ls_product_block block, ls_packed b, size_t begin,
+                      size_t end);
+
 #endif

@@ -24,3 +24,7 @@ const ls_op ls_op_activation = {
 ls_value ls_activate(ls_graph *graph, ls_value x, ls_activation activation) {
     return ls_graph_add(graph, (ls_node){.op = &ls_op_activation, .in = {x}, .attr.activation = activation});
 }
+
+ls_value ls_sigmoid(ls_graph *graph, ls_value x) {
+    return ls_activate(graph, x, LS_SIGMOID);
+}

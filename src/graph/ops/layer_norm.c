@@ -2,7 +2,7 @@
 
 static bool layer_norm_infer(ls_node *node) {
     return ls_type_size(node->in_type[1]) == node->type.width &&
-           ls_type_size(node->in_type[2]) == node->type.width;
+           (!node->in[2] || ls_type_size(node->in_type[2]) == node->type.width);
 }
 
 static void layer_norm_row(const ls_row *row) {
@@ -27,7 +27,8 @@ static void layer_norm_grad(ls_graph *graph, const ls_node *node, ls_value resul
     ls_value x = node->in[0], gamma = node->in[1], beta = node->in[2];
     ls_value standard = ls_graph_add(graph, (ls_node){.op = &standardise, .in = {x}, .attr = node->attr});
     ls_sum_columns(graph, dy, standard, gamma);
-    ls_sum_columns(graph, dy, 0, beta);
+    if (beta)
+        ls_sum_columns(graph, dy, 0, beta);
     din[0] = ls_graph_add(graph, (ls_node){.op = &backward, .in = {dy, x, gamma}, .attr = node->attr});
 }
 

@@ -1,6 +1,11 @@
 /* Kernels whose outputs each depend on one element of each input. */
 #include "kernels/simd/functions.h"
 
+static void fill(float *y, float value, size_t n) {
+    for (size_t i = 0; i < n; i += LS_LANES)
+        ls_vf_write(y + i, ls_vf_set(value), n - i);
+}
+
 static void add(float *y, const float *a, const float *b, size_t n) {
     for (size_t i = 0; i < n; i += LS_LANES)
         ls_vf_write(y + i, ls_vf_add(ls_vf_read(a + i, n - i), ls_vf_read(b + i, n - i)), n - i);
@@ -21,6 +26,24 @@ static void scale_difference(float *y, const float *a, const float *b, float fac
     for (size_t i = 0; i < n; i += LS_LANES) {
         ls_vf difference = ls_vf_sub(ls_vf_read(a + i, n - i), ls_vf_read(b + i, n - i));
         ls_vf_write(y + i, ls_vf_mul(difference, ls_vf_set(factor)), n - i);
+    }
+}
+
+static void scale_add(float *y, const float *a, float factor, const float *b, size_t n) {
+    for (size_t i = 0; i < n; i += LS_LANES)
+        ls_vf_write(y + i, ls_vf_fma(ls_vf_read(a + i, n - i), ls_vf_set(factor), ls_vf_read(b + i, n - i)),
+                    n - i);
+}
+
+static void multiply(float *y, const float *a, const float *b, size_t n) {
+    for (size_t i = 0; i < n; i += LS_LANES)
+        ls_vf_write(y + i, ls_vf_mul(ls_vf_read(a + i, n - i), ls_vf_read(b + i, n - i)), n - i);
+}
+
+static void multiply_add(float *y, const float *a, const float *b, const float *c, size_t n) {
+    for (size_t i = 0; i < n; i += LS_LANES) {
+        ls_vf sum = ls_vf_fma(ls_vf_read(a + i, n - i), ls_vf_read(b + i, n - i), ls_vf_read(c + i, n - i));
+        ls_vf_write(y + i, sum, n - i);
     }
 }
 
@@ -83,6 +106,26 @@ LS_INLINE ls_vf tanh_slope(ls_vf x) {
     return ls_vf_fnma(y, y, ls_vf_set(1));
 }
 
+LS_INLINE ls_vf sigmoid_value(ls_vf x) {
+    return logistic_of_minus(ls_vf_sub(ls_vf_zero(), x));
+}
+
+/* This and SiLU's are taken at -|x| too. */
+LS_INLINE ls_vf sigmoid_slope(ls_vf x) {
+    ls_vf gate = logistic_of_minus(ls_vf_abs(x));
+    return ls_vf_fnma(gate, gate, gate);
+}
+
+LS_INLINE ls_vf silu_value(ls_vf x) {
+    return ls_vf_mul(x, sigmoid_value(x));
+}
+
+LS_INLINE ls_vf silu_slope(ls_vf x) {
+    ls_vf a = ls_vf_abs(x), gate = logistic_of_minus(a);
+    ls_vf left = ls_vf_fnma(a, ls_vf_fnma(gate, gate, gate), gate);
+    return ls_vf_if_less(x, ls_vf_zero(), left, ls_vf_sub(ls_vf_set(1), left));
+}
+
 #define DEFINE_ACTIVATION(forward, backward, value, slope)                                                   \
     static void forward(float *y, const float *x, size_t n) {                                                \
         for (size_t i = 0; i < n; i += LS_LANES)                                                             \
@@ -99,3 +142,5 @@ DEFINE_ACTIVATION(gelu, gelu_grad, gelu_value, gelu_slope)
 DEFINE_ACTIVATION(gelu_tanh, gelu_tanh_grad, gelu_tanh_value, gelu_tanh_slope)
 DEFINE_ACTIVATION(relu, relu_grad, relu_value, relu_slope)
 DEFINE_ACTIVATION(hyperbolic_tangent, hyperbolic_tangent_grad, vector_tanh, tanh_slope)
+DEFINE_ACTIVATION(sigmoid, sigmoid_grad, sigmoid_value, sigmoid_slope)
+DEFINE_ACTIVATION(silu, silu_grad, silu_value, silu_slope)

@@ -35,6 +35,14 @@ LS_INLINE ls_vf logistic_of_minus(ls_vf x) {
     return ls_vf_zero_if_less(limit, x, ls_vf_div(one, ls_vf_add(one, vector_exp(ls_vf_min(limit, x)))));
 }
 
+/* log(1 + x) for x from 0 to 1, as the series of 2 atanh(x / (2 + x)). */
+LS_INLINE ls_vf vector_log1p(ls_vf x) {
+    static const float series[] = {2,        2.0F / 3,  2.0F / 5,  2.0F / 7,
+                                   2.0F / 9, 2.0F / 11, 2.0F / 13, 2.0F / 15};
+    ls_vf s = ls_vf_div(x, ls_vf_add(ls_vf_set(2), x));
+    return ls_vf_mul(s, POLYNOMIAL(ls_vf_mul(s, s), series));
+}
+
 /* For x from -126 to 127. */
 LS_INLINE ls_vf vector_exp2(ls_vf x) {
     static const float fit[] = {1, 0.693147004F, 0.240222469F, 0.0555071123F, 0.00967129413F, 0.0013269406F};

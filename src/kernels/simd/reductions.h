@@ -3,6 +3,13 @@
 
 #include <math.h>
 
+static float row_sum(const float *x, size_t n) {
+    ls_vf sum = ls_vf_zero();
+    for (size_t i = 0; i < n; i += LS_LANES)
+        sum = ls_vf_add(sum, ls_vf_read(x + i, n - i));
+    return ls_vf_sum(sum);
+}
+
 static float dot(const float *a, const float *b, size_t n) {
     ls_vf sum = ls_vf_zero();
     for (size_t i = 0; i < n; i += LS_LANES)
@@ -15,6 +22,18 @@ static float squared_distance(const float *a, const float *b, size_t n) {
     for (size_t i = 0; i < n; i += LS_LANES) {
         ls_vf difference = ls_vf_sub(ls_vf_read(a + i, n - i), ls_vf_read(b + i, n - i));
         sum = ls_vf_fma(difference, difference, sum);
+    }
+    return ls_vf_sum(sum);
+}
+
+/* Each term is max(x, 0) - x target + log(1 + exp(-|x|)), which cannot overflow. */
+static float logistic_loss(const float *x, const float *targets, size_t n) {
+    ls_vf sum = ls_vf_zero();
+    for (size_t i = 0; i < n; i += LS_LANES) {
+        ls_vf logit = ls_vf_read(x + i, n - i);
+        ls_vf hinge = ls_vf_fnma(logit, ls_vf_read(targets + i, n - i), ls_vf_max(ls_vf_zero(), logit));
+        ls_vf rest = vector_log1p(vector_exp(ls_vf_copy_sign(logit, ls_vf_set(-1))));
+        sum = ls_vf_add(sum, ls_vf_fill_past_end(ls_vf_add(hinge, rest), 0, n - i));
     }
     return ls_vf_sum(sum);
 }
@@ -44,8 +63,10 @@ static void layer_norm(float *y, const float *x, const float *gamma, const float
     moments row = row_moments(x, n, epsilon);
     for (size_t i = 0; i < n; i += LS_LANES) {
         ls_vf value = read_standardised(x + i, n - i, row);
-        if (gamma)
+        if (beta)
             value = ls_vf_fma(value, ls_vf_read(gamma + i, n - i), ls_vf_read(beta + i, n - i));
+        else if (gamma)
+            value = ls_vf_mul(value, ls_vf_read(gamma + i, n - i));
         ls_vf_write(y + i, value, n - i);
     }
 }

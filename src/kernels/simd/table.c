@@ -6,6 +6,7 @@
 #include "kernels/simd/patches.h"
 #include "kernels/simd/product.h"
 #include "kernels/simd/reductions.h"
+#include "kernels/simd/rotary.h"
 #include "kernels/simd/sums.h"
 #include "kernels/simd/transpose.h"
 #include "kernels/simd/update.h"
@@ -17,20 +18,33 @@ const ls_kernels LS_ISA_TABLE = {
     .pack = pack,
     .pack_transposed = pack_transposed,
     .transpose = transpose,
+    .fill = fill,
     .add = add,
     .add_scaled = add_scaled,
     .scale = scale,
     .scale_difference = scale_difference,
+    .scale_add = scale_add,
+    .multiply = multiply,
+    .multiply_add = multiply_add,
+    .rotate = rotate,
     .maximum = maximum,
-    .activate =
-        {[LS_GELU] = gelu, [LS_GELU_TANH] = gelu_tanh, [LS_RELU] = relu, [LS_TANH] = hyperbolic_tangent},
+    .activate = {[LS_GELU] = gelu,
+                 [LS_GELU_TANH] = gelu_tanh,
+                 [LS_RELU] = relu,
+                 [LS_TANH] = hyperbolic_tangent,
+                 [LS_SIGMOID] = sigmoid,
+                 [LS_SILU] = silu},
     .activate_grad = {[LS_GELU] = gelu_grad,
                       [LS_GELU_TANH] = gelu_tanh_grad,
                       [LS_RELU] = relu_grad,
-                      [LS_TANH] = hyperbolic_tangent_grad},
+                      [LS_TANH] = hyperbolic_tangent_grad,
+                      [LS_SIGMOID] = sigmoid_grad,
+                      [LS_SILU] = silu_grad},
     .dropout = dropout,
+    .sum = row_sum,
     .dot = dot,
     .squared_distance = squared_distance,
+    .logistic_loss = logistic_loss,
     .layer_norm = layer_norm,
     .layer_norm_grad = layer_norm_grad,
     .softmax = softmax,
