@@ -11,7 +11,7 @@ static const ls_dropout_mask mask = {{{11, 22}},  .site = 3,          .sample = 
                                      .stream = 5, .threshold = 20000, .scale = 1.5F};
 
 enum {
-    RESULTS = 23
+    RESULTS = 23 + 2 * LS_ACTIVATION_COUNT
 };
 
 /* Runs every row kernel. Each result is a row of n floats at a guard page. */
@@ -35,6 +35,14 @@ static void run_row_kernels(const ls_kernels *k, size_t n, float **y) {
     k->softmax_grad(*y++, a, b, c, 1, n, n, 0.5F);
     k->scale_difference(*y++, a, b, 0.3F, n);
     **y++ = k->squared_distance(a, b, n);
+    k->fill(*y++, 0.3F, n);
+    k->scale_add(*y++, a, 0.3F, b, n);
+    k->multiply(*y++, a, b, n);
+    k->multiply_add(*y++, a, b, c, n);
+    k->layer_norm(*y++, a, b, NULL, n, 1e-5F);
+    k->rotate(*y++, a, b, 1, n / 2, -1);
+    **y++ = k->sum(a, n);
+    **y++ = k->logistic_loss(a, b, n);
     **y++ = k->dot(a, b, n);
     y[0][0] = k->exp_sum(a, n, y[1]);
 }
@@ -92,6 +100,14 @@ static double gelu_tanh(double x) {
     return x / (1 + exp(-2 * sqrt(2 / M_PI) * (x + 0.044715 * x * x * x)));
 }
 
+static double sigmoid(double x) {
+    return 1 / (1 + exp(-x));
+}
+
+static double silu(double x) {
+    return x * sigmoid(x);
+}
+
 static double ulp_of(double value) {
     return ldexp(1, ilogb(fmax(fabs(value), FLT_MIN)) - 23);
 }
@@ -124,6 +140,8 @@ static void activations_keep_their_stated_errors(void **state) {
     check_activation(LS_TANH, tanh, 0, 2);
     check_activation(LS_GELU, gelu, 0.5, 2);
     check_activation(LS_GELU_TANH, gelu_tanh, 0.5, 2);
+    check_activation(LS_SIGMOID, sigmoid, 0x1p-30, 3);
+    check_activation(LS_SILU, silu, 0.5, 3);
 }
 
 static void activations_pass_nan_on(void **state) {
@@ -133,7 +151,8 @@ static void activations_pass_nan_on(void **state) {
             float x[] = {NAN, 1e30F, -1e30F};
             ls_kernels_available(isa)->activate[f](x, x, LS_COUNT(x));
             assert_true(isnan(x[0]));
-            assert_true(x[1] == (f == LS_TANH ? 1 : 1e30F) && x[2] == (f == LS_TANH ? -1 : 0));
+            assert_true(x[1] == (f == LS_TANH || f == LS_SIGMOID ? 1 : 1e30F) &&
+                        x[2] == (f == LS_TANH ? -1 : 0));
         }
     }
 }
@@ -168,12 +187,32 @@ static void exp_keeps_its_stated_error(void **state) {
     assert_true(far[0] == 1 && far[1] == 0 && far[2] == 0);
 }
 
+static void the_logistic_loss_is_accurate_however_sure_the_logit(void **state) {
+    (void)state;
+    double worst = 0;
+    for (uint32_t bits = ls_float_bits(0x1p-20F); bits <= ls_float_bits(1e30F); bits += 4999) {
+        for (int side = 0; side < 4; side++) {
+            float size = ls_float_from_bits(bits), x = side & 1 ? size : -size, target = side & 2 ? 1 : 0;
+            double wanted = ((x > 0) == (target > 0) ? 0 : size) + log1p(exp(-(double)size));
+            double got = ls_kernels_available(0)->logistic_loss(&x, &target, 1);
+            assert_true(isfinite(got));
+            worst = fmax(worst, fabs(got - wanted) / ulp_of(fmax(wanted, 0x1p-30)));
+        }
+    }
+    print_message("logistic loss: %.2f ULP\n", worst);
+    assert_true(worst <= 4);
+}
+
 static void scalar_functions_agree_with_libm(void **state) {
     (void)state;
     for (int i = 1; i <= 20000; i++) {
         double x = exp((i - 10000) * (i % 2 ? 0.05 : 1e-4)), turn = i / 20000.0;
         assert_close(ls_log(x), log(x), 2 * DBL_EPSILON * fabs(log(x)), "log");
         assert_close(ls_cos_pi(turn), cos(M_PI * turn), 3 * DBL_EPSILON, "cos");
+        assert_close(ls_exp((i - 10000) * 0.0699) / exp((i - 10000) * 0.0699), 1, 2 * DBL_EPSILON, "exp");
+        double angle = (i - 1) * (i % 2 ? 0.001 : 99991.7);
+        assert_close(ls_cos_sin(angle).cos, cos(angle), 2 * DBL_EPSILON, "cos of an angle");
+        assert_close(ls_cos_sin(angle).sin, sin(angle), 2 * DBL_EPSILON, "sin of an angle");
         assert_close(ls_integer_power(0.999, i) / pow(0.999, i), 1, 1e-12, "power");
     }
     assert_true(isnan(ls_log(0)) && isnan(ls_log(NAN)));
@@ -203,6 +242,7 @@ int main(void) {
         cmocka_unit_test(activations_pass_nan_on),
         cmocka_unit_test(max_pooling_passes_nan_on_and_gives_a_tie_to_the_first_pixel),
         cmocka_unit_test(exp_keeps_its_stated_error),
+        cmocka_unit_test(the_logistic_loss_is_accurate_however_sure_the_logit),
         cmocka_unit_test(scalar_functions_agree_with_libm),
         cmocka_unit_test(normal_draws_have_normal_moments),
     };
