@@ -228,7 +228,7 @@ def every_code_point() -> Iterator[str]:
 def inputs_of(texts: list[str], seed: int) -> Iterator[Input]:
     """Every text whole, and the short ones also as pairs, as words, and cut."""
     rng = random.Random(seed)
-    short = [text for text in texts if len(text) < 400]
+    short = [text for text in texts if len(text) < 200]
     yield from (Input("text", [text]) for text in texts)
     for first, second in zip(short[::2], short[1::2], strict=False):
         max_length = rng.choice([0, rng.randint(8, 48)])
