@@ -15,3 +15,6 @@ foreach(source ${test_sources})
   target_link_libraries(${name} PRIVATE test_support)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+
+add_executable(dump_pass dump_pass.c)
+target_link_libraries(dump_pass PRIVATE test_support)

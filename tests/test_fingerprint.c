@@ -71,6 +71,19 @@ static void every_file_that_is_read_matters(void **state) {
                                                  "model-00002-of-00002.safetensors"));
 }
 
+static void a_vocabulary_with_merges_matters(void **state) {
+    (void)state;
+    copy_fixture("tokenizers/gpt2-merges", "merges");
+    ls_path copy = copy_fixture("architectures/roberta", "merges");
+    assert_int_equal(unlink(scratch_path("merges/tokenizer.json").text), 0);
+    fingerprint first = fingerprint_of(copy);
+    touch_up("merges", "vocab.json");
+    fingerprint second = fingerprint_of(copy);
+    write_scratch("merges/merges.txt", "#version: 0.2\n");
+    assert_string_not_equal(second.text, first.text);
+    assert_string_not_equal(fingerprint_of(copy).text, second.text);
+}
+
 static void the_weights_are_those_that_were_loaded(void **state) {
     (void)state;
     ls_model *model = load_model(copy_whole("bert-classifier", "replaced").text);
@@ -99,6 +112,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_place_and_unused_files_do_not_matter),
         cmocka_unit_test(every_file_that_is_read_matters),
+        cmocka_unit_test(a_vocabulary_with_merges_matters),
         cmocka_unit_test(the_weights_are_those_that_were_loaded),
         cmocka_unit_test(only_a_snapshot_has_a_revision),
     };

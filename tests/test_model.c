@@ -28,6 +28,7 @@ static void an_inconsistent_or_unsupported_configuration_is_named(void **state) 
         {"{\"vocab_size\": 1e300}", LS_ERR_FORMAT, "vocab_size must be a number"},
         {"{\"hidden_act\": \"swish\"}", LS_ERR_UNSUPPORTED, "hidden_act \"swish\""},
         {"{\"position_embedding_type\": \"alibi\"}", LS_ERR_UNSUPPORTED, "\"alibi\""},
+        {"{\"problem_type\": \"ranking\"}", LS_ERR_UNSUPPORTED, "problem_type \"ranking\""},
         {"{\"is_decoder\": true}", LS_ERR_UNSUPPORTED, "is_decoder"},
         {"{\"id2label\": {\"0\": \"a\", \"1\": \"b\"}}", LS_ERR_FORMAT,
          "classifier.weight has shape [3, 40]"},
@@ -102,6 +103,8 @@ static void the_configuration_says_which_head_a_model_has(void **state) {
     assert_head("bert-classifier", "{}", "classify", 3);
     assert_head("bert-classifier", "{\"architectures\": null}", "classify", 3);
     assert_head("bert-classifier", "{\"problem_type\": \"regression\"}", "regress", 3);
+    assert_head("bert-classifier", "{\"problem_type\": \"multi_label_classification\"}", "multi-label", 3);
+    assert_head("bert-classifier", "{\"architectures\": [\"BertForTokenClassification\"]}", "tag", 3);
     assert_head("bert-classifier", "{\"architectures\": [\"BertForMaskedLM\"]}", "embed", 0);
 }
 

@@ -123,7 +123,7 @@ def randomized(model: torch.nn.Module) -> Any:
             for name, parameter in module.named_parameters(recurse=False):
                 if name == "bias":
                     parameter.normal_(0, 0.1)
-                elif isinstance(module, torch.nn.LayerNorm):
+                elif parameter.ndim == 1:  # a norm's scale
                     parameter.normal_(1, 0.2)
                 elif isinstance(module, torch.nn.Embedding):
                     parameter.normal_(0, 0.3)

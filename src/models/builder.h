@@ -11,14 +11,27 @@ typedef struct ls_builder {
     const json_t *config;
     const char *folder;      /* of config.json, for messages */
     double dropout;          /* overrides every rate, unless it is negative */
-    ls_parameter next_layer; /* set by a stack of layers: a tensor that one more would have */
+    bool sharing;            /* while it is set, a name that was declared before means that parameter again */
+    ls_parameter next_layer; /* a tensor that one more layer would have */
 } ls_builder;
 
 /* Each takes the default that transformers has for a key that is absent or null. */
 size_t ls_config_size(ls_builder *b, const char *key, size_t fallback, size_t limit);
 float ls_config_number(ls_builder *b, const char *key, double fallback);
 float ls_config_dropout(ls_builder *b, const char *key, double fallback);
-ls_activation ls_config_activation(ls_builder *b, const char *key);
+bool ls_config_flag(ls_builder *b, const char *key, bool fallback);
+const char *ls_config_text(ls_builder *b, const char *key, const char *fallback);
+ls_activation ls_config_activation(ls_builder *b, const char *key, const char *fallback);
+
+/* The pad token's row, which gets no gradient; -1 if the configuration says that there is none. */
+int64_t ls_config_padding_row(ls_builder *b, int64_t fallback);
+
+/* The number of attention heads, which must divide `width`. */
+size_t ls_config_heads(ls_builder *b, const char *key, size_t fallback, size_t width);
+
+/* These refuse a setting by name, unless it is absent or has the one value that is supported. */
+void ls_config_require_flag(ls_builder *b, const char *key, bool supported);
+void ls_config_require_text(ls_builder *b, const char *key, const char *supported);
 
 /* Fails with "<folder>/config.json: <message>", unless the graph already has. */
 LS_PRINTF(3) void ls_config_refuse(ls_builder *b, ls_status status, const char *format, ...);
@@ -30,33 +43,76 @@ enum {
 };
 
 /* A block's tensors are called <scope><name>.weight and <scope><name>.bias. */
-ls_value ls_block_embedding(ls_builder *b, ls_input input, const char *name, size_t rows, size_t width,
-                            int64_t padding_row);
+typedef struct ls_scope {
+    char text[LS_MAX_NAME * 5 / 8];
+} ls_scope;
+
+LS_PRINTF(1) ls_scope ls_scope_format(const char *format, ...);
+
+ls_value ls_block_table(ls_builder *b, const char *scope, const char *name, size_t rows, size_t width);
+ls_value ls_block_embedding(ls_builder *b, ls_input input, const char *scope, const char *name, size_t rows,
+                            size_t width, int64_t padding_row);
 ls_value ls_block_linear(ls_builder *b, ls_value x, const char *scope, const char *name, size_t width,
                          bool has_bias);
-ls_value ls_block_norm(ls_builder *b, ls_value x, const char *scope, const char *name, float epsilon);
 
-/* A stack of post-norm transformer layers, whose scopes are <scope><number>. */
-typedef struct ls_layer_stack {
-    const char *scope;
-    const char *qkv[3], *attention_out, *attention_norm, *up, *down, *output_norm;
-    size_t layers, heads, intermediate;
-    ls_activation activation;
+/* Several linear layers of one input as one product, with their results side by side. */
+ls_value ls_block_stacked_linear(ls_builder *b, ls_value x, const char *scope, const char *const *names,
+                                 size_t parts, size_t width, bool has_bias);
+
+typedef enum ls_norm_kind {
+    LS_LAYER_NORM,
+    LS_LAYER_NORM_WITHOUT_BIAS,
+    LS_NO_NORM /* only the scale and the bias */
+} ls_norm_kind;
+
+typedef struct ls_norm {
+    ls_norm_kind kind;
     float epsilon;
-    float scores_dropout, attention_out_dropout, output_dropout;
+} ls_norm;
+
+ls_value ls_block_norm(ls_builder *b, ls_value x, const char *scope, const char *name, ls_norm norm);
+
+/* Names a norm of the first layer that the model does not have, so that loading can notice a surplus. */
+void ls_block_end_layers(ls_builder *b, const char *scope, const char *norm_name, size_t width);
+
+typedef struct ls_layer_names {
+    const char *qkv[3], *attention_out, *attention_norm, *up, *down, *output_norm;
+} ls_layer_names;
+
+/* The settings of a stack of post-norm transformer layers. */
+typedef struct ls_layer_stack {
+    const ls_layer_names *names;
+    size_t layers, intermediate;
+    ls_attention_options attention;
+    ls_activation activation;
+    ls_norm norm;
+    float attention_out_dropout, output_dropout;
 } ls_layer_stack;
 
-ls_value ls_block_layers(ls_builder *b, ls_value x, const ls_layer_stack *stack);
+/* norm(dropout(linear(y)) + x), which ends each half of a layer. */
+ls_value ls_block_rejoin(ls_builder *b, ls_value x, ls_value y, const char *scope, const char *linear_name,
+                         const char *norm_name, ls_norm norm, float dropout);
 
-/* The pad token's row, which gets no gradient; -1 if there is none. */
-int64_t ls_config_padding_row(ls_builder *b);
+/* A layer's second half, a whole layer, and all the layers, whose scopes are <scope><number>. */
+ls_value ls_block_feed_forward(ls_builder *b, ls_value x, const char *scope, const ls_layer_stack *stack);
+ls_value ls_block_layer(ls_builder *b, ls_value x, const char *scope, const ls_layer_stack *stack);
+ls_value ls_block_layers(ls_builder *b, ls_value x, const char *scope, const ls_layer_stack *stack);
 
 typedef struct ls_encoder {
     ls_value hidden; /* [tokens, width] */
     size_t width, vocabulary;
     size_t positions; /* the most tokens that a sample may have */
     size_t segments;  /* the number of token types; 0 if the model ignores them */
+    float dropout;    /* the rate of a head that has none of its own */
 } ls_encoder;
+
+/* tanh(linear(first token)) */
+ls_value ls_block_pooler(ls_builder *b, const ls_encoder *encoder, const char *name);
+
+/* The logits: by one layer on x, or by two layers on the first token. Dropout comes before each layer. */
+ls_value ls_block_classifier(ls_builder *b, ls_value x, float dropout, size_t labels);
+ls_value ls_block_dense_classifier(ls_builder *b, const ls_encoder *encoder, ls_activation activation,
+                                   float dropout, size_t labels);
 
 typedef struct ls_architecture {
     const char *model_type;
@@ -69,6 +125,10 @@ typedef struct ls_architecture {
     ls_value (*tag)(ls_builder *b, const ls_encoder *encoder, size_t labels);
 } ls_architecture;
 
-extern const ls_architecture ls_bert, ls_distilbert;
+extern const ls_architecture ls_albert, ls_bert, ls_distilbert, ls_electra, ls_mobilebert, ls_modernbert,
+    ls_mpnet, ls_roberta, ls_xlm_roberta;
+
+/* NULL ends the list. */
+extern const ls_architecture *const ls_architectures[];
 
 #endif

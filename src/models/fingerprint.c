@@ -58,8 +58,13 @@ static ls_status add_settings(hasher *sum) {
     };
     for (size_t i = 0; i < LS_COUNT(names); i++)
         LS_TRY(add_file(sum, names[i]));
-    /* Beside a tokenizer.json, vocab.txt is never read, and another program may add it to a cache at any time. */
-    return add_file(sum, holds(sum, "tokenizer.json") ? "tokenizer.json" : "vocab.txt");
+    /* Only the first of these is read, and another program may add the others to a cache at any time. */
+    if (holds(sum, "tokenizer.json"))
+        return add_file(sum, "tokenizer.json");
+    if (holds(sum, "vocab.txt"))
+        return add_file(sum, "vocab.txt");
+    LS_TRY(add_file(sum, "vocab.json"));
+    return add_file(sum, "merges.txt");
 }
 
 static ls_status add_module_settings(hasher *sum, const json_t *module) {
@@ -98,7 +103,8 @@ static const ls_safetensors_file *next_weight_file(const ls_model *model, const 
     const ls_safetensors_file *next = NULL;
     for (size_t i = 0; i < model->graph.parameter_count; i++) {
         for (size_t part = 0; part < model->graph.parameters[i].parts; part++) {
-            const ls_safetensors_file *file = ((const ls_safetensors_entry *)model->stored[i].parts[part])->file;
+            const ls_safetensors_file *file =
+                ((const ls_safetensors_entry *)model->stored[i].parts[part])->file;
             if (strcmp(file->path, previous) > 0 && (!next || strcmp(file->path, next->path) < 0))
                 next = file;
         }

@@ -14,11 +14,12 @@ ls_head ls_head_build(ls_builder *b, const ls_architecture *architecture, const 
     if (kind == LS_HEAD_REGRESSION) {
         head.probabilities = head.logits;
         head.losses = ls_squared_error(g, head.logits, targets(g, labels));
-    } else if (kind != LS_HEAD_SINGLE_LABEL) {
-        ls_config_refuse(b, LS_ERR_UNSUPPORTED, "multi-label and token heads are not supported");
+    } else if (kind == LS_HEAD_MULTI_LABEL) {
+        head.probabilities = ls_sigmoid(g, head.logits);
+        head.losses = ls_binary_cross_entropy(g, head.logits, targets(g, labels));
     } else {
         head.probabilities = ls_softmax(g, head.logits);
-        ls_value truth = ls_batch_input(g, LS_INPUT_LABELS);
+        ls_value truth = ls_batch_input(g, kind == LS_HEAD_TOKEN ? LS_INPUT_TAGS : LS_INPUT_LABELS);
         head.losses = ls_cross_entropy(g, head.logits, truth);
     }
     head.total_loss = ls_sum_total(g, head.losses);

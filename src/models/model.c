@@ -6,20 +6,25 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static const ls_architecture *const architectures[] = {&ls_bert, &ls_distilbert};
+const ls_architecture *const ls_architectures[] = {
+    &ls_albert,     &ls_bert,  &ls_distilbert, &ls_electra,     &ls_mobilebert,
+    &ls_modernbert, &ls_mpnet, &ls_roberta,    &ls_xlm_roberta, NULL};
 
 static ls_status choose_architecture(ls_model *model) {
     const char *type = json_string_value(json_object_get(model->config, "model_type"));
     if (!type)
         return ls_fail(LS_ERR_FORMAT, "%s/config.json has no model_type", model->folder);
-    for (size_t i = 0; i < LS_COUNT(architectures); i++) {
-        model->architecture = architectures[i];
+    char known[256] = "";
+    for (size_t i = 0, used = 0; ls_architectures[i]; i++) {
+        model->architecture = ls_architectures[i];
         if (strcmp(type, model->architecture->model_type) == 0)
             return LS_OK;
+        used += (size_t)snprintf(known + used, sizeof known - used, "%s%s", i ? ", " : "",
+                                 model->architecture->model_type);
     }
     return ls_fail(LS_ERR_UNSUPPORTED,
-                   "%s/config.json: the architecture \"%s\" is not supported; bert and distilbert are",
-                   model->folder, type);
+                   "%s/config.json: the architecture \"%s\" is not supported; these are: %s", model->folder,
+                   type, known);
 }
 
 ls_head ls_build_head(ls_builder *b, const ls_architecture *architecture, const ls_encoder *encoder,

@@ -1,0 +1,44 @@
+/* RoBERTa and XLM-R, which differ only in their tokenizers. */
+#include "models/bert.h"
+
+static const ls_bert_defaults defaults = {
+    .vocabulary = 50265,
+    .width = 768,
+    .layers = 12,
+    .heads = 12,
+    .intermediate = 3072,
+    .activation = "gelu",
+    .dropout = 0.1,
+    .attention_dropout = 0.1,
+    .padding_row = 1,
+};
+
+static ls_encoder encode_with(ls_builder *b, const ls_bert_defaults *usual) {
+    ls_bert_config c = ls_bert_read_config(b, usual);
+    ls_bert_count_positions_from_padding(b, &c);
+    ls_value x = ls_bert_words(b, "roberta.embeddings.", &c, c.encoder.width);
+    x = ls_bert_embeddings(b, x, "roberta.embeddings.", &c, c.encoder.width);
+    c.encoder.hidden = ls_block_layers(b, x, "roberta.encoder.layer.", &c.stack);
+    return c.encoder;
+}
+
+static ls_encoder encode_roberta(ls_builder *b) {
+    return encode_with(b, &defaults);
+}
+
+static ls_encoder encode_xlm_roberta(ls_builder *b) {
+    ls_bert_defaults usual = defaults;
+    usual.vocabulary = 30522;
+    return encode_with(b, &usual);
+}
+
+static ls_value classify(ls_builder *b, const ls_encoder *encoder, size_t labels) {
+    return ls_block_dense_classifier(b, encoder, LS_TANH, ls_bert_head_dropout(b, encoder), labels);
+}
+
+const ls_architecture ls_roberta = {
+    "roberta",      "roberta.", "Roberta",  "RobertaForSequenceClassification",
+    encode_roberta, classify,   ls_bert_tag};
+const ls_architecture ls_xlm_roberta = {
+    "xlm-roberta",      "roberta.", "XLMRoberta", "XLMRobertaForSequenceClassification",
+    encode_xlm_roberta, classify,   ls_bert_tag};

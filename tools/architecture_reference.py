@@ -1,0 +1,50 @@
+"""One pass of a transformers classifier or tagger: the oracle for lockstep's architectures."""
+
+from typing import Any, TypedDict
+
+import torch
+import transformers
+
+HEADS: dict[str, Any] = {
+    "ForSequenceClassification": transformers.AutoModelForSequenceClassification,
+    "ForTokenClassification": transformers.AutoModelForTokenClassification,
+}
+
+
+class Batch(TypedDict):
+    """Each field has an item for each sample."""
+
+    ids: list[list[int]]
+    segments: list[list[int]]
+    tags: list[list[int]]
+    labels: list[int]
+
+
+def segment_count(config: Any) -> int:
+    return int(getattr(config, "type_vocab_size", 0))
+
+
+def logits_of(model: Any, ids: list[int], segments: list[int]) -> torch.Tensor:
+    """One sample at a time, because padding would change MobileBERT's trigrams. The result is [rows, labels]."""
+    inputs = {"input_ids": torch.tensor([ids]), "attention_mask": torch.ones(1, len(ids), dtype=torch.long)}
+    if segment_count(model.config):
+        inputs["token_type_ids"] = torch.tensor([segments])
+    logits: torch.Tensor = model(**inputs).logits
+    return logits.reshape(-1, logits.shape[-1])
+
+
+def reference_pass(model: Any, batch: Batch) -> dict[str, torch.Tensor]:
+    """The logits, the mean loss and every parameter's gradient, without dropout."""
+    model.eval().zero_grad()
+    logits = torch.cat([logits_of(model, *row) for row in zip(batch["ids"], batch["segments"], strict=True)])
+    tagger = type(model).__name__.endswith("ForTokenClassification")
+    targets = [tag for tags in batch["tags"] for tag in tags] if tagger else batch["labels"]
+    loss: Any
+    if logits.shape[1] == 1:
+        loss = torch.nn.functional.mse_loss(logits[:, 0], torch.tensor(targets, dtype=logits.dtype))
+    else:
+        loss = torch.nn.functional.cross_entropy(logits, torch.tensor(targets))
+    loss.backward()
+    gradients = {name: parameter.grad for name, parameter in model.named_parameters()}
+    model.zero_grad()
+    return {"logits": logits.detach(), "loss": loss.detach(), **gradients}
