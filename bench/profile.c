@@ -113,7 +113,7 @@ int main(int argc, char **argv) {
     real_launch = trainer->frame.device->launch;
     trainer->frame.device->launch = timed_launch;
     double started = now(), runs = 0, operations = 0;
-    for (size_t runs_wanted = ls_ceil_div(MIN_TOKENS, trainer->classifier.eval.tokens.count); runs_wanted > 0;
+    for (size_t runs_wanted = ls_ceil_div(MIN_TOKENS, trainer->tuning.eval.tokens.count); runs_wanted > 0;
          runs_wanted--) {
         run_once(trainer, training);
         runs++;

@@ -140,7 +140,7 @@ static void bad_input_is_refused_before_training(void **state) {
     assert_refused_early(run_lockstep(TRAIN, "--out=never", "--eval=novel.csv"), "rumour");
     assert_refused_early(run_lockstep(TRAIN, "--out=never", "--eval=absent.csv"), "absent.csv");
     assert_refused_early(run_lockstep(TRAIN, "--out=never", "--train=-", "--eval=-"), "standard input");
-    assert_refused_early(run_lockstep(TRAIN, "--out=never", "--task=tag"), "tag");
+    assert_refused_early(run_lockstep(TRAIN, "--out=never", "--task=seq2seq"), "seq2seq");
     write_scratch("far.txt", "1\n45\n");
     assert_refused_early(run_lockstep(TRAIN, "--out=never", "--subset=far.txt"), "far.txt, line 2");
     assert_refused_early(run_lockstep(TRAIN, "--out=never", "--sampler=weighted"), "--weight-column");

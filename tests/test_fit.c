@@ -120,7 +120,7 @@ static void limits_pause_the_run_and_leave_its_schedule_alone(void **state) {
 static ls_status meddle(void *user, ls_trainer *trainer, ls_event event) {
     (void)user, (void)event;
     float probabilities[3];
-    return ls_trainer_predict(trainer, &(ls_text){"good film", 9}, 1, probabilities);
+    return ls_trainer_predict(trainer, &(ls_text){"good film", 9}, NULL, 1, probabilities);
 }
 
 static void the_plain_loop_gives_the_bits_of_fit_whatever_callbacks_compute(void **state) {
@@ -147,7 +147,7 @@ static void test_and_predict_agree_with_the_saved_model(void **state) {
     assert_ok(ls_context_create(&context, saved, NULL));
     const ls_text texts[] = {text_of("why so dull"), text_of("")};
     float got[6], wanted[6];
-    assert_ok(ls_trainer_predict(trainer, texts, 2, got));
+    assert_ok(ls_trainer_predict(trainer, texts, NULL, 2, got));
     assert_ok(ls_predict(context, texts, 2, NULL, wanted));
     assert_same_bits(got, wanted, 6, "probabilities");
 

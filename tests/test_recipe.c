@@ -92,7 +92,7 @@ static void class_weights_and_smoothing_give_pytorchs_loss(void **state) {
     plan.recipe.class_weight_count = 1;
     ls_trainer *trainer = new_trainer();
     float p[4][3];
-    assert_ok(ls_trainer_predict(trainer, texts, 4, p[0]));
+    assert_ok(ls_trainer_predict(trainer, texts, NULL, 4, p[0]));
     double loss = 0, total = 0;
     for (size_t s = 0; s < 4; s++) {
         total += weights[labels[s]];

@@ -19,11 +19,14 @@ typedef struct ls_class_metrics {
 /* Accepts NULL. */
 LS_API void ls_metrics_free(ls_metrics *metrics);
 
-/* "samples", "loss", "accuracy" or "f1" (macro, over the classes that occur or are predicted).
- * NaN for any other name. */
+/* The names of the task's figures, from index 0, which is "loss"; NULL past the last. docs/tasks.md defines
+ * them. */
+LS_API const char *ls_metrics_name(const ls_metrics *metrics, size_t index);
+
+/* One of those, or "samples". NaN for any other name, and for a correlation with something constant. */
 LS_API double ls_metrics_value(const ls_metrics *metrics, const char *name);
 
-/* The figures of class `id`, owned by `metrics`; NULL past the last class. */
+/* The figures of class or entity type `id`, owned by `metrics`; NULL past the last class. */
 LS_API const ls_class_metrics *ls_metrics_class(const ls_metrics *metrics, size_t id);
 
 LS_END_DECLS

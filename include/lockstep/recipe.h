@@ -7,8 +7,8 @@
 
 LS_BEGIN_DECLS
 
-/* Rates of their own for some tensors. A pattern is a shell glob that matches whole dotted parts of a tensor's
- * name: "embeddings", "layer.[0-3]", "attention.*.bias". It is an error if it matches none. */
+/* Rates of their own for some tensors. A pattern is a shell glob that matches whole dotted parts of a
+ * tensor's name: "embeddings", "layer.[0-3]", "attention.*.bias". It is an error if it matches none. */
 typedef struct ls_parameter_group {
     size_t size; /* set by ls_parameter_group_init() */
     const char *pattern;
@@ -26,11 +26,11 @@ typedef struct ls_class_weight {
 
 typedef struct ls_recipe {
     size_t size;           /* set by ls_recipe_init() */
-    const char *task;      /* "classify" */
+    const char *task;      /* "classify", "multi-label", "regress", "tag" or "embed" */
     const char *optimizer; /* "adamw", "adam", "sgd", "lars" or "lamb" */
     const char *schedule;  /* "linear", "cosine", "constant", "step" or "inverse_sqrt" */
-    const char *sampler;   /* "random", "sequential", "subset", "weighted", "balanced" or "bucketed";
-                              NULL: custom_sampler, or else "random" */
+    const char *sampler;   /* "random", "sequential", "subset", "weighted", "balanced", "bucketed" or
+                              "no-duplicates";   NULL: custom_sampler, or else the task's usual one */
     const char *precision; /* "f32", "bf16" or "f16" */
     uint64_t seed;
     int64_t max_steps;         /* overrides epochs; LS_AUTO: no limit */
@@ -63,20 +63,26 @@ typedef struct ls_recipe {
 
     /* The update. */
     const ls_optimizer_options *optimizer_options; /* may be NULL */
-    int64_t decay_every;                           /* steps between the "step" schedule's drops; LS_AUTO: an epoch */
-    double decay_factor;                           /* of each drop */
-    double layer_decay;                            /* each layer learns at this times the rate of the one above */
-    const ls_parameter_group *groups;              /* a later one overrides an earlier one */
+    int64_t decay_every;              /* steps between the "step" schedule's drops; LS_AUTO: an epoch */
+    double decay_factor;              /* of each drop */
+    double layer_decay;               /* each layer learns at this times the rate of the one above */
+    const ls_parameter_group *groups; /* a later one overrides an earlier one */
     size_t group_count;
     const char *const *frozen; /* patterns, as for groups, of tensors that are not trained */
     size_t frozen_count;
 
     /* Validation in ls_trainer_fit(), and what it decides. */
     int64_t eval_every;  /* steps; LS_AUTO: an epoch. The last step is always validated */
-    const char *monitor; /* "loss", which should fall, or "accuracy" or "f1", which should rise */
+    const char *monitor; /* "loss", which should fall, or another of the task's metrics, which should rise */
     double min_delta;    /* the least change that renews patience */
     int32_t patience;    /* stop after this many validations without one; 0: never */
     bool keep_best;      /* end with the weights of the best validation */
+
+    /* For embeddings. Scored pairs learn their cosine; other samples learn against the batch's negatives. */
+    const char *prompt, *prompt_name;           /* as in ls_text_options, for each sample's first text */
+    const char *pair_prompt, *pair_prompt_name; /* and for its others */
+    double similarity_scale; /* of the cosines, before the softmax over negatives; LS_AUTO: 20 */
+    double max_score;        /* the score that means a cosine of 1; LS_AUTO: by the data */
 } ls_recipe;
 
 /* Fills in the defaults. Pass sizeof *recipe. */

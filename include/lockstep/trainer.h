@@ -1,4 +1,4 @@
-/* Fine-tuning a model as a text classifier, a step at a time. fit.h has the loop around these calls. */
+/* Fine-tuning a model, a step at a time. fit.h has the loop around these calls. */
 #ifndef LOCKSTEP_TRAINER_H
 #define LOCKSTEP_TRAINER_H
 
@@ -48,8 +48,8 @@ LS_API const char *ls_trainer_warning(const ls_trainer *trainer, size_t index);
 /* The name of class `id` in the model being trained, owned by the trainer; NULL past the last. */
 LS_API const char *ls_trainer_label(const ls_trainer *trainer, size_t id);
 
-/* These three are owned by the trainer, and keep their addresses. The recipe has every LS_AUTO that has a value
- * filled in, and its lists emptied. The layout has what max_memory chose. */
+/* These three are owned by the trainer, and keep their addresses. The recipe has every LS_AUTO that has a
+ * value filled in, and its lists emptied. The layout has what max_memory chose. */
 LS_API const ls_recipe *ls_trainer_recipe(const ls_trainer *trainer);
 LS_API const ls_layout *ls_trainer_layout(const ls_trainer *trainer);
 LS_API const ls_progress *ls_trainer_progress(const ls_trainer *trainer);
@@ -72,11 +72,13 @@ LS_API const ls_metrics *ls_trainer_metrics(const ls_trainer *trainer);
 
 /* Scores the current weights on other data, which has no effect on the run.
  * On success the caller releases *out with ls_metrics_free(); on failure *out is NULL. */
-LS_API LS_NODISCARD ls_status ls_trainer_test(ls_metrics **out, ls_trainer *trainer, const ls_dataset *dataset);
+LS_API LS_NODISCARD ls_status ls_trainer_test(ls_metrics **out, ls_trainer *trainer,
+                                              const ls_dataset *dataset);
 
-/* probabilities: [count, the number of labels], by the current weights */
-LS_API LS_NODISCARD ls_status ls_trainer_predict(ls_trainer *trainer, const ls_text *texts, size_t count,
-                                                 float *probabilities);
+/* As ls_predict(), or with `seconds` ls_predict_pairs(), by the current weights. It is not for tags or
+ * embeddings. */
+LS_API LS_NODISCARD ls_status ls_trainer_predict(ls_trainer *trainer, const ls_text *texts,
+                                                 const ls_text *seconds, size_t count, float *outputs);
 
 /* Makes the running call that computes, or else the next one, return LS_ERR_CANCELLED soon, having lost no
  * finished step. Safe from any thread and from a signal handler. */
@@ -90,7 +92,7 @@ typedef struct ls_folder_options {
     size_t size;              /* set by ls_folder_options_init() */
     int32_t keep_checkpoints; /* how many of the newest stay in the end. Until then at least two do */
     bool resume;              /* continue the folder's run, if it holds one */
-    bool overwrite;           /* replace a model once the new one is whole; without resume, discard checkpoints */
+    bool overwrite; /* replace a model once the new one is whole; without resume, discard checkpoints */
 } ls_folder_options;
 
 /* Fills in the defaults. Pass sizeof *options. */
@@ -105,19 +107,20 @@ LS_API void ls_folder_options_init(ls_folder_options *options, size_t size);
 LS_API LS_NODISCARD ls_status ls_trainer_open(ls_trainer *trainer, const char *folder,
                                               const ls_folder_options *options);
 
-/* Writes a checkpoint in that folder. If it fails, the earlier ones are untouched. From a callback it only asks
- * for one, which is written before the next step. */
+/* Writes a checkpoint in that folder. If it fails, the earlier ones are untouched. From a callback it only
+ * asks for one, which is written before the next step. */
 LS_API LS_NODISCARD ls_status ls_trainer_checkpoint(ls_trainer *trainer);
 
-/* Ends the run where it stands. It goes back to the best weights if the recipe keeps them and, given a folder,
- * saves the model there and removes the checkpoints. If it fails it can be called again. */
+/* Ends the run where it stands. It goes back to the best weights if the recipe keeps them and, given a
+ * folder, saves the model there and removes the checkpoints. If it fails it can be called again. */
 LS_API LS_NODISCARD ls_status ls_trainer_finish(ls_trainer *trainer);
 
 /* Writes the current weights, run.json and the logs as a Hugging Face folder other than the run's own.
  * If it fails, `folder` is as it was. */
 LS_API LS_NODISCARD ls_status ls_trainer_save(ls_trainer *trainer, const char *folder, bool overwrite);
 
-/* The XXH3-128 of the model.safetensors last saved or finished, in hex, owned by the trainer; "" before that. */
+/* The XXH3-128 of the model.safetensors last saved or finished, in hex, owned by the trainer; "" before that.
+ */
 LS_API const char *ls_trainer_weights_hash(const ls_trainer *trainer);
 
 LS_END_DECLS

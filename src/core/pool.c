@@ -21,7 +21,7 @@ typedef struct worker {
 
 struct ls_pool {
     /* A run's fields are stable from when `unclaimed` is set until `unfinished` reaches 0. */
-    ls_task *task;
+    ls_pool_task *task;
     void *job;
     size_t count;
     atomic_size_t unclaimed, unfinished, sleepers;
@@ -131,7 +131,7 @@ size_t ls_pool_threads(const ls_pool *pool) {
     return pool->threads;
 }
 
-void ls_pool_run(ls_pool *pool, size_t count, ls_task *task, void *job) {
+void ls_pool_run(ls_pool *pool, size_t count, ls_pool_task *task, void *job) {
     if (count == 1 || pool->threads == 1) {
         for (size_t i = 0; i < count; i++)
             task(job, i, 0);

@@ -7,7 +7,7 @@
 typedef struct ls_pool ls_pool;
 
 /* `thread` is below ls_pool_threads(), and no two running tasks share it. */
-typedef void ls_task(void *job, size_t index, size_t thread);
+typedef void ls_pool_task(void *job, size_t index, size_t thread);
 
 /* The caller counts as one of `threads`. */
 LS_NODISCARD ls_status ls_pool_create(ls_pool **out, size_t threads);
@@ -16,7 +16,7 @@ void ls_pool_free(ls_pool *pool);
 size_t ls_pool_threads(const ls_pool *pool);
 
 /* Runs tasks 0 to count - 1, each on whichever thread is free, and returns when all have ended. */
-void ls_pool_run(ls_pool *pool, size_t count, ls_task *task, void *job);
+void ls_pool_run(ls_pool *pool, size_t count, ls_pool_task *task, void *job);
 
 /* Workers spin between runs. This sends them to sleep until the next one. */
 void ls_pool_rest(ls_pool *pool);

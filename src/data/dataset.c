@@ -6,9 +6,12 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <xxhash.h>
+
+#define MAX_SCORE 1e15 /* whose square f32 still holds */
 
 enum {
     MAX_LABEL_BYTES = 1024
@@ -34,6 +37,8 @@ void ls_dataset_free(ls_dataset *dataset) {
     ls_free(dataset->name);
     json_decref(dataset->columns);
     ls_free(dataset->bytes);
+    ls_free(dataset->texts);
+    ls_free(dataset->labels);
     ls_free(dataset->records);
     ls_free(dataset);
 }
@@ -50,42 +55,108 @@ static ls_text trim(ls_text text) {
     return text;
 }
 
-/* Trims the label. NULL if the sample is good. */
-static const char *fault_of(ls_text text, ls_text *label) {
-    if (ls_utf8_valid_size(text) < text.size)
-        return "the text is not valid UTF-8";
-    if (ls_utf8_valid_size(*label) < label->size)
-        return "the label is not valid UTF-8";
-    *label = trim(*label);
-    if (label->size == 0)
+/* Trims a label. NULL if the field is good. */
+static const char *fault_of(ls_text *field, bool is_label) {
+    if (ls_utf8_valid_size(*field) < field->size)
+        return is_label ? "the label is not valid UTF-8" : "the text is not valid UTF-8";
+    if (!is_label)
+        return NULL;
+    *field = trim(*field);
+    if (field->size == 0)
         return "the label is empty";
-    if (label->size > MAX_LABEL_BYTES)
+    if (field->size > MAX_LABEL_BYTES)
         return "the label is longer than 1024 bytes; is this the right column?";
-    return memchr(label->data, 0, label->size) ? "the label contains a NUL character" : NULL;
+    return memchr(field->data, 0, field->size) ? "the label contains a NUL character" : NULL;
+}
+
+/* Where a sample's fields were: all on `line`, or each on its own. */
+typedef struct origin {
+    uint64_t line;
+    const uint64_t *lines;
+} origin;
+
+/* Copies fields to *end of the bytes and to `to`, both past what the data set counts as its own so far. */
+static ls_status copy_fields(ls_dataset *dataset, ls_field *to, size_t *end, const ls_text *fields,
+                             size_t count, origin from, bool are_labels) {
+    for (size_t i = 0; i < count; i++) {
+        ls_text field = fields[i];
+        uint64_t line = from.lines ? from.lines[i] : from.line;
+        LS_REQUIRE(field.data || !field.size);
+        const char *fault = fault_of(&field, are_labels);
+        if (fault)
+            return ls_fail(LS_ERR_BAD_ROW, "%s, line %" PRIu64 ": %s", dataset->name, line, fault);
+        LS_TRY(LS_RESERVE(dataset->bytes, dataset->byte_capacity, *end + field.size + 1));
+        if (field.size)
+            memcpy(dataset->bytes + *end, field.data, field.size);
+        dataset->bytes[*end + field.size] = '\0';
+        to[i] = (ls_field){*end, field.size, line};
+        *end += field.size + 1;
+    }
+    return LS_OK;
+}
+
+static ls_status add_sample(ls_dataset *dataset, const ls_text *texts, size_t text_count,
+                            const ls_text *labels, size_t label_count, origin from) {
+    LS_REQUIRE(dataset && texts && text_count > 0 && (labels || !label_count));
+    size_t end = dataset->byte_count;
+    LS_TRY(LS_RESERVE(dataset->records, dataset->capacity, dataset->count + 1));
+    LS_TRY(LS_RESERVE(dataset->texts, dataset->text_capacity, dataset->text_count + text_count));
+    LS_TRY(LS_RESERVE(dataset->labels, dataset->label_capacity, dataset->label_count + label_count + 1));
+    LS_TRY(copy_fields(dataset, dataset->texts + dataset->text_count, &end, texts, text_count, from, false));
+    LS_TRY(
+        copy_fields(dataset, dataset->labels + dataset->label_count, &end, labels, label_count, from, true));
+    dataset->records[dataset->count++] = (ls_record){dataset->text_count, text_count, dataset->label_count,
+                                                     label_count,         from.line,  .weight = 1};
+    dataset->text_count += text_count;
+    dataset->label_count += label_count;
+    dataset->byte_count = end;
+    return LS_OK;
 }
 
 ls_status ls_dataset_add(ls_dataset *dataset, ls_text text, ls_text label, uint64_t line) {
-    LS_REQUIRE(dataset && (text.data || !text.size) && (label.data || !label.size));
-    const char *fault = fault_of(text, &label);
-    if (fault)
-        return ls_fail(LS_ERR_BAD_ROW, "%s, line %" PRIu64 ": %s", dataset->name, line, fault);
-    size_t start = dataset->byte_count, end = start + text.size + label.size + 1;
-    LS_TRY(LS_RESERVE(dataset->bytes, dataset->byte_capacity, end));
-    LS_TRY(LS_RESERVE(dataset->records, dataset->capacity, dataset->count + 1));
-    if (text.size)
-        memcpy(dataset->bytes + start, text.data, text.size);
-    memcpy(dataset->bytes + start + text.size, label.data, label.size);
-    dataset->bytes[end - 1] = '\0';
-    dataset->byte_count = end;
-    dataset->records[dataset->count++] = (ls_record){start, text.size, line, .weight = 1};
+    return add_sample(dataset, &text, 1, &label, 1, (origin){line, NULL});
+}
+
+ls_status ls_dataset_add_texts(ls_dataset *dataset, const ls_text *texts, size_t text_count,
+                               const ls_text *labels, size_t label_count, uint64_t line) {
+    return add_sample(dataset, texts, text_count, labels, label_count, (origin){line, NULL});
+}
+
+ls_status ls_dataset_add_scored(ls_dataset *dataset, const ls_text *texts, size_t text_count, double score,
+                                uint64_t line) {
+    LS_REQUIRE(dataset);
+    if (!(fabs(score) <= MAX_SCORE))
+        return ls_fail(LS_ERR_BAD_ROW,
+                       "%s, line %" PRIu64 ": the score is %g, but it must be a number from -1e15 to 1e15",
+                       dataset->name, line, score);
+    LS_TRY(add_sample(dataset, texts, text_count, NULL, 0, (origin){line, NULL}));
+    dataset->records[dataset->count - 1].score = score + 0.0; /* -0 has the fingerprint of 0 */
+    dataset->records[dataset->count - 1].has_score = true;
     return LS_OK;
+}
+
+ls_status ls_dataset_add_words(ls_dataset *dataset, const ls_text *words, const ls_text *tags,
+                               const uint64_t *lines, size_t count) {
+    LS_REQUIRE(lines && count > 0);
+    return add_sample(dataset, words, count, tags, count, (origin){lines[0], lines});
+}
+
+ls_status ls_dataset_refuse(const ls_dataset *dataset, size_t sample, const char *format, ...) {
+    char cause[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(cause, sizeof cause, format, arguments);
+    va_end(arguments);
+    return ls_fail(LS_ERR_FORMAT, "%s, line %" PRIu64 ": %s", dataset->name, dataset->records[sample].line,
+                   cause);
 }
 
 ls_status ls_dataset_set_weight(ls_dataset *dataset, size_t index, double weight) {
     LS_REQUIRE(dataset && index < dataset->count);
     ls_record *record = &dataset->records[index];
     if (!isfinite(weight) || weight < 0)
-        return ls_fail(LS_ERR_BAD_ROW, "%s, line %" PRIu64 ": the weight is %g, but it must be finite and not negative",
+        return ls_fail(LS_ERR_BAD_ROW,
+                       "%s, line %" PRIu64 ": the weight is %g, but it must be finite and not negative",
                        dataset->name, record->line, weight);
     record->weight = fabs(weight); /* -0 has the fingerprint of 0 */
     dataset->has_weights = true;
@@ -95,8 +166,9 @@ ls_status ls_dataset_set_weight(ls_dataset *dataset, size_t index, double weight
 ls_status ls_dataset_note_column(ls_dataset *dataset, const char *role, const char *name) {
     LS_REQUIRE(dataset && role && name);
     json_t *names = json_object_get(dataset->columns, role);
-    if ((!names && strcmp(role, "weight") != 0) || ls_utf8_valid_size((ls_text){name, strlen(name)}) < strlen(name))
-        return ls_fail(LS_ERR_ARGUMENT, "a column's role must be \"text\", \"label\" or \"weight\", and its name UTF-8");
+    if (ls_utf8_valid_size((ls_text){name, strlen(name)}) < strlen(name) ||
+        ls_utf8_valid_size((ls_text){role, strlen(role)}) < strlen(role))
+        return ls_fail(LS_ERR_ARGUMENT, "a column's role and its name must be UTF-8");
     int failed = names ? json_array_append_new(names, json_string(name))
                        : json_object_set_new(dataset->columns, role, json_pack("[s]", name));
     return failed ? ls_fail_nomem() : LS_OK;
@@ -107,15 +179,14 @@ size_t ls_dataset_size(const ls_dataset *dataset) {
 }
 
 void ls_dataset_fingerprint(const ls_dataset *dataset, char hash[LS_HASH_TEXT_SIZE]) {
-    uint64_t boundaries = 0;
+    uint64_t shape = 0; /* of all that the bytes do not show */
+    for (size_t i = 0; i < dataset->text_count; i++)
+        shape = XXH3_64bits_withSeed(&(uint64_t){dataset->texts[i].size}, sizeof(uint64_t), shape);
     for (size_t i = 0; i < dataset->count; i++) {
-        ls_text text = ls_dataset_text(dataset, i);
-        boundaries = XXH3_64bits_withSeed(text.data, text.size, boundaries);
-        if (dataset->has_weights) {
-            uint64_t bits = ls_double_bits(dataset->records[i].weight);
-            boundaries = XXH3_64bits_withSeed(&bits, sizeof bits, boundaries);
-        }
+        const ls_record *r = &dataset->records[i];
+        uint64_t words[] = {r->text_count, r->label_count, r->has_score + 2U * dataset->has_weights,
+                            ls_double_bits(r->score), ls_double_bits(r->weight)};
+        shape = XXH3_64bits_withSeed(words, sizeof words, shape);
     }
-    XXH128_hash_t whole = XXH3_128bits_withSeed(dataset->bytes, dataset->byte_count, boundaries);
-    snprintf(hash, LS_HASH_TEXT_SIZE, "%016" PRIx64 "%016" PRIx64, whole.high64, whole.low64);
+    ls_hash_text(hash, XXH3_128bits_withSeed(dataset->bytes, dataset->byte_count, shape));
 }

@@ -7,10 +7,18 @@
 
 #include <lockstep/dataset.h>
 
-typedef struct ls_record {
-    size_t start, text_size; /* in `bytes`: the text, then the label and a NUL */
+/* A text, or a label, in the data set's bytes. A NUL follows it. */
+typedef struct ls_field {
+    size_t start, size;
     uint64_t line;
-    double weight;
+} ls_field;
+
+typedef struct ls_record {
+    size_t first_text, text_count; /* at least one */
+    size_t first_label, label_count;
+    uint64_t line;
+    double weight, score;
+    bool has_score;
 } ls_record;
 
 struct ls_dataset {
@@ -18,20 +26,27 @@ struct ls_dataset {
     json_t *columns; /* lists of names, by role */
     char *bytes;
     size_t byte_count, byte_capacity;
+    ls_field *texts, *labels; /* of all the samples, in order */
+    size_t text_count, text_capacity, label_count, label_capacity;
     ls_record *records;
     size_t count, capacity;
     bool has_weights; /* one was set */
 };
 
-static inline ls_text ls_dataset_text(const ls_dataset *dataset, size_t index) {
-    return (ls_text){dataset->bytes + dataset->records[index].start, dataset->records[index].text_size};
+static inline ls_text ls_dataset_text(const ls_dataset *dataset, size_t sample, size_t which) {
+    const ls_field *field = &dataset->texts[dataset->records[sample].first_text + which];
+    return (ls_text){dataset->bytes + field->start, field->size};
 }
 
+/* `index` counts the labels of all the samples. */
 static inline const char *ls_dataset_label(const ls_dataset *dataset, size_t index) {
-    return dataset->bytes + dataset->records[index].start + dataset->records[index].text_size;
+    return dataset->bytes + dataset->labels[index].start;
 }
 
-/* A hash of the texts, labels and any weights in order, whatever file they came from. */
+/* Fails as LS_ERR_FORMAT, with "<name>, line <the sample's>: <message>". */
+LS_PRINTF(3) ls_status ls_dataset_refuse(const ls_dataset *dataset, size_t sample, const char *format, ...);
+
+/* A hash of the texts, labels, scores and weights in order, whatever file they came from. */
 void ls_dataset_fingerprint(const ls_dataset *dataset, char hash[LS_HASH_TEXT_SIZE]);
 
 #endif

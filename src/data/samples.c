@@ -26,11 +26,13 @@ ls_status ls_samples_reserve(ls_samples *samples, size_t count, size_t tokens) {
 }
 
 void ls_samples_clear(ls_samples *samples) {
-    samples->count = samples->tokens.count = 0;
+    samples->count = samples->tokens.count = samples->segments.count = samples->tags.count = 0;
 }
 
 void ls_samples_release(ls_samples *samples) {
     ls_free(samples->tokens.ids);
+    ls_free(samples->segments.ids);
+    ls_free(samples->tags.ids);
     ls_free(samples->offsets);
     ls_free(samples->labels);
     ls_free(samples->features.values);
@@ -48,12 +50,14 @@ ls_status ls_samples_add_text(ls_samples *samples, const ls_tokenizer *tokenizer
     return LS_OK;
 }
 
-ls_status ls_samples_add_dataset(ls_samples *samples, const ls_tokenizer *tokenizer,
-                                 const ls_dataset *dataset, size_t max_length) {
-    if (dataset->count == 0)
-        return ls_fail(LS_ERR_FORMAT, "%s has no samples", dataset->name);
-    for (size_t i = 0; i < dataset->count; i++)
-        LS_TRY(ls_samples_add_text(samples, tokenizer, ls_dataset_text(dataset, i), max_length));
+ls_status ls_samples_add_pair(ls_samples *samples, const ls_tokenizer *tokenizer, ls_text first,
+                              ls_text second, size_t max_length) {
+    bool cut;
+    LS_TRY(ls_samples_reserve(samples, samples->count + 1, 0));
+    LS_TRY(ls_tokenizer_append_pair(tokenizer, first, second, max_length, &samples->tokens,
+                                    &samples->segments, &cut));
+    samples->offsets[++samples->count] = samples->tokens.count;
+    samples->truncated += cut;
     return LS_OK;
 }
 
@@ -77,17 +81,32 @@ static void match_rows(ls_float_rows *to, const ls_float_rows *from) {
     to->per_token = from->per_token;
 }
 
-void ls_samples_match(ls_samples *to, const ls_samples *from) {
+ls_status ls_samples_match(ls_samples *to, const ls_samples *from, size_t count, size_t tokens) {
     ls_samples_clear(to);
     match_rows(&to->features, &from->features);
     match_rows(&to->targets, &from->targets);
     to->class_weights = from->class_weights;
+    to->texts_each = from->texts_each;
+    LS_TRY(LS_RESERVE(to->segments.ids, to->segments.capacity, from->segments.count ? tokens : 0));
+    LS_TRY(LS_RESERVE(to->tags.ids, to->tags.capacity, from->tags.count ? tokens : 0));
+    return ls_samples_reserve(to, count, tokens);
+}
+
+static ls_status copy_ids(ls_token_list *to, const ls_token_list *from, size_t start, size_t length) {
+    if (from->count == 0)
+        return LS_OK;
+    LS_TRY(LS_RESERVE(to->ids, to->capacity, to->count + length));
+    memcpy(to->ids + to->count, from->ids + start, length * sizeof *to->ids);
+    to->count += length;
+    return LS_OK;
 }
 
 ls_status ls_samples_gather(ls_samples *to, const ls_samples *from, const size_t *indices, size_t count) {
-    ls_samples_match(to, from);
-    for (size_t i = 0; i < count; i++) {
-        size_t index = indices[i], start = from->offsets[index], length = from->offsets[index + 1] - start;
+    size_t each = ls_samples_texts_each(from);
+    LS_TRY(ls_samples_match(to, from, count * each, 0));
+    for (size_t i = 0; i < count * each; i++) {
+        size_t index = indices[i / each] * each + i % each;
+        size_t start = from->offsets[index], length = from->offsets[index + 1] - start;
         LS_TRY(ls_samples_add_features(to, length, rows_of(from, &from->features, index),
                                        rows_of(from, &from->targets, index)));
         if (!from->features.width)
@@ -95,17 +114,24 @@ ls_status ls_samples_gather(ls_samples *to, const ls_samples *from, const size_t
                    length * sizeof *to->tokens.ids);
         if (!from->targets.width)
             to->labels[i] = from->labels[index];
+        LS_TRY(copy_ids(&to->segments, &from->segments, start, length));
+        LS_TRY(copy_ids(&to->tags, &from->tags, start, length));
     }
     return LS_OK;
 }
 
 double ls_samples_target_weight(const ls_samples *samples) {
+    size_t tokens = samples->count ? samples->offsets[samples->count] : 0;
     if (samples->targets.width)
-        return (double)(samples->targets.per_token ? samples->tokens.count : samples->count);
+        return (double)(samples->targets.per_token ? tokens : samples->count);
+    if (!samples->tags.count && !samples->class_weights)
+        return (double)samples->count;
+    const int32_t *targets = samples->tags.count ? samples->tags.ids : samples->labels;
     double total = 0;
-    for (size_t i = 0; i < samples->count; i++)
-        total += samples->class_weights ? samples->class_weights[samples->labels[i]] : 1;
-    return total;
+    for (size_t i = 0; i < (samples->tags.count ? tokens : samples->count); i++)
+        if (targets[i] >= 0)
+            total += samples->class_weights ? samples->class_weights[targets[i]] : 1;
+    return total > 0 ? total : 1; /* without targets every loss is 0 */
 }
 
 static size_t group_end(const ls_samples *samples, size_t first, ls_chunk_limits limits) {
@@ -124,6 +150,8 @@ ls_batch ls_samples_chunk(const ls_samples *samples, size_t first, ls_chunk_limi
     return (ls_batch){.samples = end - first,
                       .offsets = samples->offsets + first,
                       .ids = samples->tokens.ids,
+                      .segments = samples->segments.count ? samples->segments.ids : NULL,
+                      .tags = samples->tags.ids,
                       .labels = samples->targets.width ? NULL : samples->labels + first,
                       .features = rows_of(samples, &samples->features, first),
                       .targets = rows_of(samples, &samples->targets, first),

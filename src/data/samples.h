@@ -18,6 +18,8 @@ typedef struct ls_float_rows {
  * for labels, which are then NULL. */
 typedef struct ls_samples {
     ls_token_list tokens;
+    ls_token_list segments, tags; /* one for each token, or none at all; a tag of -1 is no target */
+    size_t texts_each;            /* 0, or how many in a row make up one of a data set's samples */
     ls_float_rows features, targets;
     size_t *offsets; /* [count + 1] */
     int32_t *labels;
@@ -29,29 +31,33 @@ typedef struct ls_samples {
     bool join_lone_sample;
 } ls_samples;
 
+static inline size_t ls_samples_texts_each(const ls_samples *samples) {
+    return LS_MAX(samples->texts_each, 1);
+}
+
 LS_NODISCARD ls_status ls_samples_reserve(ls_samples *samples, size_t count, size_t tokens);
 void ls_samples_clear(ls_samples *samples);
 void ls_samples_release(ls_samples *samples);
 
-/* The new samples' labels are left for the caller to set. */
+/* The new sample's label or targets are left for the caller to set. Either all are pairs, or none is. */
 LS_NODISCARD ls_status ls_samples_add_text(ls_samples *samples, const ls_tokenizer *tokenizer, ls_text text,
                                            size_t max_length);
-LS_NODISCARD ls_status ls_samples_add_dataset(ls_samples *samples, const ls_tokenizer *tokenizer,
-                                              const ls_dataset *dataset, size_t max_length);
+LS_NODISCARD ls_status ls_samples_add_pair(ls_samples *samples, const ls_tokenizer *tokenizer, ls_text first,
+                                           ls_text second, size_t max_length);
 
 /* Appends a sample with features: `length` tokens, or 1 if no rows are per token. `targets` may be NULL, to
  * leave them, like a label, for the caller to set. */
 LS_NODISCARD ls_status ls_samples_add_features(ls_samples *samples, size_t length, const float *features,
                                                const float *targets);
 
-/* Empties `to`, and makes it hold what `from` does, so that reserving makes room for a later gathering. */
-void ls_samples_match(ls_samples *to, const ls_samples *from);
+/* Empties `to`, and makes room in it for gathering so many of the texts and tokens of `from`. */
+LS_NODISCARD ls_status ls_samples_match(ls_samples *to, const ls_samples *from, size_t count, size_t tokens);
 
-/* Replaces `to` with the samples of `from` that `indices` name. */
+/* Replaces `to` with the samples of `from` that `indices` name, each with all its texts. */
 LS_NODISCARD ls_status ls_samples_gather(ls_samples *to, const ls_samples *from, const size_t *indices,
                                          size_t count);
 
-/* What the sum of the samples' losses is divided by: the number of labels or of rows of targets, or the
+/* What the sum of the samples' losses is divided by: the number of labels, tags or rows of targets, or the
  * labels' total class weight. */
 double ls_samples_target_weight(const ls_samples *samples);
 

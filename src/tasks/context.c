@@ -1,30 +1,10 @@
-#include <lockstep/context.h>
+#include "tasks/context.h"
 
 #include "core/float_env.h"
 #include "core/options.h"
 #include "runtime/layout.h"
-#include "tasks/classify.h"
 
 #include <math.h>
-
-/* The model, ready to run in one precision. */
-typedef struct compiled {
-    ls_plan embed, predict, evaluate;
-    const ls_weights *weights; /* NULL until a call asks for this precision */
-} compiled;
-
-struct ls_context {
-    const ls_model *model;
-    ls_layout layout;
-    ls_frame frame;
-    compiled precisions[LS_PRECISIONS];
-    atomic_bool cancelled;
-    ls_samples samples; /* one chunk's, or a data set's */
-    char *text;         /* a text with its prompt */
-    size_t text_capacity;
-    float *rows; /* one chunk's results */
-    size_t row_capacity;
-};
 
 /* How one call turns its texts into rows of floats. */
 typedef struct job {
@@ -33,13 +13,15 @@ typedef struct job {
     size_t max_length, width;
     ls_text prompt;
     size_t pooling_start;
+    const ls_text *seconds; /* of pairs */
+    bool one_first;         /* all pairs share their first text */
 } job;
 
 void ls_text_options_init(ls_text_options *options, size_t size) {
     ls_options_init(options, size, &(ls_text_options){0}, sizeof(ls_text_options));
 }
 
-static ls_status compile_plans(compiled *plans, const ls_context *context, ls_float_type precision) {
+static ls_status compile_plans(ls_compiled *plans, const ls_context *context, ls_float_type precision) {
     const ls_model *model = context->model;
     ls_graph graph = ls_model_graph(model, precision);
     ls_plan_options options = {
@@ -48,11 +30,10 @@ static ls_status compile_plans(compiled *plans, const ls_context *context, ls_fl
     if (!model->label_count)
         return LS_OK;
     options.outputs[0] = model->head.probabilities;
-    LS_TRY(ls_compile(&plans->predict, &graph, &options));
-    return ls_classify_compile(&plans->evaluate, &graph, &model->head, &context->layout);
+    return ls_compile(&plans->predict, &graph, &options);
 }
 
-static void release_plans(compiled *plans) {
+static void release_plans(ls_compiled *plans) {
     ls_plan_release(&plans->embed);
     ls_plan_release(&plans->predict);
     ls_plan_release(&plans->evaluate);
@@ -60,10 +41,10 @@ static void release_plans(compiled *plans) {
 }
 
 /* Gives the frame the weights of the named precision, and *out its plans. */
-static ls_status use_precision(ls_context *context, const char *name, const compiled **out) {
+static ls_status use_precision(ls_context *context, const char *name, ls_compiled **out) {
     ls_float_type precision;
     LS_TRY(ls_precision_find(&precision, &name));
-    compiled *plans = &context->precisions[precision];
+    ls_compiled *plans = &context->precisions[precision];
     ls_status status = LS_OK;
     if (!plans->weights) {
         status = compile_plans(plans, context, precision);
@@ -87,7 +68,8 @@ ls_status ls_context_create(ls_context **out, const ls_model *model, const ls_la
     context->model = model;
     context->frame.cancelled = &context->cancelled;
     fenv_t callers = ls_float_env_enter();
-    ls_status status = ls_float_env_leave(&callers, ls_layout_open_device(&context->frame.device, &context->layout, layout));
+    ls_status status =
+        ls_float_env_leave(&callers, ls_layout_open_device(&context->frame.device, &context->layout, layout));
     if (status != LS_OK) {
         ls_context_free(context);
         return status;
@@ -118,8 +100,10 @@ uint64_t ls_context_truncated(const ls_context *context) {
     return context->samples.truncated;
 }
 
-static ls_status add_text(ls_context *context, const job *work, ls_text text) {
-    LS_REQUIRE(text.data || !text.size);
+static ls_status add_text(ls_context *context, const job *work, ls_text text, const ls_text *second) {
+    LS_REQUIRE((text.data || !text.size) && (!second || second->data || !second->size));
+    if (second)
+        return ls_add_input(&context->samples, context->model, text, second, work->max_length);
     if (work->prompt.size) {
         LS_TRY(LS_RESERVE(context->text, context->text_capacity, work->prompt.size + text.size));
         memcpy(context->text, work->prompt.data, work->prompt.size);
@@ -139,8 +123,7 @@ static ls_status run_chunk(ls_context *context, const job *work, float *results)
     LS_TRY(ls_frame_output(&context->frame, 0, context->rows));
     for (size_t i = 0; i < chunk.samples * width; i++)
         if (!isfinite(context->rows[i]))
-            return ls_fail(LS_ERR_NUMERIC, "%s: the model's output is not finite; %s",
-                           context->model->folder, work->plan->graph.precision == LS_FLOAT16 ? "a value may be too large for f16, so try bf16 or f32" : "its weights may be damaged");
+            return ls_fail_not_finite(work->plan);
     for (size_t s = 0; s < chunk.samples; s++)
         memcpy(results + s * work->width, context->rows + s * width, work->width * sizeof *results);
     return LS_OK;
@@ -156,7 +139,8 @@ static ls_status run_texts(ls_context *context, const job *work, const ls_text *
         while (first + samples->count < count && samples->count < limits.samples &&
                samples->tokens.count < limits.tokens) {
             size_t index = first + samples->count;
-            ls_status status = add_text(context, work, texts[index]);
+            ls_status status = add_text(context, work, texts[work->one_first ? 0 : index],
+                                        work->seconds ? &work->seconds[index] : NULL);
             if (status != LS_OK)
                 return ls_fail(status, "texts[%zu]: %s", index, ls_last_error());
         }
@@ -169,7 +153,7 @@ static ls_status run_texts(ls_context *context, const job *work, const ls_text *
 static ls_status measure_prompt(ls_context *context, job *work) {
     uint64_t truncated = context->samples.truncated;
     ls_samples_clear(&context->samples);
-    ls_status status = add_text(context, work, (ls_text){0});
+    ls_status status = add_text(context, work, (ls_text){0}, NULL);
     context->samples.truncated = truncated;
     if (status != LS_OK)
         return ls_fail(status, "the prompt: %s", ls_last_error());
@@ -194,47 +178,61 @@ static ls_status embed(ls_context *context, const ls_text *texts, size_t count, 
     work.prompt = (ls_text){options.prompt, strlen(options.prompt)};
     if (work.prompt.size)
         LS_TRY(measure_prompt(context, &work));
-    const compiled *plans;
+    ls_compiled *plans;
     LS_TRY(use_precision(context, options.precision, &plans));
     work.plan = &plans->embed;
     return run_texts(context, &work, texts, count, embeddings);
 }
 
-static ls_status prepare_classifier(ls_context *context, const ls_text_options *given, size_t *max_length, const compiled **plans) {
+ls_status ls_context_use_head(ls_context *context, const ls_text_options *given, size_t *max_length,
+                              ls_compiled **plans) {
     const ls_model *model = context->model;
     ls_text_options options = {0};
     LS_TRY(ls_options_read(&options, sizeof options, given, "ls_text_options"));
     if (model->why_no_head)
         return ls_fail(LS_ERR_UNSUPPORTED, "the model in %s %s", model->folder, model->why_no_head);
     if (options.prompt || options.prompt_name)
-        return ls_fail(LS_ERR_ARGUMENT, "prompts are for embeddings; a classifier takes none");
+        return ls_fail(LS_ERR_ARGUMENT, "prompts are for embeddings; the task %s takes none",
+                       ls_model_task(model));
     LS_TRY(ls_model_choose_length(model, options.max_length, max_length));
     return use_precision(context, options.precision, plans);
 }
 
-static ls_status predict(ls_context *context, const ls_text *texts, size_t count,
-                         const ls_text_options *options, float *probabilities) {
-    job work = {.tokenizer = context->model->tokenizer,
-                .width = context->model->label_count};
-    const compiled *plans;
-    LS_TRY(prepare_classifier(context, options, &work.max_length, &plans));
+static ls_status predict(ls_context *context, job work, const ls_text *texts, size_t count,
+                         const ls_text_options *options, float *outputs) {
+    const ls_model *model = context->model;
+    if (model->head.kind == LS_HEAD_TOKEN)
+        return ls_fail(LS_ERR_UNSUPPORTED, "the model in %s tags words, and has no head for whole texts",
+                       model->folder);
+    ls_compiled *plans;
+    LS_TRY(ls_context_use_head(context, options, &work.max_length, &plans));
+    work.tokenizer = model->tokenizer;
+    work.width = model->label_count;
     work.plan = &plans->predict;
-    return run_texts(context, &work, texts, count, probabilities);
+    return run_texts(context, &work, texts, count, outputs);
 }
 
 static ls_status evaluate(ls_metrics **out, ls_context *context, const ls_dataset *dataset,
-                          const ls_text_options *options, ls_labels *labels) {
-    size_t max_length;
-    const compiled *plans;
-    LS_TRY(prepare_classifier(context, options, &max_length, &plans));
-    LS_TRY(ls_labels_of_model(labels, context->model));
-    ls_samples_clear(&context->samples);
-    LS_TRY(ls_classify_prepare(&context->samples, context->model->tokenizer, dataset, max_length, labels,
-                               "the model"));
-    return ls_classify_evaluate(out, &context->frame, &plans->evaluate, &context->samples, labels, &context->layout, (ls_chunk_observer){0});
+                          const ls_text_options *options, ls_task *task, ls_samples *samples) {
+    LS_TRY(ls_options_read(&task->options, sizeof task->options, options, "ls_text_options"));
+    LS_TRY(ls_task_kind_find(&task->kind, ls_model_task(context->model)));
+    LS_TRY(ls_task_open(task, dataset));
+    ls_compiled *plans;
+    LS_TRY(use_precision(context, task->options.precision, &plans));
+    if (!plans->evaluate.launch_count) {
+        ls_graph graph = ls_model_graph(context->model, plans->embed.graph.precision);
+        ls_status status = ls_task_compile(task, &plans->evaluate, &graph, &context->layout);
+        if (status != LS_OK)
+            ls_plan_release(&plans->evaluate);
+        LS_TRY(status);
+    }
+    LS_TRY(ls_task_encode(task, samples, dataset, "the model"));
+    context->samples.truncated += samples->truncated;
+    ls_scoring scoring = {&context->frame, &plans->evaluate, .limits = ls_inference_limits(&context->layout)};
+    return task->kind->score(out, task, &scoring, samples);
 }
 
-static ls_status finish_call(ls_context *context, const fenv_t *callers, ls_status status) {
+ls_status ls_context_leave(ls_context *context, const fenv_t *callers, ls_status status) {
     context->frame.device->rest(context->frame.device);
     return ls_float_env_leave(callers, status);
 }
@@ -243,14 +241,38 @@ ls_status ls_embed(ls_context *context, const ls_text *texts, size_t count, cons
                    float *embeddings) {
     LS_REQUIRE(context && ((texts && embeddings) || !count));
     fenv_t callers = ls_float_env_enter();
-    return finish_call(context, &callers, embed(context, texts, count, options, embeddings));
+    return ls_context_leave(context, &callers, embed(context, texts, count, options, embeddings));
 }
 
 ls_status ls_predict(ls_context *context, const ls_text *texts, size_t count, const ls_text_options *options,
-                     float *probabilities) {
-    LS_REQUIRE(context && ((texts && probabilities) || !count));
+                     float *outputs) {
+    LS_REQUIRE(context && ((texts && outputs) || !count));
     fenv_t callers = ls_float_env_enter();
-    return finish_call(context, &callers, predict(context, texts, count, options, probabilities));
+    return ls_context_leave(context, &callers, predict(context, (job){0}, texts, count, options, outputs));
+}
+
+ls_status ls_predict_pairs(ls_context *context, const ls_text *firsts, const ls_text *seconds, size_t count,
+                           const ls_text_options *options, float *outputs) {
+    LS_REQUIRE(context && ((firsts && seconds && outputs) || !count));
+    fenv_t callers = ls_float_env_enter();
+    return ls_context_leave(context, &callers,
+                            predict(context, (job){.seconds = seconds}, firsts, count, options, outputs));
+}
+
+ls_status ls_rerank(ls_context *context, ls_text query, const ls_text *passages, size_t count,
+                    const ls_text_options *options, float *logits) {
+    LS_REQUIRE(context && ((passages && logits) || !count));
+    const ls_model *model = context->model;
+    if (model->head.kind != LS_HEAD_REGRESSION || model->label_count != 1)
+        return ls_fail(LS_ERR_UNSUPPORTED,
+                       "the model in %s is for the task %s, with %zu outputs; reranking needs a "
+                       "cross-encoder with one, such as cross-encoder/ms-marco-MiniLM-L6-v2",
+                       model->folder, ls_model_task(model),
+                       model->label_count ? model->label_count : ls_model_embedding_size(model));
+    fenv_t callers = ls_float_env_enter();
+    return ls_context_leave(
+        context, &callers,
+        predict(context, (job){.seconds = passages, .one_first = true}, &query, count, options, logits));
 }
 
 ls_status ls_evaluate(ls_metrics **out, ls_context *context, const ls_dataset *dataset,
@@ -258,9 +280,11 @@ ls_status ls_evaluate(ls_metrics **out, ls_context *context, const ls_dataset *d
     LS_REQUIRE(out);
     *out = NULL;
     LS_REQUIRE(context && dataset);
-    ls_labels labels = {0};
+    ls_task task = {.model = context->model};
+    ls_samples samples = {0};
     fenv_t callers = ls_float_env_enter();
-    ls_status status = finish_call(context, &callers, evaluate(out, context, dataset, options, &labels));
-    ls_labels_release(&labels);
-    return status;
+    ls_status status = evaluate(out, context, dataset, options, &task, &samples);
+    ls_samples_release(&samples);
+    ls_task_release(&task);
+    return ls_context_leave(context, &callers, status);
 }

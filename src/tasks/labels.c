@@ -103,28 +103,28 @@ ls_status ls_labels_assign(const ls_labels *labels, const ls_dataset *dataset, c
     finder find;
     LS_TRY(make_finder(&find, labels));
     size_t i = 0;
-    for (; i < dataset->count; i++) {
+    for (; i < dataset->label_count; i++) {
         ids[i] = id_by_name(&find, ls_dataset_label(dataset, i));
         if (ids[i] < 0 && (ids[i] = id_by_number(&find, ls_dataset_label(dataset, i))) < 0)
             break;
     }
     ls_free(find.sorted);
-    if (i == dataset->count)
+    if (i == dataset->label_count)
         return LS_OK;
     const char *label = ls_dataset_label(dataset, i), *similar = similar_name(labels, label);
     if (similar)
         return ls_fail(LS_ERR_FORMAT,
                        "%s, line %" PRIu64
                        ": the label \"%.200s\" is not in %s; \"%.200s\" is, spelt differently",
-                       dataset->name, dataset->records[i].line, label, known_from, similar);
+                       dataset->name, dataset->labels[i].line, label, known_from, similar);
     return ls_fail(LS_ERR_FORMAT,
                    "%s, line %" PRIu64
                    ": the label \"%.200s\" is not in %s, whose %zu labels include \"%.200s\" and \"%.200s\"",
-                   dataset->name, dataset->records[i].line, label, known_from, labels->count,
-                   labels->names[0], labels->names[labels->count - 1]);
+                   dataset->name, dataset->labels[i].line, label, known_from, labels->count, labels->names[0],
+                   labels->names[labels->count - 1]);
 }
 
-static ls_status add_name(ls_labels *labels, const char *name) {
+ls_status ls_labels_add(ls_labels *labels, const char *name) {
     LS_TRY(LS_RESERVE(labels->names, labels->capacity, labels->count + 1));
     if (!(labels->names[labels->count] = ls_format("%s", name)))
         return ls_fail_nomem();
@@ -141,7 +141,7 @@ void ls_labels_release(ls_labels *labels) {
 
 ls_status ls_labels_of_model(ls_labels *labels, const ls_model *model) {
     for (size_t id = 0; id < model->label_count; id++)
-        LS_TRY(add_name(labels, model->labels[id]));
+        LS_TRY(ls_labels_add(labels, model->labels[id]));
     labels->kept = labels->count;
     return LS_OK;
 }
@@ -149,12 +149,12 @@ ls_status ls_labels_of_model(ls_labels *labels, const ls_model *model) {
 /* Leaves each label once at the start of `entries`, in the order that new labels are numbered. Its index is
  * that of its sample, or SIZE_MAX if it has several. */
 static size_t distinct_labels(entry *entries, const ls_dataset *dataset) {
-    for (size_t i = 0; i < dataset->count; i++)
+    for (size_t i = 0; i < dataset->label_count; i++)
         entries[i] = (entry){ls_dataset_label(dataset, i), i};
-    qsort(entries, dataset->count, sizeof *entries, by_text);
+    qsort(entries, dataset->label_count, sizeof *entries, by_text);
     size_t count = 0;
     bool numeric = true;
-    for (size_t i = 0; i < dataset->count; i++) {
+    for (size_t i = 0; i < dataset->label_count; i++) {
         int64_t unused;
         if (count == 0 || by_text(&entries[count - 1], &entries[i]) != 0)
             entries[count++] = entries[i];
@@ -202,7 +202,7 @@ static ls_status merge(ls_labels *labels, const finder *find, const entry *used,
                        file, count - named, count - named == 1 ? "" : "s", labels->kept));
     for (size_t i = 0; i < count; i++)
         if (named == 0 || id_by_name(find, used[i].text) < 0)
-            LS_TRY(add_name(labels, used[i].text));
+            LS_TRY(ls_labels_add(labels, used[i].text));
     return LS_OK;
 }
 
@@ -210,20 +210,20 @@ static ls_status merge(ls_labels *labels, const finder *find, const entry *used,
  */
 static ls_status warn_of_strays(const entry *used, size_t count, const ls_dataset *train,
                                 ls_warnings *warnings) {
-    if (count > 10 && count > train->count / 2)
+    if (count > 10 && count > train->label_count / 2)
         return ls_warn(warnings, "%s has %zu different labels in %zu samples; is the label column right?",
-                       train->name, count, train->count);
+                       train->name, count, train->label_count);
     size_t strays = 0, first = SIZE_MAX;
     for (size_t i = 0; i < count; i++) {
         strays += used[i].index != SIZE_MAX;
         first = LS_MIN(first, used[i].index);
     }
-    if (strays == 0 || train->count < USUAL_CLASS_SIZE * count)
+    if (strays == 0 || train->label_count < USUAL_CLASS_SIZE * count)
         return LS_OK;
     return ls_warn(warnings,
                    "%s, line %" PRIu64
                    ": no other sample has the label \"%.200s\" (labels with one sample: %zu)",
-                   train->name, train->records[first].line, ls_dataset_label(train, first), strays);
+                   train->name, train->labels[first].line, ls_dataset_label(train, first), strays);
 }
 
 static ls_status warn_of_similar(const ls_labels *labels, ls_warnings *warnings) {
@@ -253,7 +253,7 @@ static ls_status warn_of_similar(const ls_labels *labels, ls_warnings *warnings)
 }
 
 ls_status ls_labels_merge(ls_labels *labels, const ls_dataset *train, ls_warnings *warnings) {
-    entry *used = ls_alloc(train->count, sizeof *used);
+    entry *used = ls_alloc(train->label_count, sizeof *used);
     if (!used)
         return ls_fail_nomem();
     size_t count = distinct_labels(used, train);

@@ -15,13 +15,15 @@ typedef struct ls_labels {
 
 void ls_labels_release(ls_labels *labels);
 
+LS_NODISCARD ls_status ls_labels_add(ls_labels *labels, const char *name);
 LS_NODISCARD ls_status ls_labels_of_model(ls_labels *labels, const ls_model *model);
 
 /* Makes `labels`, which are a model's or none, those for training on `train`: they stay if the data uses any,
  * and the new ones follow. */
 LS_NODISCARD ls_status ls_labels_merge(ls_labels *labels, const ls_dataset *train, ls_warnings *warnings);
 
-/* Writes each sample's id. For the message, a label that is unknown "is not in `known_from`". */
+/* Writes the id of each of the data set's labels. For the message, a label that is unknown "is not in
+ * `known_from`". */
 LS_NODISCARD ls_status ls_labels_assign(const ls_labels *labels, const ls_dataset *dataset,
                                         const char *known_from, int32_t *ids);
 

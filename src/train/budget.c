@@ -22,7 +22,7 @@ ls_status ls_compile_step(ls_trainer *trainer, ls_plan *plan, bool recompute) {
     return ls_compile(plan, &subject->graph, &options);
 }
 
-/* The largest batch that the sampler could give. */
+/* The largest batch that the sampler could give. Each of a sample's texts counts as one here. */
 typedef struct extent {
     size_t samples, longest;
 } extent;
@@ -68,17 +68,20 @@ static size_t weight_bytes(const ls_trainer *trainer, size_t index, size_t batch
 }
 
 static size_t samples_bytes(const ls_samples *samples) {
-    return samples->tokens.capacity * sizeof(int32_t) + samples->offset_capacity * 6 * sizeof(size_t);
+    return (samples->tokens.capacity + samples->segments.capacity + samples->tags.capacity +
+            samples->targets.capacity) *
+               sizeof(int32_t) +
+           samples->offset_capacity * 6 * sizeof(size_t);
 }
 
 static size_t evaluation_bytes(const ls_trainer *trainer) {
-    const ls_samples *eval = &trainer->classifier.eval;
+    const ls_samples *eval = &trainer->tuning.eval;
     if (eval->count == 0)
         return 0;
     ls_chunk_limits limits = ls_inference_limits(&trainer->layout);
     extent all = {eval->count, longest_of(eval)};
     size_t tokens = chunk_tokens(all, limits);
-    return ls_frame_bytes(&trainer->classifier.eval_plan, LS_MIN(tokens, all.samples), tokens);
+    return ls_frame_bytes(&trainer->tuning.eval_plan, LS_MIN(tokens, all.samples), tokens);
 }
 
 /* A bound on the process's peak, with the buffer through which the largest parameter is saved. */
@@ -87,7 +90,7 @@ static size_t peak_bytes(const ls_trainer *trainer, const ls_plan *plan, extent 
     size_t tokens = chunk_tokens(batch, limits), batch_tokens = batch.samples * batch.longest, largest = 0;
     size_t bytes = PROCESS_BYTES + (size_t)trainer->layout.threads * THREAD_BYTES +
                    trainer->monitor.best_bytes + samples_bytes(&trainer->subject.samples) +
-                   samples_bytes(&trainer->classifier.eval) +
+                   samples_bytes(&trainer->tuning.eval) +
                    (size_t)trainer->course.total_steps * sizeof(ls_step_record);
     for (size_t i = 0; i < trainer->weights.count; i++) {
         bytes += weight_bytes(trainer, i, batch_tokens, tokens < batch_tokens);
@@ -100,10 +103,12 @@ static size_t peak_bytes(const ls_trainer *trainer, const ls_plan *plan, extent 
 
 static ls_chunk_limits usual_limits(const ls_trainer *trainer, const ls_plan *plan) {
     size_t token_bytes = plan->region_width[LS_ROWS_TOKEN] * sizeof(float);
-    ls_chunk_limits limits = {
-        .unit = (size_t)trainer->course.recipe.group_size, .samples = SIZE_MAX - 1, .tokens = SIZE_MAX};
+    size_t each = ls_samples_texts_each(&trainer->subject.samples);
+    ls_chunk_limits limits = {.unit = (size_t)trainer->course.recipe.group_size * each,
+                              .samples = SIZE_MAX - 1,
+                              .tokens = SIZE_MAX};
     if (trainer->layout.micro_batch)
-        limits.samples = (size_t)trainer->layout.micro_batch;
+        limits.samples = (size_t)trainer->layout.micro_batch * each;
     else if (token_bytes)
         limits.tokens = ACTIVATION_BUDGET / token_bytes;
     return limits;
@@ -156,20 +161,21 @@ ls_status ls_budget_memory(ls_trainer *trainer) {
                        micro_batch, recipe->group_size,
                        LS_MAX(micro_batch / recipe->group_size, 1) * recipe->group_size);
     const ls_samples *samples = &trainer->subject.samples;
-    extent batch = {LS_MIN((size_t)recipe->batch_size, trainer->sampler.epoch_size), longest_of(samples)};
+    extent batch = {LS_MIN((size_t)recipe->batch_size, trainer->sampler.epoch_size) *
+                        ls_samples_texts_each(samples),
+                    longest_of(samples)};
     LS_TRY(choose(trainer, batch));
 
     ls_chunk_limits limits = trainer->gradients.limits;
     size_t tokens = chunk_tokens(batch, limits);
     if (trainer->layout.max_memory && !micro_batch && tokens < batch.samples * batch.longest)
-        trainer->layout.micro_batch = (int32_t)(tokens / batch.longest / limits.unit * limits.unit);
+        trainer->layout.micro_batch = (int32_t)(tokens / batch.longest / limits.unit) * recipe->group_size;
 
-    ls_samples_match(&trainer->batch, samples);
     trainer->batch.join_lone_sample = ls_graph_couples_samples(&trainer->plan.graph);
 
     /* Only what is used becomes resident. */
-    LS_TRY(ls_samples_reserve(&trainer->batch, batch.samples,
-                              LS_MIN(batch.samples * batch.longest, samples->offsets[samples->count])));
+    LS_TRY(ls_samples_match(&trainer->batch, samples, batch.samples,
+                            LS_MIN(batch.samples * batch.longest, samples->offsets[samples->count])));
     return ls_frame_reserve(&trainer->frame, trainer->gradients.plan, chunk_samples(batch, limits),
                             LS_MIN(tokens, samples->offsets[samples->count]));
 }

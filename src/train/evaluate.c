@@ -3,20 +3,22 @@
 #include "core/float_env.h"
 #include "train/trainer.h"
 
-#include <math.h>
+static ls_scoring scoring_of(ls_trainer *trainer) {
+    return (ls_scoring){&trainer->frame, &trainer->tuning.eval_plan,
+                        .limits = ls_inference_limits(&trainer->layout)};
+}
 
-static ls_status score(ls_metrics **out, ls_trainer *trainer, const ls_samples *samples, ls_chunk_observer observer) {
-    ls_classifier *classifier = &trainer->classifier;
-    return ls_classify_evaluate(out, &trainer->frame, &classifier->eval_plan, samples, &classifier->labels,
-                                &trainer->layout, observer);
+static ls_status score(ls_metrics **out, const ls_trainer *trainer, const ls_samples *samples,
+                       ls_scoring scoring) {
+    return trainer->tuning.task.kind->score(out, &trainer->tuning.task, &scoring, samples);
 }
 
 ls_status ls_sanity_check(ls_trainer *trainer, size_t samples) {
-    ls_samples first = trainer->classifier.eval;
-    first.count = LS_MIN(first.count, samples);
+    ls_samples first = trainer->tuning.eval;
+    first.count = LS_MIN(first.count, samples * ls_samples_texts_each(&first));
     ls_metrics *metrics = NULL;
     fenv_t callers = ls_float_env_enter();
-    ls_status status = score(&metrics, trainer, &first, (ls_chunk_observer){0});
+    ls_status status = score(&metrics, trainer, &first, scoring_of(trainer));
     ls_metrics_free(metrics);
     return ls_trainer_leave(trainer, &callers, status);
 }
@@ -42,7 +44,10 @@ static ls_status validate(ls_trainer *trainer, watch *w) {
     ls_history *history = &trainer->history;
     LS_TRY(LS_RESERVE(history->validations, history->validation_capacity, history->validation_count + 1));
     ls_metrics *metrics;
-    LS_TRY(score(&metrics, trainer, &trainer->classifier.eval, (ls_chunk_observer){on_chunk, w}));
+    ls_scoring scoring = scoring_of(trainer);
+    scoring.after_chunk = on_chunk;
+    scoring.user = w;
+    LS_TRY(score(&metrics, trainer, &trainer->tuning.eval, scoring));
     ls_metrics_free(trainer->metrics);
     trainer->metrics = metrics;
     if (trainer->progress.step == 0 || trainer->progress.finished || ls_step_is_validated(trainer))
@@ -50,8 +55,7 @@ static ls_status validate(ls_trainer *trainer, watch *w) {
 
     ls_validation_record *record = &history->validations[history->validation_count++];
     *record = (ls_validation_record){.time = ls_seconds(CLOCK_REALTIME), .step = trainer->progress.step};
-    for (size_t i = 0; history->metric_names[i]; i++)
-        record->values[i] = ls_metrics_value(metrics, history->metric_names[i]);
+    memcpy(record->values, metrics->values, sizeof record->values);
     ls_monitor_review(trainer);
     return trainer->progress.best_step == record->step ? ls_monitor_keep_weights(trainer) : LS_OK;
 }
@@ -74,46 +78,45 @@ ls_status ls_trainer_test(ls_metrics **out, ls_trainer *trainer, const ls_datase
     LS_REQUIRE(out);
     *out = NULL;
     LS_REQUIRE(trainer && !trainer->broken && dataset);
-    const ls_classifier *classifier = &trainer->classifier;
     ls_samples samples = {0};
     fenv_t callers = ls_float_env_enter();
-    ls_status status = ls_classify_prepare(&samples, classifier->model->tokenizer, dataset,
-                                           (size_t)trainer->course.recipe.max_length, &classifier->labels, "the training data");
+    ls_status status = ls_task_encode(&trainer->tuning.task, &samples, dataset, "the training data");
     if (status == LS_OK)
-        status = score(out, trainer, &samples, (ls_chunk_observer){0});
+        status = score(out, trainer, &samples, scoring_of(trainer));
     ls_samples_release(&samples);
     return ls_trainer_leave(trainer, &callers, status);
 }
 
-/* The plan also finds a loss, which is of no interest here, so every label is 0. */
-static ls_status predict(ls_trainer *trainer, ls_samples *samples, const ls_text *texts, size_t count,
-                         float *probabilities) {
-    const ls_classifier *classifier = &trainer->classifier;
+/* The plan also finds a loss, which is of no interest here, so every label and target is 0. */
+static ls_status predict(ls_trainer *trainer, ls_samples *samples, const ls_text *texts,
+                         const ls_text *seconds, size_t count, float *outputs) {
+    const ls_task *task = &trainer->tuning.task;
+    if (task->kind->head == LS_HEAD_NONE || task->kind->head == LS_HEAD_TOKEN)
+        return ls_fail(LS_ERR_UNSUPPORTED,
+                       "a trainer cannot predict for the task %s; save the model and load that",
+                       task->kind->name);
+    size_t width = samples->targets.width = trainer->subject.samples.targets.width;
     for (size_t i = 0; i < count; i++) {
-        LS_REQUIRE(texts[i].data || !texts[i].size);
-        ls_status status = ls_samples_add_text(samples, classifier->model->tokenizer, texts[i],
-                                               (size_t)trainer->course.recipe.max_length);
+        LS_REQUIRE((texts[i].data || !texts[i].size) && (!seconds || seconds[i].data || !seconds[i].size));
+        ls_status status =
+            ls_add_input(samples, task->model, texts[i], seconds ? &seconds[i] : NULL, task->max_length);
         if (status != LS_OK)
             return ls_fail(status, "texts[%zu]: %s", i, ls_last_error());
-        samples->labels[i] = 0;
+        if (width)
+            memset(samples->targets.values + i * width, 0, width * sizeof(float));
+        else
+            samples->labels[i] = 0;
     }
-    for (size_t first = 0; first < count;) {
-        ls_batch chunk = ls_samples_chunk(samples, first, ls_inference_limits(&trainer->layout));
-        LS_TRY(ls_frame_forward(&trainer->frame, &classifier->eval_plan, &chunk, (ls_pass){0}));
-        LS_TRY(ls_frame_output(&trainer->frame, 0, probabilities + first * classifier->labels.count));
-        first += chunk.samples;
-    }
-    for (size_t i = 0; i < count * classifier->labels.count; i++)
-        if (!isfinite(probabilities[i]))
-            return ls_fail(LS_ERR_NUMERIC, "the model's output is not finite; its weights may be damaged");
-    return LS_OK;
+    ls_scoring scoring = scoring_of(trainer);
+    return ls_score_rows(&scoring, samples, outputs, NULL);
 }
 
-ls_status ls_trainer_predict(ls_trainer *trainer, const ls_text *texts, size_t count, float *probabilities) {
-    LS_REQUIRE(trainer && !trainer->broken && ((texts && probabilities) || !count));
+ls_status ls_trainer_predict(ls_trainer *trainer, const ls_text *texts, const ls_text *seconds, size_t count,
+                             float *outputs) {
+    LS_REQUIRE(trainer && !trainer->broken && ((texts && outputs) || !count));
     ls_samples samples = {0};
     fenv_t callers = ls_float_env_enter();
-    ls_status status = predict(trainer, &samples, texts, count, probabilities);
+    ls_status status = predict(trainer, &samples, texts, seconds, count, outputs);
     ls_samples_release(&samples);
     return ls_trainer_leave(trainer, &callers, status);
 }

@@ -2,13 +2,7 @@
 #ifndef LS_TRAIN_HISTORY_H
 #define LS_TRAIN_HISTORY_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
-enum {
-    LS_MAX_METRICS = 6
-};
+#include "tasks/scoring.h"
 
 /* Times are in seconds since 1970. */
 typedef struct ls_step_record {

@@ -5,7 +5,7 @@
 
 /* Keyed by name and element, so a tensor's values do not depend on what else is new. */
 static void fresh_values(const ls_trainer *trainer, const ls_parameter *parameter, float *values) {
-    const json_t *range = json_object_get(trainer->classifier.model->config, "initializer_range");
+    const json_t *range = json_object_get(trainer->tuning.task.model->config, "initializer_range");
     double deviation = json_is_number(range) ? json_number_value(range) : 0.02;
     for (size_t part = 0; part < parameter->parts; part++) {
         const char *name = parameter->names[part];
@@ -19,17 +19,16 @@ static void fresh_values(const ls_trainer *trainer, const ls_parameter *paramete
 
 ls_status ls_read_initial_weight(const void *user, size_t index, float *values) {
     const ls_trainer *trainer = user;
-    const ls_model *model = trainer->classifier.model;
+    const ls_model *model = trainer->tuning.task.model;
     const ls_graph *graph = &trainer->subject.graph;
-    if (index < trainer->classifier.encoder_parameters)
+    if (index < trainer->tuning.encoder_parameters)
         return ls_stored_read(&model->stored[index], values);
 
     const ls_parameter *parameter = &graph->parameters[index];
     size_t from_end = graph->parameter_count - index;
-    if (from_end <= LS_LAST_LAYER_PARAMETERS) { /* the last layer: labels that the model knows keep their
-                                                   rows, which come first */
+    if (from_end <= trainer->tuning.task.head_parameters) { /* labels that the model knows keep their rows */
         fresh_values(trainer, parameter, values);
-        return trainer->classifier.labels.kept
+        return trainer->tuning.task.labels.kept
                    ? ls_stored_read(&model->stored[model->graph.parameter_count - from_end], values)
                    : LS_OK;
     }

@@ -3,18 +3,31 @@
 
 #include <math.h>
 
+static ls_status choose_metric(ls_trainer *trainer) {
+    static const char *const only_loss[] = {"loss", NULL};
+    const char *const *names =
+        trainer->tuning.task.metric_names ? trainer->tuning.task.metric_names : only_loss;
+    const char **wanted = &trainer->course.recipe.monitor;
+    char known[LS_MAX_METRICS * LS_MAX_NAME] = "";
+    for (size_t i = 0, used = 0; names[i]; i++) {
+        if (strcmp(names[i], *wanted) == 0) {
+            trainer->monitor.metric = i;
+            *wanted = names[i];
+            return LS_OK;
+        }
+        used += (size_t)snprintf(known + used, sizeof known - used, "%s%s", i ? ", " : "", names[i]);
+    }
+    return ls_fail(LS_ERR_ARGUMENT, "there is no metric \"%s\" to monitor; this task has %s", *wanted, known);
+}
+
 ls_status ls_monitor_prepare(ls_trainer *trainer) {
     ls_recipe *recipe = &trainer->course.recipe;
     ls_monitor *monitor = &trainer->monitor;
     *monitor = (ls_monitor){.best = -INFINITY, .to_beat = -INFINITY};
-    const char *const *names = ls_classify_metric_names;
-    while (names[monitor->metric] && strcmp(names[monitor->metric], recipe->monitor) != 0)
-        monitor->metric++;
-    if (!names[monitor->metric])
-        return ls_fail(LS_ERR_ARGUMENT, "there is no metric \"%s\" to monitor; loss, accuracy and f1 are", recipe->monitor);
-    recipe->monitor = names[monitor->metric];
+    LS_TRY(choose_metric(trainer));
     if ((recipe->patience || recipe->keep_best) && trainer->progress.eval_size == 0)
-        return ls_fail(LS_ERR_ARGUMENT, "%s needs evaluation data, or a fraction of the training data held out",
+        return ls_fail(LS_ERR_ARGUMENT,
+                       "%s needs evaluation data, or a fraction of the training data held out",
                        recipe->patience ? "early stopping" : "keeping the best weights");
     if (!recipe->keep_best)
         return LS_OK;

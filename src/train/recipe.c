@@ -35,6 +35,8 @@ static const ls_recipe defaults = {
     .layer_decay = 1,
     .eval_every = LS_AUTO,
     .monitor = "loss",
+    .similarity_scale = LS_AUTO,
+    .max_score = LS_AUTO,
 };
 
 static const ls_parameter_group default_group = {.learning_rate = LS_AUTO, .weight_decay = LS_AUTO};
@@ -81,6 +83,8 @@ static ls_status check_numbers(const ls_recipe *recipe) {
         {"the layer decay", recipe->layer_decay, 0, 1, false},
         {"the number of steps between validations", (double)recipe->eval_every, 1, MAX_STEPS, true},
         {"the least improvement", recipe->min_delta, 0, 1e30, false},
+        {"the similarity scale", recipe->similarity_scale, 1e-3, 1e3, true},
+        {"the maximum score", recipe->max_score, 1e-15, 1e15, true},
         {"the patience", recipe->patience, 0, INT32_MAX, false},
     };
     if (recipe->seed > INT64_MAX)
@@ -93,11 +97,10 @@ ls_status ls_course_read(ls_course *course, const ls_recipe *given) {
     ls_recipe *recipe = &course->recipe;
     LS_TRY(ls_options_read(recipe, sizeof *recipe, given, "ls_recipe"));
     LS_REQUIRE((recipe->subset || !recipe->subset_count) && (recipe->groups || !recipe->group_count));
-    LS_REQUIRE((recipe->class_weights || !recipe->class_weight_count) && (recipe->frozen || !recipe->frozen_count));
-    if (recipe->task && strcmp(recipe->task, defaults.task) != 0)
-        return ls_fail(LS_ERR_UNSUPPORTED, "the task \"%s\" is not supported; only %s is", recipe->task,
-                       defaults.task);
-    recipe->task = defaults.task;
+    LS_REQUIRE((recipe->class_weights || !recipe->class_weight_count) &&
+               (recipe->frozen || !recipe->frozen_count));
+    LS_TRY(ls_task_kind_find(&course->task, recipe->task ? recipe->task : defaults.task));
+    recipe->task = course->task->name;
     recipe->monitor = recipe->monitor ? recipe->monitor : defaults.monitor;
     LS_TRY(ls_update_rule_choose(&course->rule, recipe->optimizer ? recipe->optimizer : defaults.optimizer,
                                  recipe->optimizer_options));
@@ -110,24 +113,25 @@ ls_status ls_course_read(ls_course *course, const ls_recipe *given) {
 ls_status ls_course_group(const ls_course *course, size_t index, ls_parameter_group *group) {
     const ls_parameter_group *first = course->recipe.groups;
     *group = default_group;
-    LS_TRY(ls_options_read(group, sizeof *group, (const char *)first + index * first->size, "ls_parameter_group"));
+    LS_TRY(ls_options_read(group, sizeof *group, (const char *)first + index * first->size,
+                           "ls_parameter_group"));
     LS_REQUIRE(group->pattern);
     const range ranges[] = {{"a group's learning rate", group->learning_rate, 0, 1e30, true},
                             {"a group's weight decay", group->weight_decay, 0, 1e3, true}};
     return check_ranges(ranges, LS_COUNT(ranges));
 }
 
-/* docs/training.md has the experiments behind these. A rate that is given holds for every layer. */
-ls_status ls_course_choose_rates(ls_course *course, size_t model_width, bool new_head) {
+/* A rate that is given holds for every layer. */
+ls_status ls_course_choose_rates(ls_course *course, double usual, double usual_for_head) {
     ls_recipe *recipe = &course->recipe;
     bool given = recipe->learning_rate != LS_AUTO;
     if (!given && strncmp(recipe->optimizer, "adam", 4) != 0)
         return ls_fail(LS_ERR_ARGUMENT, "%s needs a learning rate; only adam and adamw have a default",
                        recipe->optimizer);
     if (!given)
-        recipe->learning_rate = model_width <= 512 ? 2e-4 : model_width <= 768 ? 1e-4 : 3e-5;
+        recipe->learning_rate = usual;
     if (recipe->head_learning_rate == LS_AUTO)
-        recipe->head_learning_rate = new_head && !given ? 1e-2 : recipe->learning_rate;
+        recipe->head_learning_rate = given ? recipe->learning_rate : usual_for_head;
     return LS_OK;
 }
 
@@ -147,11 +151,14 @@ static ls_status plan_schedule(ls_course *course, ls_warnings *warnings) {
     LS_TRY(ls_schedule_prepare(&course->schedule));
     recipe->schedule = course->schedule.name;
     if (decay_given && strcmp(recipe->schedule, "step") != 0)
-        return ls_fail(LS_ERR_ARGUMENT, "a decay interval or factor is for the step schedule, not %s", recipe->schedule);
+        return ls_fail(LS_ERR_ARGUMENT, "a decay interval or factor is for the step schedule, not %s",
+                       recipe->schedule);
     if (recipe->warmup_steps < steps)
         return LS_OK;
-    return ls_warn(warnings, "the warm-up of %.0f steps covers the whole run, so the learning rate never reaches its peak",
-                   recipe->warmup_steps);
+    return ls_warn(
+        warnings,
+        "the warm-up of %.0f steps covers the whole run, so the learning rate never reaches its peak",
+        recipe->warmup_steps);
 }
 
 ls_status ls_course_count_steps(ls_course *course, size_t epoch_size, ls_warnings *warnings) {
@@ -177,6 +184,7 @@ ls_status ls_course_count_steps(ls_course *course, size_t epoch_size, ls_warning
 
 void ls_course_forget_lists(ls_course *course) {
     ls_recipe *recipe = &course->recipe;
+    recipe->prompt = recipe->prompt_name = recipe->pair_prompt = recipe->pair_prompt_name = NULL;
     recipe->subset = NULL;
     recipe->class_weights = NULL;
     recipe->groups = NULL;

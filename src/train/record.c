@@ -32,14 +32,17 @@ static int add_lists(json_t *to, const ls_course *course) {
     const ls_recipe *r = &course->recipe;
     int failed = r->subset ? json_object_set_new(to, "subset", describe_subset(r)) : 0;
     for (size_t i = 0; i < r->class_weight_count; i++)
-        failed |= append_under(to, "class_weights", json_pack("[s, f]", r->class_weights[i].label, r->class_weights[i].weight));
+        failed |= append_under(to, "class_weights",
+                               json_pack("[s, f]", r->class_weights[i].label, r->class_weights[i].weight));
     for (size_t i = 0; i < r->frozen_count; i++)
         failed |= append_under(to, "frozen", json_string(r->frozen[i]));
     for (size_t i = 0; i < r->group_count; i++) {
         ls_parameter_group group;
         failed |= ls_course_group(course, i, &group) != LS_OK ||
-                  append_under(to, "groups", json_pack("{s:s, s:o, s:o}", "pattern", group.pattern, "lr",
-                                         automatic_as_null(group.learning_rate), "weight_decay", automatic_as_null(group.weight_decay)));
+                  append_under(to, "groups",
+                               json_pack("{s:s, s:o, s:o}", "pattern", group.pattern, "lr",
+                                         automatic_as_null(group.learning_rate), "weight_decay",
+                                         automatic_as_null(group.weight_decay)));
     }
     return failed;
 }
@@ -53,7 +56,8 @@ static int add_settings_in_use(json_t *to, const ls_trainer *trainer) {
         const char *key;
         json_t *value;
     } settings[] = {
-        {trainer->sampler.epoch_size != trainer->sampler.training_count, "epoch_size", json_integer(r->epoch_size)},
+        {trainer->sampler.epoch_size != trainer->sampler.training_count, "epoch_size",
+         json_integer(r->epoch_size)},
         {r->eval_fraction > 0, "eval_fraction", json_real(r->eval_fraction)},
         {r->label_smoothing > 0, "label_smoothing", json_real(r->label_smoothing)},
         {r->balance_classes, "balance_classes", json_true()},
@@ -77,17 +81,21 @@ static int add_settings_in_use(json_t *to, const ls_trainer *trainer) {
 
 static json_t *describe_recipe(const ls_trainer *trainer) {
     const ls_recipe *r = &trainer->course.recipe;
-    json_t *all = json_pack("{s:s, s:b, s:i, s:s, s:I}", "task", r->task, "new_head", r->new_head, "max_length",
-                            r->max_length, "precision", r->precision, "seed", (json_int_t)r->seed);
+    json_t *all =
+        json_pack("{s:s, s:b, s:i, s:s, s:I}", "task", r->task, "new_head", r->new_head, "max_length",
+                  r->max_length, "precision", r->precision, "seed", (json_int_t)r->seed);
     int failed = json_object_update_new(
         all, json_pack("{s:f, s:I, s:i, s:i, s:s, s:o}", "epochs", r->epochs, "steps",
                        (json_int_t)trainer->course.total_steps, "batch_size", r->batch_size, "group_size",
                        r->group_size, "sampler", r->sampler, "dropout", automatic_as_null(r->dropout)));
     failed |= json_object_update_new(all, ls_update_rule_describe(&trainer->course.rule));
-    failed |= json_object_update_new(
-        all, json_pack("{s:f, s:f, s:s, s:I, s:f, s:f}", "lr", r->learning_rate, "head_lr", r->head_learning_rate,
-                       "schedule", r->schedule, "warmup_steps", (json_int_t)r->warmup_steps, "weight_decay",
-                       r->weight_decay, "max_grad_norm", r->max_grad_norm));
+    failed |=
+        json_object_update_new(all, json_pack("{s:f, s:f, s:s, s:I, s:f, s:f}", "lr", r->learning_rate,
+                                              "head_lr", r->head_learning_rate, "schedule", r->schedule,
+                                              "warmup_steps", (json_int_t)r->warmup_steps, "weight_decay",
+                                              r->weight_decay, "max_grad_norm", r->max_grad_norm));
+    if (trainer->tuning.task.settings)
+        failed |= json_object_update(all, trainer->tuning.task.settings);
     if (!failed && !add_settings_in_use(all, trainer) && !add_lists(all, &trainer->course))
         return all;
     json_decref(all);
@@ -95,7 +103,7 @@ static json_t *describe_recipe(const ls_trainer *trainer) {
 }
 
 ls_status ls_record_define(ls_trainer *trainer, const ls_dataset *train, const ls_dataset *eval) {
-    const ls_model *model = trainer->classifier.model;
+    const ls_model *model = trainer->tuning.task.model;
     json_t *origin = json_null();
     if (model) {
         char fingerprint[LS_FINGERPRINT_SIZE];
@@ -103,8 +111,9 @@ ls_status ls_record_define(ls_trainer *trainer, const ls_dataset *train, const l
         origin = json_pack("{s:o?, s:s?, s:s}", "folder", json_string(model->absolute_folder), "revision",
                            ls_model_revision(model), "fingerprint", fingerprint);
     }
-    trainer->definition = json_pack("{s:o, s:o, s:{s:o, s:o}}", "model", origin, "recipe", describe_recipe(trainer),
-                                    "data", "train", describe_dataset(train), "eval", describe_dataset(eval));
+    trainer->definition =
+        json_pack("{s:o, s:o, s:{s:o, s:o}}", "model", origin, "recipe", describe_recipe(trainer), "data",
+                  "train", describe_dataset(train), "eval", describe_dataset(eval));
     return trainer->definition ? LS_OK : ls_fail_nomem();
 }
 
@@ -115,21 +124,23 @@ static json_t *positive_or_null(int64_t value) {
 static json_t *describe_result(const ls_trainer *trainer, const char *weights_hash, bool finished) {
     const ls_progress *p = &trainer->progress;
     const ls_history *history = &trainer->history;
-    return json_pack("{s:b, s:b, s:I, s:I, s:I, s:f, s:f, s:f, s:o, s:I, s:s?}", "finished", finished, "stopped_early",
-                     p->stopped, "steps", (json_int_t)p->step, "samples", (json_int_t)p->samples, "tokens",
-                     (json_int_t)p->tokens, "seconds", p->seconds, "first_step_seconds", trainer->first_step_seconds,
-                     "loss", (double)(history->step_count ? history->steps[history->step_count - 1].loss : p->loss),
-                     "best_step", positive_or_null(p->best_step), "activation_bytes", (json_int_t)p->activation_bytes,
-                     "weights_hash", weights_hash);
+    return json_pack("{s:b, s:b, s:I, s:I, s:I, s:f, s:f, s:f, s:o, s:I, s:s?}", "finished", finished,
+                     "stopped_early", p->stopped, "steps", (json_int_t)p->step, "samples",
+                     (json_int_t)p->samples, "tokens", (json_int_t)p->tokens, "seconds", p->seconds,
+                     "first_step_seconds", trainer->first_step_seconds, "loss",
+                     (double)(history->step_count ? history->steps[history->step_count - 1].loss : p->loss),
+                     "best_step", positive_or_null(p->best_step), "activation_bytes",
+                     (json_int_t)p->activation_bytes, "weights_hash", weights_hash);
 }
 
 char *ls_record_text(const ls_trainer *trainer, const char *weights_hash, bool finished) {
     const ls_layout *l = &trainer->layout;
-    json_t *layout = json_pack("{s:s, s:s, s:i, s:o, s:b, s:b, s:o}", "device", "cpu", "isa", l->isa, "threads",
-                               l->threads, "micro_batch", positive_or_null(l->micro_batch), "fuse", !l->no_fuse,
-                               "recompute", l->recompute, "max_memory", positive_or_null((int64_t)l->max_memory));
-    json_t *record = json_pack("{s:{s:i, s:s, s:i}}", "versions", "format", 1, "lockstep", ls_version(), "numerics",
-                               ls_numerics_version());
+    json_t *layout =
+        json_pack("{s:s, s:s, s:i, s:o, s:b, s:b, s:o}", "device", "cpu", "isa", l->isa, "threads",
+                  l->threads, "micro_batch", positive_or_null(l->micro_batch), "fuse", !l->no_fuse,
+                  "recompute", l->recompute, "max_memory", positive_or_null((int64_t)l->max_memory));
+    json_t *record = json_pack("{s:{s:i, s:s, s:i}}", "versions", "format", 1, "lockstep", ls_version(),
+                               "numerics", ls_numerics_version());
     int failed = json_object_update(record, trainer->definition);
     failed |= json_object_set_new(record, "layout", layout);
     failed |= json_object_set_new(record, "result", describe_result(trainer, weights_hash, finished));
@@ -153,10 +164,10 @@ ls_status ls_record_adopt(ls_trainer *trainer, const json_t *record, const char 
     json_t *best_step;
     int numerics, stopped;
     double loss;
-    if (json_unpack((json_t *)record, "{s:{s:i}, s:{s:b, s:I, s:I, s:I, s:F, s:F, s:F, s:o}}", "versions", "numerics",
-                    &numerics, "result", "stopped_early", &stopped, "steps", &step, "samples", &samples, "tokens",
-                    &tokens, "seconds", &p->seconds, "first_step_seconds", &trainer->first_step_seconds, "loss", &loss,
-                    "best_step", &best_step) != 0 ||
+    if (json_unpack((json_t *)record, "{s:{s:i}, s:{s:b, s:I, s:I, s:I, s:F, s:F, s:F, s:o}}", "versions",
+                    "numerics", &numerics, "result", "stopped_early", &stopped, "steps", &step, "samples",
+                    &samples, "tokens", &tokens, "seconds", &p->seconds, "first_step_seconds",
+                    &trainer->first_step_seconds, "loss", &loss, "best_step", &best_step) != 0 ||
         step < 0 || step > p->total_steps)
         return ls_fail(LS_ERR_FORMAT, "%s/" LS_RECORD_FILE " does not say where the run stands", folder);
     p->step = step;
@@ -167,8 +178,9 @@ ls_status ls_record_adopt(ls_trainer *trainer, const json_t *record, const char 
     p->stopped = stopped;
     if (numerics == ls_numerics_version() || ls_record_is_finished(record))
         return LS_OK;
-    return ls_warn(&trainer->warnings,
-                   "%s was written with numerics version %d, and this lockstep has %d: the run continues, but its "
-                   "bits will not be those of an unbroken one",
-                   folder, numerics, ls_numerics_version());
+    return ls_warn(
+        &trainer->warnings,
+        "%s was written with numerics version %d, and this lockstep has %d: the run continues, but its "
+        "bits will not be those of an unbroken one",
+        folder, numerics, ls_numerics_version());
 }

@@ -19,6 +19,10 @@ static const char *const model_files[] = {
     "tokenizer.json",
     "tokenizer_config.json",
     "vocab.txt",
+    "vocab.json",
+    "merges.txt",
+    "spiece.model",
+    "sentencepiece.bpe.model",
     "special_tokens_map.json",
     "added_tokens.json",
     "modules.json",
@@ -46,8 +50,7 @@ ls_status ls_check_room_for_model(const ls_trainer *trainer, const char *folder)
     }
     const char *name;
     const json_t *text;
-    json_object_foreach(trainer->classifier.files, name, text)
-        bytes += json_string_length(text);
+    json_object_foreach(trainer->tuning.files, name, text) bytes += json_string_length(text);
     return ls_staging_check_room(folder, bytes);
 }
 
@@ -57,12 +60,13 @@ ls_status ls_stage_made_text(ls_staging *staging, const char *name, char *text) 
     return status;
 }
 
-ls_status ls_stage_model(ls_staging *staging, const ls_trainer *trainer, bool finished, char hash[LS_HASH_TEXT_SIZE]) {
+ls_status ls_stage_model(ls_staging *staging, const ls_trainer *trainer, bool finished,
+                         char hash[LS_HASH_TEXT_SIZE]) {
     LS_TRY(ls_stage_tensors(staging, trainer, LS_TENSORS_WEIGHTS, hash));
     LS_TRY(ls_stage_made_text(staging, LS_RECORD_FILE, ls_record_text(trainer, hash, finished)));
     const char *name;
     const json_t *text;
-    json_object_foreach(trainer->classifier.files, name, text)
+    json_object_foreach(trainer->tuning.files, name, text)
         LS_TRY(ls_staging_add_bytes(staging, name, json_string_value(text), json_string_length(text)));
     return LS_OK;
 }

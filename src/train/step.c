@@ -82,7 +82,7 @@ static ls_status update(ls_trainer *trainer) {
         (ls_step_record){ls_seconds(CLOCK_REALTIME), progress->loss, progress->learning_rate,
                          progress->grad_norm, progress->loss_scale};
     progress->step++;
-    progress->samples += trainer->batch.count;
+    progress->samples += trainer->batch.count / ls_samples_texts_each(&trainer->batch);
     progress->tokens += trainer->batch.offsets[trainer->batch.count];
     progress->seconds += trainer->gradient_seconds + ls_seconds(CLOCK_MONOTONIC) - started;
     if (progress->step == 1)

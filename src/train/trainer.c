@@ -44,28 +44,31 @@ static ls_status prepare_steps(ls_trainer *trainer) {
 
 static void start_progress(ls_trainer *trainer) {
     const ls_course *course = &trainer->course;
-    trainer->progress = (ls_progress){.total_steps = course->total_steps,
-                                      .steps_per_epoch = course->steps_per_epoch,
-                                      .loss_scale = 1,
-                                      .train_size = trainer->sampler.training_count,
-                                      .eval_size = trainer->classifier.eval.count,
-                                      .checkpoint_step = -1};
-    trainer->history = (ls_history){.total_steps = course->total_steps,
-                                    .steps_per_epoch = course->steps_per_epoch,
-                                    .metric_names = trainer->progress.eval_size ? ls_classify_metric_names : NULL,
-                                    .scales_loss = course->precision == LS_FLOAT16};
+    trainer->progress =
+        (ls_progress){.total_steps = course->total_steps,
+                      .steps_per_epoch = course->steps_per_epoch,
+                      .loss_scale = 1,
+                      .train_size = trainer->sampler.training_count,
+                      .eval_size = trainer->tuning.eval.count / ls_samples_texts_each(&trainer->tuning.eval),
+                      .checkpoint_step = -1};
+    trainer->history =
+        (ls_history){.total_steps = course->total_steps,
+                     .steps_per_epoch = course->steps_per_epoch,
+                     .metric_names = trainer->progress.eval_size ? trainer->tuning.task.metric_names : NULL,
+                     .scales_loss = course->precision == LS_FLOAT16};
 }
 
 /* Without a model, the subject is in place already. */
-static ls_status set_up(ls_trainer *trainer, const ls_model *model, const ls_dataset *train, const ls_dataset *eval,
-                        const ls_recipe *recipe, const ls_layout *layout) {
+static ls_status set_up(ls_trainer *trainer, const ls_model *model, const ls_dataset *train,
+                        const ls_dataset *eval, const ls_recipe *recipe, const ls_layout *layout) {
     LS_TRY(ls_course_read(&trainer->course, recipe));
     trainer->frame = (ls_frame){.weights = &trainer->weights, .cancelled = &trainer->cancelled};
     LS_TRY(ls_layout_open_device(&trainer->frame.device, &trainer->layout, layout));
-    LS_TRY(model ? ls_classifier_build(trainer, model, train, eval) : ls_course_choose_rates(&trainer->course, 0, false));
+    LS_TRY(model ? ls_tuning_build(trainer, model, train, eval)
+                 : ls_course_choose_rates(&trainer->course, 0, 0));
     LS_TRY(choose_samples(trainer, train));
     if (model)
-        LS_TRY(ls_classifier_complete(trainer, train));
+        LS_TRY(ls_tuning_complete(trainer, train));
     start_progress(trainer);
     LS_TRY(prepare_steps(trainer));
     LS_TRY(ls_record_define(trainer, train, eval));
@@ -134,7 +137,7 @@ void ls_trainer_free(ls_trainer *trainer) {
     ls_samples_release(&trainer->batch);
     ls_sampler_release(&trainer->sampler);
     json_decref(trainer->definition);
-    ls_classifier_release(&trainer->classifier);
+    ls_tuning_release(&trainer->tuning);
     ls_samples_release(&trainer->subject.samples);
     ls_graph_release(&trainer->subject.graph);
     ls_warnings_release(&trainer->warnings);
@@ -165,7 +168,7 @@ const char *ls_trainer_warning(const ls_trainer *trainer, size_t index) {
 }
 
 const char *ls_trainer_label(const ls_trainer *trainer, size_t id) {
-    const ls_labels *labels = &trainer->classifier.labels;
+    const ls_labels *labels = &trainer->tuning.task.labels;
     return id < labels->count ? labels->names[id] : NULL;
 }
 

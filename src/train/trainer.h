@@ -3,7 +3,7 @@
 #define LS_TRAIN_TRAINER_H
 
 #include "data/sampler.h"
-#include "tasks/classify.h"
+#include "tasks/task.h"
 #include "train/folder.h"
 #include "train/recipe.h"
 
@@ -20,16 +20,15 @@ typedef struct ls_subject {
     ls_weight_source first_weights;
 } ls_subject;
 
-/* What a text classifier adds to its subject. */
-typedef struct ls_classifier {
-    const ls_model *model;
-    ls_labels labels;
-    size_t encoder_parameters; /* the rest are the head's */
+/* What fine-tuning a model adds to its subject. */
+typedef struct ls_tuning {
+    ls_task task;
+    size_t encoder_parameters; /* the rest are the task's */
     float *class_weights;
     ls_plan eval_plan;
     ls_samples eval;
     json_t *files; /* config.json and the tokenizer files to save: their text by name */
-} ls_classifier;
+} ls_tuning;
 
 /* What the validations so far have decided. All but the weights follows from the history. */
 typedef struct ls_monitor {
@@ -45,8 +44,8 @@ struct ls_trainer {
     ls_layout layout;
     ls_warnings warnings;
     ls_subject subject;
-    ls_classifier classifier; /* all zero for another kind of subject */
-    json_t *definition;       /* run.json's model, recipe and data */
+    ls_tuning tuning;   /* all zero for another kind of subject */
+    json_t *definition; /* run.json's model, recipe and data */
 
     ls_sampler sampler;
     int64_t drawn_epoch; /* -1 for none */
@@ -88,13 +87,13 @@ ls_status ls_trainer_leave(ls_trainer *trainer, const fenv_t *callers, ls_status
 /* Fails if `call` would disturb a run that is in a callback, or if the trainer is broken. */
 LS_NODISCARD ls_status ls_trainer_check_free(const ls_trainer *trainer, const char *call);
 
-/* classifier.c. The first builds the subject; the second needs the sampler. */
-LS_NODISCARD ls_status ls_classifier_build(ls_trainer *trainer, const ls_model *model, const ls_dataset *train,
-                                           const ls_dataset *eval);
-LS_NODISCARD ls_status ls_classifier_complete(ls_trainer *trainer, const ls_dataset *train);
-void ls_classifier_release(ls_classifier *classifier);
+/* tuning.c. The first builds the subject; the second needs the sampler. */
+LS_NODISCARD ls_status ls_tuning_build(ls_trainer *trainer, const ls_model *model, const ls_dataset *train,
+                                       const ls_dataset *eval);
+LS_NODISCARD ls_status ls_tuning_complete(ls_trainer *trainer, const ls_dataset *train);
+void ls_tuning_release(ls_tuning *tuning);
 
-/* initialise.c. A classifier's first weights: the checkpoint's, and fresh ones for a new head. */
+/* initialise.c. A model's first weights: the checkpoint's, and fresh ones for a new head. */
 LS_NODISCARD ls_status ls_read_initial_weight(const void *trainer, size_t parameter, float *values);
 
 /* parameters.c. Freezes the subject's tensors and fills `rates`. */
@@ -126,7 +125,7 @@ void ls_monitor_release(ls_monitor *monitor);
 /* callbacks.c */
 LS_NODISCARD ls_status ls_announce(ls_trainer *trainer, ls_event event);
 
-/* model_files.c. Fills the classifier's files, so that saving needs nothing more from the model's folder. */
-LS_NODISCARD ls_status ls_prepare_model_files(ls_classifier *classifier, int32_t max_length);
+/* model_files.c. Fills `files`, so that saving needs nothing more from the model's folder. */
+LS_NODISCARD ls_status ls_prepare_model_files(ls_tuning *tuning);
 
 #endif

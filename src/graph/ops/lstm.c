@@ -46,7 +46,7 @@ static team team_at(const ls_call *call, size_t task, size_t thread, size_t dept
     return t;
 }
 
-static ls_status run_teams(const ls_call *call, ls_task *task) {
+static ls_status run_teams(const ls_call *call, ls_pool_task *task) {
     LS_TRY(ls_host_reserve(call->host, 0,
                            TEAM * SCRATCH_VECTORS * call->node->in_type[1].width * sizeof(float)));
     ls_pool_run(call->host->pool, team_count(call->host), task, (void *)call);

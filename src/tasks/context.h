@@ -1,0 +1,35 @@
+/* The inside of a context. */
+#ifndef LS_TASKS_CONTEXT_H
+#define LS_TASKS_CONTEXT_H
+
+#include "tasks/task.h"
+
+#include <fenv.h>
+
+/* The model, ready to run in one precision. */
+typedef struct ls_compiled {
+    ls_plan embed, predict, evaluate; /* the last is compiled by the first evaluation */
+    const ls_weights *weights;        /* NULL until a call asks for this precision */
+} ls_compiled;
+
+struct ls_context {
+    const ls_model *model;
+    ls_layout layout;
+    ls_frame frame;
+    ls_compiled precisions[LS_PRECISIONS];
+    atomic_bool cancelled;
+    ls_samples samples; /* one chunk's */
+    char *text;         /* a text with its prompt */
+    size_t text_capacity;
+    float *rows; /* one chunk's results */
+    size_t row_capacity;
+};
+
+/* Reads the options of a call that needs a head, and gives the frame the weights of their precision. */
+LS_NODISCARD ls_status ls_context_use_head(ls_context *context, const ls_text_options *given,
+                                           size_t *max_length, ls_compiled **plans);
+
+/* Ends a public call that computed. */
+ls_status ls_context_leave(ls_context *context, const fenv_t *callers, ls_status status);
+
+#endif

@@ -1,0 +1,73 @@
+/* Any number of labels for each text or pair. A label is given if its probability is above one half. */
+#include "tasks/task.h"
+
+static ls_status open_multi_label(ls_task *task, const ls_dataset *dataset) {
+    static const char *const names[] = {"loss", "accuracy", "f1", "micro_f1", NULL};
+    task->metric_names = names;
+    if (!task->recipe)
+        return LS_OK;
+    if (dataset->label_count == 0)
+        return ls_fail(LS_ERR_FORMAT, "no sample of %s has a label", dataset->name);
+    return ls_labels_merge(&task->labels, dataset, task->warnings);
+}
+
+static ls_status encode(const ls_task *task, ls_samples *samples, const ls_dataset *dataset,
+                        const char *known_from) {
+    size_t width = samples->targets.width = task->labels.count;
+    LS_TRY(ls_task_encode_inputs(task, samples, dataset));
+    int32_t *ids = ls_alloc(dataset->label_count, sizeof *ids);
+    ls_status status = ids ? ls_labels_assign(&task->labels, dataset, known_from, ids) : ls_fail_nomem();
+    memset(samples->targets.values, 0, dataset->count * width * sizeof(float));
+    for (size_t i = 0; i < dataset->count && status == LS_OK; i++) {
+        const ls_record *record = &dataset->records[i];
+        for (size_t label = record->first_label; label < record->first_label + record->label_count; label++)
+            samples->targets.values[i * width + (size_t)ids[label]] = 1;
+    }
+    ls_free(ids);
+    return status;
+}
+
+typedef struct count {
+    ls_metrics *metrics;
+    uint64_t exact; /* samples that got all their labels and no other */
+} count;
+
+static ls_status tally(void *user, const ls_batch *chunk, size_t first, const float *probabilities) {
+    (void)first;
+    count *c = user;
+    const float *targets = chunk->targets;
+    for (size_t s = 0; s < chunk->samples; s++) {
+        bool exact = true;
+        for (size_t id = 0; id < c->metrics->class_count; id++) {
+            bool given = *probabilities++ > 0.5F, wanted = *targets++ > 0;
+            c->metrics->classes[id].figures.predicted += given;
+            c->metrics->classes[id].figures.support += wanted;
+            c->metrics->classes[id].correct += given && wanted;
+            exact &= given == wanted;
+        }
+        c->exact += exact;
+    }
+    return LS_OK;
+}
+
+static ls_status score(ls_metrics **out, const ls_task *task, const ls_scoring *scoring,
+                       const ls_samples *samples) {
+    LS_TRY(
+        ls_metrics_create(out, task->metric_names, samples->count, task->labels.names, task->labels.count));
+    double *values = (*out)->values;
+    count c = {*out, 0};
+    ls_status status = ls_score_chunks(scoring, samples, tally, &c, &values[0]);
+    ls_class_summary summary = ls_metrics_summarise_classes(*out);
+    values[1] = (double)c.exact / (double)samples->count;
+    values[2] = summary.macro_f1;
+    values[3] = summary.pooled.f1;
+    return ls_metrics_keep_if(status, out);
+}
+
+const ls_task_kind ls_task_multi_label = {"multi-label",
+                                          LS_HEAD_MULTI_LABEL,
+                                          open_multi_label,
+                                          encode,
+                                          ls_task_build_head,
+                                          score,
+                                          .describe = ls_task_describe_head};

@@ -1,0 +1,73 @@
+/* Running samples forward chunk by chunk, and the metrics that come of it. */
+#ifndef LS_TASKS_SCORING_H
+#define LS_TASKS_SCORING_H
+
+#include "data/samples.h"
+#include "tasks/labels.h"
+
+#include <lockstep/layout.h>
+#include <lockstep/metrics.h>
+
+enum {
+    LS_MAX_METRICS = 6
+};
+
+/* How a forward-only job is cut. */
+ls_chunk_limits ls_inference_limits(const ls_layout *layout);
+
+typedef struct ls_scoring {
+    ls_frame *frame;
+    const ls_plan *plan; /* its outputs are rows and, optionally, the total of their losses */
+    ls_chunk_limits limits;
+    /* Optional: told after each chunk how many samples are done. A failure ends the scoring. */
+    ls_status (*after_chunk)(void *user, size_t done);
+    void *user;
+} ls_scoring;
+
+/* `rows` are the chunk's, all finite, and `first` is its place among the samples. */
+typedef ls_status ls_row_visitor(void *user, const ls_batch *chunk, size_t first, const float *rows);
+
+/* `loss`, which may be NULL, receives the mean over the targets. */
+LS_NODISCARD ls_status ls_score_chunks(const ls_scoring *scoring, const ls_samples *samples,
+                                       ls_row_visitor *visit, void *user, double *loss);
+
+/* Puts every row in `rows`, end to end. */
+LS_NODISCARD ls_status ls_score_rows(const ls_scoring *scoring, const ls_samples *samples, float *rows,
+                                     double *loss);
+
+/* The failure for a forward pass that gave a NaN or an infinity. */
+ls_status ls_fail_not_finite(const ls_plan *plan);
+
+typedef struct ls_class_tally {
+    ls_class_metrics figures;
+    uint64_t correct;
+} ls_class_tally;
+
+struct ls_metrics {
+    uint64_t samples;
+    const char *const *names;
+    double values[LS_MAX_METRICS]; /* in the order of the names */
+    size_t class_count;
+    ls_class_tally classes[];
+};
+
+/* It copies the classes' names, of which there may be none. */
+LS_NODISCARD ls_status ls_metrics_create(ls_metrics **out, const char *const *names, size_t samples,
+                                         char *const *classes, size_t class_count);
+
+/* Returns `status`, having freed and cleared *metrics if it is a failure. */
+ls_status ls_metrics_keep_if(ls_status status, ls_metrics **metrics);
+
+typedef struct ls_class_summary {
+    ls_class_metrics pooled; /* the micro averages */
+    double macro_f1;         /* over the classes that occur or are predicted */
+} ls_class_summary;
+
+/* Fills in each class's precision, recall and F1 from its counts. */
+ls_class_summary ls_metrics_summarise_classes(ls_metrics *metrics);
+
+/* Both are NaN if either list is constant. Spearman's gives ties their mean rank. */
+LS_NODISCARD ls_status ls_correlate(const float *a, const float *b, size_t count, double *spearman,
+                                    double *pearson);
+
+#endif
