@@ -74,6 +74,66 @@ static ls_value narrowed_layer_case(ls_graph *g, ls_value x) {
     return ls_first_row(g, layer_case(g, x));
 }
 
+static ls_value unbiased_norm_case(ls_graph *g, ls_value x) {
+    return ls_layer_norm(g, x, vector(g, WIDTH), 0, 1e-3F);
+}
+
+/* Wide enough that the product's tasks each take a piece of a row. */
+static ls_value scale_shift_case(ls_graph *g, ls_value x) {
+    const size_t width = 790;
+    ls_value weight = vector(g, width), bias = vector(g, width);
+    x = ls_linear(g, ls_scale_shift(g, x, vector(g, WIDTH), 0), matrix(g, width, WIDTH), 0);
+    return ls_unit_length(g, ls_first_row(g, ls_scale_shift(g, x, weight, bias)));
+}
+
+static ls_value gate_case(ls_graph *g, ls_value x) {
+    return ls_gate(g, ls_linear(g, x, matrix(g, 38, WIDTH), 0), LS_GELU);
+}
+
+static ls_value join_case(ls_graph *g, ls_value x) {
+    return ls_join(g, ls_linear(g, x, matrix(g, 5, WIDTH), 0), x);
+}
+
+static ls_value position_ids_case(ls_graph *g, ls_value x) {
+    ls_value positions = ls_position_ids(g, g->nodes[x].in[0], 1);
+    return ls_add(g, x, ls_lookup(g, positions, matrix(g, 22, WIDTH), -1));
+}
+
+static ls_value rotate_case(ls_graph *g, ls_value x) {
+    return ls_rotate(g, ls_linear(g, x, matrix(g, 204, WIDTH), 0), 2, 100); /* 17 pairs a head */
+}
+
+static ls_value narrowed_rotate_case(ls_graph *g, ls_value x) {
+    return ls_first_row(g, ls_rotate(g, ls_attention(g, ls_join(g, x, x), 1, 0), 1, 100));
+}
+
+static ls_value window_case(ls_graph *g, ls_value x) {
+    return ls_attend(g, x, (ls_attention_options){2, 0.25F, .window = 19});
+}
+
+static ls_value biased(ls_graph *g, ls_value x, ls_value bias, size_t window) {
+    return ls_attend(g, x, (ls_attention_options){2, 0.1F, window, bias, .max_distance = 20});
+}
+
+static ls_value shared_bias_case(ls_graph *g, ls_value x) {
+    ls_value bias = matrix(g, 12, 2);
+    return biased(g, ls_trigrams(g, biased(g, x, bias, 0)), bias, 0);
+}
+
+static ls_value biased_window_case(ls_graph *g, ls_value x) {
+    return biased(g, x, matrix(g, 12, 2), 15);
+}
+
+static ls_value narrowed_biased_window_case(ls_graph *g, ls_value x) {
+    return ls_first_row(g, biased_window_case(g, x));
+}
+
+static ls_value binary_cross_entropy_case(ls_graph *g, ls_value x) {
+    x = ls_first_row(g, x);
+    ls_value logits = ls_linear(g, x, matrix(g, 3, WIDTH), 0);
+    return ls_binary_cross_entropy(g, logits, ls_sigmoid(g, ls_linear(g, x, matrix(g, 3, WIDTH), 0)));
+}
+
 static ls_value pool_case(ls_graph *g, ls_value x) {
     ls_poolings all = {6,
                        {LS_POOL_LAST, LS_POOL_MAX, LS_POOL_FIRST, LS_POOL_MEAN_SQRT_LENGTH,
@@ -167,6 +227,19 @@ static const op_case cases[] = {
     {"first row", ls_first_row, 20},
     {"layer", layer_case, 20},
     {"narrowed layer", narrowed_layer_case, 20},
+    {"layer norm without a bias", unbiased_norm_case, 20},
+    {"scale and shift", scale_shift_case, 3},
+    {"gate", gate_case, 20},
+    {"join", join_case, 20},
+    {"trigrams", ls_trigrams, 1},
+    {"position ids", position_ids_case, 20},
+    {"rotate", rotate_case, 20},
+    {"narrowed rotate", narrowed_rotate_case, 20},
+    {"window", window_case, 300},
+    {"shared bias", shared_bias_case, 53},
+    {"biased window", biased_window_case, 300},
+    {"narrowed biased window", narrowed_biased_window_case, 53},
+    {"binary cross-entropy", binary_cross_entropy_case, 20},
     {"pool", pool_case, 20},
     {"softmax", ls_softmax, 20},
     {"unit length", ls_unit_length, 20},

@@ -65,6 +65,10 @@ ls_value ls_pool_tokens(ls_graph *graph, ls_value x, ls_value start, ls_poolings
 ls_value ls_unit_length(ls_graph *graph, ls_value x);
 ls_value ls_softmax(ls_graph *graph, ls_value x);
 
+enum {
+    LS_NO_TARGET = -1 /* as a label: the row's loss and gradient are +0 */
+};
+
 /* Each row's loss.  logits: [rows, classes]; labels, result: [rows, 1] */
 ls_value ls_cross_entropy(ls_graph *graph, ls_value logits, ls_value labels);
 
@@ -72,8 +76,7 @@ ls_value ls_cross_entropy(ls_graph *graph, ls_value logits, ls_value labels);
 ls_value ls_weighted_cross_entropy(ls_graph *graph, ls_value logits, ls_value labels, ls_value class_weights,
                                    float smoothing);
 
-/* Each row's mean of the cross-entropies of sigmoid(logits). The targets get no gradient.  result: [rows, 1]
- */
+/* Each row's mean of the cross-entropies of sigmoid(logits).  result: [rows, 1] */
 ls_value ls_binary_cross_entropy(ls_graph *graph, ls_value logits, ls_value targets);
 
 /* Each row's mean of (x - targets)^2.  result: [rows, 1] */

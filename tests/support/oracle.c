@@ -42,6 +42,27 @@ static double sum_of_exp(const double *x, size_t n) {
     return sum;
 }
 
+static double logistic(double x) {
+    return 1 / (1 + exp(-x));
+}
+
+static double activate(ls_activation activation, double x) {
+    switch (activation) {
+    case LS_GELU:
+        return x * (1 + erf(x / M_SQRT2)) / 2;
+    case LS_GELU_TANH:
+        return x * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))) / 2;
+    case LS_RELU:
+        return fmax(x, 0);
+    case LS_SIGMOID:
+        return logistic(x);
+    case LS_SILU:
+        return x * logistic(x);
+    default:
+        return tanh(x);
+    }
+}
+
 /* Each of these gives the result's element at a row and column. */
 
 static double add(const step *s, size_t row, size_t column) {
@@ -49,17 +70,43 @@ static double add(const step *s, size_t row, size_t column) {
 }
 
 static double activation(const step *s, size_t row, size_t column) {
-    double x = s->in[0][row * s->width + column];
-    switch (s->node->attr.activation) {
-    case LS_GELU:
-        return x * (1 + erf(x / M_SQRT2)) / 2;
-    case LS_GELU_TANH:
-        return x * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))) / 2;
-    case LS_RELU:
-        return fmax(x, 0);
-    default:
-        return tanh(x);
-    }
+    return activate(s->node->attr.activation, s->in[0][row * s->width + column]);
+}
+
+static double gate(const step *s, size_t row, size_t column) {
+    const double *x = s->in[0] + row * 2 * s->width + column;
+    return activate(s->node->attr.activation, x[0]) * x[s->width];
+}
+
+static double scale_shift(const step *s, size_t row, size_t column) {
+    return s->in[0][row * s->width + column] * s->in[1][column] + (s->in[2] ? s->in[2][column] : 0);
+}
+
+static double join(const step *s, size_t row, size_t column) {
+    size_t left = s->node->in_type[0].width;
+    return column < left ? s->in[0][row * left + column] : s->in[1][row * (s->width - left) + column - left];
+}
+
+static double trigrams(const step *s, size_t row, size_t column) {
+    size_t n = s->width / 3, token = row + 1 - column / n; /* wraps around if it is negative */
+    return token < s->length ? s->in[0][token * n + column % n] : 0;
+}
+
+static double position_ids(const step *s, size_t row, size_t column) {
+    double pad = (double)s->node->attr.padding_row, position = pad;
+    for (size_t t = 0; t <= row; t++)
+        position += s->in[0][t] != pad;
+    return s->in[0][row + column] == pad ? pad : position;
+}
+
+/* The angle is an f32 by definition. */
+static double rotate(const step *s, size_t row, size_t column) {
+    size_t half = s->width / 3 / s->node->attr.heads / 2;
+    const double *x = s->in[0] + row * s->width + column;
+    if (column >= s->width / 3 * 2)
+        return *x;
+    double angle = (float)row * (1 / powf(s->node->attr.rotary_base, (float)(column % half) / (float)half));
+    return *x * cos(angle) + (column / half % 2 ? *(x - half) : -x[half]) * sin(angle);
 }
 
 static double dropout(const step *s, size_t row, size_t column) {
@@ -81,7 +128,7 @@ static double layer_norm(const step *s, size_t row, size_t column) {
     for (size_t i = 0; i < s->width; i++)
         mean += x[i] / n;
     double deviation = sqrt(dot(x, x, s->width) / n - mean * mean + s->node->attr.epsilon);
-    return (x[column] - mean) / deviation * s->in[1][column] + s->in[2][column];
+    return (x[column] - mean) / deviation * s->in[1][column] + (s->in[2] ? s->in[2][column] : 0);
 }
 
 static double first_row(const step *s, size_t row, size_t column) {
@@ -100,7 +147,16 @@ static double softmax(const step *s, size_t row, size_t column) {
 static double cross_entropy(const step *s, size_t row, size_t column) {
     size_t classes = s->node->in_type[0].width;
     const double *logits = s->in[0] + row * classes;
-    return log(sum_of_exp(logits, classes)) - logits[(size_t)s->in[1][row + column]];
+    double label = s->in[1][row + column];
+    return label < 0 ? 0 : log(sum_of_exp(logits, classes)) - logits[(size_t)label];
+}
+
+static double binary_cross_entropy(const step *s, size_t row, size_t column) {
+    size_t width = s->node->in_type[0].width;
+    double sum = 0;
+    for (size_t i = (row + column) * width; i < (row + 1) * width; i++)
+        sum -= s->in[1][i] * log(logistic(s->in[0][i])) + (1 - s->in[1][i]) * log(logistic(-s->in[0][i]));
+    return sum / (double)width;
 }
 
 static double pool(const step *s, size_t row, size_t column) {
@@ -119,6 +175,16 @@ static double pool(const step *s, size_t row, size_t column) {
     return by_mode[s->node->attr.poolings.modes[column / width]];
 }
 
+static double relative_bias(const step *s, size_t head, size_t distance, bool ahead) {
+    size_t per_side = s->node->in_type[1].height / 2, exact = per_side / 2, bucket = distance;
+    if (distance >= exact) {
+        double share =
+            log((double)distance / (double)exact) / log((double)s->node->attr.max_distance / (double)exact);
+        bucket = LS_MIN(per_side - 1, exact + (size_t)(share * (double)(per_side - exact) + 1e-9));
+    }
+    return s->in[1][(ahead * per_side + bucket) * s->node->attr.heads + head];
+}
+
 /* Writes a whole head's results when asked for its first column. */
 static double attention(const step *s, size_t row, size_t column) {
     size_t depth = s->width / s->node->attr.heads, stride = 3 * s->width;
@@ -128,7 +194,11 @@ static double attention(const step *s, size_t row, size_t column) {
     const double *q = s->in[0] + row * stride + column;
     for (size_t key = 0; key < s->length; key++) {
         const double *k = s->in[0] + key * stride + s->width + column;
-        double weight = exp(dot(q, k, depth) / sqrt((double)depth));
+        size_t distance = key > row ? key - row : row - key;
+        if (s->node->attr.window && distance >= s->node->attr.window)
+            continue;
+        double bias = s->in[1] ? relative_bias(s, column / depth, distance, key > row) : 0;
+        double weight = exp(dot(q, k, depth) / sqrt((double)depth) + bias);
         total += weight;
         weight *= dropout_factor(s, column / depth, row * ls_round_up(s->length, 16) + key);
         for (size_t i = 0; i < depth; i++)
@@ -209,10 +279,6 @@ static double batch_norm(const step *s, size_t row, size_t column) {
     return s->out[column];
 }
 
-static double logistic(double x) {
-    return 1 / (1 + exp(-x));
-}
-
 /* Writes a unit's hidden value, and keeps its cell in the room of the states, in[0]. */
 static double lstm(const step *s, size_t row, size_t column) {
     size_t n = s->width;
@@ -247,6 +313,13 @@ static void evaluate(const step *s) {
         {"average_pool", average_pool},
         {"batch_norm", batch_norm},
         {"lstm", lstm},
+        {"gate", gate},
+        {"scale_shift", scale_shift},
+        {"join", join},
+        {"trigrams", trigrams},
+        {"position_ids", position_ids},
+        {"rotate", rotate},
+        {"binary_cross_entropy", binary_cross_entropy},
     };
     for (size_t op = 0; op < LS_COUNT(ops); op++) {
         if (strcmp(ops[op].name, s->node->op->name) != 0)

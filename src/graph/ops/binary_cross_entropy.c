@@ -21,9 +21,19 @@ static void backward_row(const ls_row *row) {
 static const ls_op backward = {
     .name = "binary_cross_entropy_grad", .kind = LS_OP_ROWWISE, .row = backward_row};
 
+static void targets_backward_row(const ls_row *row) {
+    const float *dy = row->in[1];
+    row->host->kernels->scale(row->out, row->in[0], -*dy / (float)row->width, row->width);
+}
+
+/* in: logits, dy. It is pruned where the targets are the batch's own. */
+static const ls_op targets_backward = {
+    .name = "binary_targets_grad", .kind = LS_OP_ROWWISE, .row = targets_backward_row};
+
 static void loss_grad(ls_graph *graph, const ls_node *node, ls_value result, ls_value dy, ls_value *din) {
     (void)result;
     din[0] = ls_graph_add(graph, (ls_node){.op = &backward, .in = {node->in[0], node->in[1], dy}});
+    din[1] = ls_graph_add(graph, (ls_node){.op = &targets_backward, .in = {node->in[0], dy}});
 }
 
 const ls_op ls_op_binary_cross_entropy = {.name = "binary_cross_entropy",

@@ -42,6 +42,10 @@ static bool cross_entropy_infer(ls_node *node) {
 static void cross_entropy_row(const ls_row *row) {
     const float *logits = row->in[0];
     const int32_t *label = row->in[1];
+    if (*label == LS_NO_TARGET) {
+        row->out[0] = 0;
+        return;
+    }
     size_t classes = row->node->in_type[0].width;
     target t = target_of(row->node, *label, row->in[2]);
     float largest;
@@ -68,6 +72,10 @@ static void subtract_smoothed(float *p, size_t classes, const target *t, size_t 
 
 static void backward_row(const ls_row *row) {
     const int32_t *label = row->in[1];
+    if (*label == LS_NO_TARGET) {
+        memset(row->out, 0, row->width * sizeof(float));
+        return;
+    }
     float factor = *(const float *)row->in[2];
     target t = target_of(row->node, *label, row->in[3]);
     row->host->kernels->softmax(row->out, row->in[0], 1, row->width, row->width, 1);
@@ -86,7 +94,9 @@ static const ls_op backward = {.name = "cross_entropy_grad", .kind = LS_OP_ROWWI
 static void cross_entropy_grad(ls_graph *graph, const ls_node *node, ls_value result, ls_value dy,
                                ls_value *din) {
     (void)result;
-    din[0] = ls_graph_add(graph, (ls_node){.op = &backward, .in = {node->in[0], node->in[1], dy, node->in[2]}, .attr.smoothing = node->attr.smoothing});
+    din[0] = ls_graph_add(graph, (ls_node){.op = &backward,
+                                           .in = {node->in[0], node->in[1], dy, node->in[2]},
+                                           .attr.smoothing = node->attr.smoothing});
 }
 
 const ls_op ls_op_cross_entropy = {.name = "cross_entropy",
@@ -97,7 +107,9 @@ const ls_op ls_op_cross_entropy = {.name = "cross_entropy",
 
 ls_value ls_weighted_cross_entropy(ls_graph *graph, ls_value logits, ls_value labels, ls_value class_weights,
                                    float smoothing) {
-    return ls_graph_add(graph, (ls_node){.op = &ls_op_cross_entropy, .in = {logits, labels, class_weights}, .attr.smoothing = smoothing});
+    return ls_graph_add(graph, (ls_node){.op = &ls_op_cross_entropy,
+                                         .in = {logits, labels, class_weights},
+                                         .attr.smoothing = smoothing});
 }
 
 ls_value ls_cross_entropy(ls_graph *graph, ls_value logits, ls_value labels) {
