@@ -5,6 +5,7 @@
 #include <lockstep/base.h>
 #include <lockstep/context.h>
 #include <lockstep/dataset.h>
+#include <lockstep/entities.h>
 #include <lockstep/fit.h>
 #include <lockstep/hub.h>
 #include <lockstep/layout.h>

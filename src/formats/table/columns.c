@@ -183,12 +183,30 @@ static ls_status choose(ls_reader *reader, ls_role role, size_t taken, size_t *c
     return list_columns(reader, best.tied ? LS_ERR_ARGUMENT : LS_ERR_NOT_FOUND);
 }
 
+/* The first of the usual names for a list of words, or of tags, that the table has. */
+static ls_status choose_list(ls_reader *reader, ls_role role, size_t taken, size_t *column) {
+    static const char *const words[] = {"tokens", "words", NULL};
+    static const char *const tags[] = {"tags", "ner_tags", "labels", "ner", "pos_tags", "upos", NULL};
+    for (const char *const *name = role == LS_ROLE_TEXT ? words : tags; *name; name++) {
+        size_t found = LS_NO_COLUMN;
+        if (match_name(reader, *name, &found) == 1 && found != taken) {
+            *column = found;
+            return LS_OK;
+        }
+    }
+    if (reader->format == LS_TABLE_CONLL && reader->names.count == 1)
+        return ls_fail(LS_ERR_NOT_FOUND, "%s has no tags: each line must end with its word's tag",
+                       reader->source.name);
+    return choose(reader, role, taken, column);
+}
+
 ls_status ls_infer_columns(ls_reader *reader, size_t *text, size_t *label) {
     size_t text_column = *text, label_column = label ? *label : LS_NO_COLUMN;
+    bool lists = reader->expects_words || reader->format == LS_TABLE_CONLL;
     if (text_column == LS_NO_COLUMN)
-        LS_TRY(choose(reader, LS_ROLE_TEXT, label_column, &text_column));
+        LS_TRY((lists ? choose_list : choose)(reader, LS_ROLE_TEXT, label_column, &text_column));
     if (label && label_column == LS_NO_COLUMN)
-        LS_TRY(choose(reader, LS_ROLE_LABEL, text_column, label));
+        LS_TRY((lists ? choose_list : choose)(reader, LS_ROLE_LABEL, text_column, label));
     *text = text_column;
     return LS_OK;
 }

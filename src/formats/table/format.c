@@ -19,7 +19,8 @@ static const struct {
 } format_names[] = {
     {"csv", LS_TABLE_CSV},          {"tsv", LS_TABLE_TSV},           {"tab", LS_TABLE_TSV},
     {"jsonl", LS_TABLE_JSON_LINES}, {"ndjson", LS_TABLE_JSON_LINES}, {"json", LS_TABLE_JSON},
-    {"text", LS_TABLE_TEXT},        {"txt", LS_TABLE_TEXT},
+    {"text", LS_TABLE_TEXT},        {"txt", LS_TABLE_TEXT},          {"conll", LS_TABLE_CONLL},
+    {"bio", LS_TABLE_CONLL},        {"iob", LS_TABLE_CONLL},
 };
 
 static const struct {
@@ -92,13 +93,12 @@ const char *ls_format_name(ls_table_format format) {
     return "text";
 }
 
-static ls_table_format format_of_path(const char *path) {
+static ls_text extension_of(const char *path) {
     ls_text name = ls_cell_trim((ls_text){path, strlen(path)});
     if (name.size > 3 && strncasecmp(name.data + name.size - 3, ".gz", 3) == 0)
         name.size -= 3;
     const char *dot = memrchr(name.data, '.', name.size);
-    return dot ? format_named((ls_text){dot + 1, (size_t)(name.data + name.size - dot - 1)})
-               : LS_TABLE_UNKNOWN;
+    return dot ? (ls_text){dot + 1, (size_t)(name.data + name.size - dot - 1)} : (ls_text){"", 0};
 }
 
 /* `[music]`, `[1] Smith` and `{name} says hello` are text. */
@@ -151,11 +151,28 @@ static ls_status format_of_content(ls_reader *reader, ls_text line, bool named_t
     return LS_OK;
 }
 
+/* CoNLL often comes as .txt or .tsv. *line is the first, and is shown anew. */
+static ls_status prefer_conll(ls_reader *reader, const char *path, ls_text *line) {
+    ls_table_format named = reader->format;
+    if (ls_cells_match(extension_of(path), (ls_text){"conllu", 6}))
+        return ls_fail(LS_ERR_UNSUPPORTED,
+                       "%s is CoNLL-U, which is not read; keep each word's form and tag, as two columns",
+                       reader->source.name);
+    if ((named != LS_TABLE_UNKNOWN && named != LS_TABLE_TEXT && named != LS_TABLE_TSV) ||
+        json_format_of(*line) != LS_TABLE_UNKNOWN)
+        return LS_OK;
+    LS_TRY(ls_looks_like_conll(&reader->source, &reader->guessed));
+    if (reader->guessed)
+        reader->format = LS_TABLE_CONLL;
+    return ls_source_peek_line(&reader->source, LS_FIRST_LINE_BYTES, line);
+}
+
 ls_status ls_choose_format(ls_reader *reader, const char *path, const ls_table_options *options) {
     if (options->format) {
         reader->format = format_named((ls_text){options->format, strlen(options->format)});
         if (reader->format == LS_TABLE_UNKNOWN)
-            return ls_fail(LS_ERR_ARGUMENT, "unknown --format \"%s\"; use csv, tsv, jsonl, json or text",
+            return ls_fail(LS_ERR_ARGUMENT,
+                           "unknown --format \"%s\"; use csv, tsv, jsonl, json, conll or text",
                            options->format);
     }
     ls_text line;
@@ -165,7 +182,9 @@ ls_status ls_choose_format(ls_reader *reader, const char *path, const ls_table_o
         reader->format = LS_TABLE_UNKNOWN;
     if (!line.data || options->format)
         return LS_OK;
-    reader->format = format_of_path(path);
+    reader->format = format_named(extension_of(path));
+    if (options->expects_words && !options->delimiter)
+        LS_TRY(prefer_conll(reader, path, &line));
     if (reader->format != LS_TABLE_UNKNOWN && reader->format != LS_TABLE_TEXT)
         return LS_OK;
     if (options->delimiter) {

@@ -300,6 +300,8 @@ static bool wraps_table(const ls_reader *reader, const ls_row *row) {
             return false;
         }
     }
+    if (reader->expects_words) /* One sentence is all lists too. */
+        return lists_objects;
     return nested && (nested == row->count || lists_objects || reader->format == LS_TABLE_JSON);
 }
 

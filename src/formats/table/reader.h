@@ -13,6 +13,7 @@ typedef enum ls_table_format {
     LS_TABLE_TSV,
     LS_TABLE_JSON_LINES,
     LS_TABLE_JSON,
+    LS_TABLE_CONLL,
     LS_TABLE_TEXT
 } ls_table_format;
 
@@ -21,7 +22,7 @@ struct ls_reader {
     ls_source source;
     ls_table_format format;
     bool guessed; /* the format was judged by the content */
-    bool allow_empty;
+    bool allow_empty, expects_words;
 
     ls_row names;      /* distinct, and none is empty */
     bool *shared_name; /* for each column: the header gave its name to a later one too. May be NULL */
@@ -38,9 +39,13 @@ struct ls_reader {
  * It stays unknown if the input is empty. */
 LS_NODISCARD ls_status ls_choose_format(ls_reader *reader, const char *path, const ls_table_options *options);
 
+/* Judges by the coming lines, without taking them. */
+LS_NODISCARD ls_status ls_looks_like_conll(ls_source *source, bool *verdict);
+
 /* Each sets the names and the functions. If it fails, what it has set is still the reader's to free. */
 LS_NODISCARD ls_status ls_open_delimited(ls_reader *reader, const ls_table_options *options);
 LS_NODISCARD ls_status ls_open_json(ls_reader *reader);
+LS_NODISCARD ls_status ls_open_conll(ls_reader *reader);
 LS_NODISCARD ls_status ls_open_text(ls_reader *reader);
 LS_NODISCARD ls_status ls_open_empty(ls_reader *reader); /* fails unless that is allowed */
 

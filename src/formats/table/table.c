@@ -1,12 +1,14 @@
 /* The public face of the table readers. */
 #include "core/memory.h"
 #include "core/options.h"
+#include "formats/table/items.h"
 #include "formats/table/reader.h"
 
 struct ls_table {
     ls_reader *reader; /* Choosing columns reads ahead, which changes nothing that a caller can see. */
     ls_row row;
     ls_text *fields;
+    ls_items *items;   /* for each column, once a list is asked for */
     ls_status failure; /* once reading cannot go on */
     char *failure_message;
 };
@@ -34,6 +36,7 @@ static ls_status open_reader(ls_reader *reader, const char *path, const ls_table
         return ls_fail(LS_ERR_ARGUMENT,
                        "--delimiter must be an ASCII character, and not a quote or line end");
     reader->allow_empty = options->allow_empty;
+    reader->expects_words = options->expects_words;
     LS_TRY(ls_source_open(&reader->source, path, options->encoding));
     LS_TRY(ls_choose_format(reader, path, options));
     switch (reader->format) {
@@ -43,6 +46,8 @@ static ls_status open_reader(ls_reader *reader, const char *path, const ls_table
     case LS_TABLE_JSON:
     case LS_TABLE_JSON_LINES:
         return ls_open_json(reader);
+    case LS_TABLE_CONLL:
+        return ls_open_conll(reader);
     case LS_TABLE_TEXT:
         return ls_open_text(reader);
     default:
@@ -81,6 +86,8 @@ void ls_table_close(ls_table *table) {
         return;
     ls_reader *reader = table->reader;
     if (reader) {
+        for (size_t column = 0; table->items && column < reader->names.count; column++)
+            ls_items_free(&table->items[column]);
         if (reader->state)
             reader->free_state(reader->state);
         ls_source_close(&reader->source);
@@ -90,6 +97,7 @@ void ls_table_close(ls_table *table) {
     }
     ls_row_free(&table->row);
     ls_free(table->fields);
+    ls_free(table->items);
     ls_free(table->failure_message);
     ls_free(table);
 }
@@ -142,6 +150,27 @@ ls_status ls_table_next(ls_table *table, const ls_text **fields) {
 
 bool ls_table_field_is_nested(const ls_table *table, size_t column) {
     return column < table->row.count && table->row.spans[column].nested;
+}
+
+ls_status ls_table_field_items(ls_table *table, size_t column, const ls_text **items, const uint64_t **lines,
+                               size_t *count) {
+    LS_REQUIRE(table && items && count && column < ls_table_column_count(table));
+    *items = NULL;
+    *count = 0;
+    if (!table->items && !(table->items = ls_alloc(ls_table_column_count(table), sizeof *table->items)))
+        return ls_fail_nomem();
+    ls_items *list = &table->items[column];
+    ls_status status = ls_items_split(list, ls_row_field(&table->row, column), table->row.line,
+                                      table->reader->format == LS_TABLE_CONLL);
+    if (status == LS_ERR_BAD_ROW)
+        return ls_fail_at(status, &table->reader->source, table->row.line, "the field \"%.80s\" %s",
+                          ls_table_column_name(table, column), ls_last_error());
+    LS_TRY(status);
+    *items = list->texts;
+    *count = list->decoded.count;
+    if (lines)
+        *lines = list->lines;
+    return LS_OK;
 }
 
 uint64_t ls_table_line(const ls_table *table) {
