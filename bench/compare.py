@@ -17,10 +17,10 @@ from pathlib import Path
 from statistics import median
 
 from parity import BUILD, Report, parity, shell
-from workloads import ATTENTION_OPS, BATCH_SIZE, LONG_LENGTH, MODEL, SHAPES
+from workloads import ATTENTION_OPS, BATCH_SIZE, DATA, LONG_LENGTH, MODEL, SHAPES
 
 BENCH = Path(__file__).resolve().parent
-BANKING77 = Path(os.environ.get("LOCKSTEP_DATA", BENCH.parents[1] / "shared/data")) / "banking77/train.csv"
+BANKING77 = DATA / "banking77/train.csv"
 
 # PyTorch frees its activations at every step. This keeps them in the heap, on huge pages, which is as fast as
 # tcmalloc or jemalloc and needs nothing installed.

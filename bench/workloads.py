@@ -1,5 +1,9 @@
 """What is compared: shared by the driver and by the script that writes its inputs."""
 
+import os
+from pathlib import Path
+
+DATA = Path(os.environ.get("LOCKSTEP_DATA", Path(__file__).resolve().parents[2] / "shared/data"))
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
 # Fine-tuning
