@@ -122,7 +122,8 @@ static size_t infer_beside_weights(const input *in, bool is_label, size_t other)
     check(infer_one(in, is_label, in->weight_column, &column));
     const char *role = is_label ? "label" : "text";
     if (column == other)
-        fail(EXIT_BAD_INPUT, "%s: no column seems to hold the %s; choose one with --%s-column", in->name, role, role);
+        fail(EXIT_BAD_INPUT, "%s: no column seems to hold the %s; choose one with --%s-column", in->name,
+             role, role);
     return column;
 }
 
@@ -284,7 +285,8 @@ static bool read_weight(input *in, numeral_column *numerals, ls_text field, doub
 static void refuse_ambiguous_weights(const input *in, const numeral_column *numerals) {
     const numeral_place *doubtful = numeral_ambiguity(numerals);
     if (doubtful)
-        fail(EXIT_BAD_INPUT, "%s, line %" PRIu64 ": the weight \"%s\" in column \"%s\" could have decimals or thousands; "
+        fail(EXIT_BAD_INPUT,
+             "%s, line %" PRIu64 ": the weight \"%s\" in column \"%s\" could have decimals or thousands; "
              "write the weights with a decimal point and no separator of thousands",
              in->name, doubtful->line, doubtful->shown.text, column_name(in, in->weight_column));
 }
@@ -303,7 +305,8 @@ static bool add_sample(input *in, ls_dataset *dataset, ls_text text, ls_text lab
     return false;
 }
 
-static bool add_record(input *in, ls_dataset *dataset, numeral_column *numerals, ls_text text, const ls_text *fields) {
+static bool add_record(input *in, ls_dataset *dataset, numeral_column *numerals, ls_text text,
+                       const ls_text *fields) {
     if (in->weight_column == LS_NO_COLUMN)
         return add_sample(in, dataset, text, fields[in->label_column]);
     double weight;

@@ -35,12 +35,18 @@ static size_t distance(size_t a, size_t b) {
     return a > b ? a - b : b - a;
 }
 
-/* Bytes that are equal only for copies: the token ids, or without tokens the index itself. */
-static ls_text identity_of(const ls_samples *samples, const size_t *sample) {
-    if (samples->tokens.count == 0)
-        return (ls_text){(const char *)sample, sizeof *sample};
-    size_t start = samples->offsets[*sample], length = samples->offsets[*sample + 1] - start;
-    return (ls_text){(const char *)(samples->tokens.ids + start), length * sizeof *samples->tokens.ids};
+/* Bytes that are equal only for copies: the token ids, or the features that stand in for them. */
+static ls_text identity_of(const ls_samples *samples, size_t sample) {
+    const ls_float_rows *features = &samples->features;
+    bool per_token = !features->width || features->per_token;
+    size_t first = per_token ? samples->offsets[sample] : sample;
+    size_t rows = per_token ? samples->offsets[sample + 1] - first : 1;
+    if (rows == 0)
+        return (ls_text){"", 0};
+    if (features->width)
+        return (ls_text){(const char *)(features->values + first * features->width),
+                         rows * features->width * sizeof *features->values};
+    return (ls_text){(const char *)(samples->tokens.ids + first), rows * sizeof *samples->tokens.ids};
 }
 
 /* Numbers the texts in the order in which they first appear. */
@@ -52,10 +58,10 @@ static ls_status find_copies(division *d) {
     if (!firsts)
         return ls_fail_nomem();
     for (size_t i = 0; i < count; i++) {
-        ls_text own = identity_of(samples, &pool[i]);
+        ls_text own = identity_of(samples, pool[i]);
         size_t slot = XXH3_64bits(own.data, own.size) % slots;
         for (; firsts[slot]; slot = (slot + 1) % slots) {
-            ls_text other = identity_of(samples, &pool[firsts[slot] - 1]);
+            ls_text other = identity_of(samples, pool[firsts[slot] - 1]);
             if (other.size == own.size && memcmp(other.data, own.data, own.size) == 0)
                 break;
         }
@@ -203,15 +209,21 @@ static ls_status judge(const division *d, const char *name, ls_warnings *warning
     const char *reason = "copies of a text stay together, and every class keeps a sample to train on";
     size_t count = d->sampler->training_count, present = 0, unseen = 0;
     if (d->held == 0)
-        return ls_fail(LS_ERR_ARGUMENT, "%s is too small to hold out %zu of its %zu samples for evaluation: %s", name, d->target, count, reason);
+        return ls_fail(LS_ERR_ARGUMENT,
+                       "%s is too small to hold out %zu of its %zu samples for evaluation: %s", name,
+                       d->target, count, reason);
     if (distance(d->held, d->target) * 10 > d->target)
-        LS_TRY(ls_warn(warnings, "%s: held out %zu of %zu samples for evaluation instead of %zu, because %s", name, d->held, count, d->target, reason));
+        LS_TRY(ls_warn(warnings, "%s: held out %zu of %zu samples for evaluation instead of %zu, because %s",
+                       name, d->held, count, d->target, reason));
     for (size_t id = 0; id < d->class_count; id++) {
         present += d->classes[id].size > 0;
         unseen += d->classes[id].size > 0 && d->classes[id].held == 0;
     }
     if (unseen)
-        return ls_warn(warnings, "%s: the evaluation leaves out %zu of the %zu classes, with too few different texts to hold one out", name, unseen, present);
+        return ls_warn(warnings,
+                       "%s: the evaluation leaves out %zu of the %zu classes, with too few different texts "
+                       "to hold one out",
+                       name, unseen, present);
     return LS_OK;
 }
 
@@ -233,9 +245,13 @@ static ls_status separate(ls_sampler *sampler, const division *d) {
 ls_status ls_hold_out(ls_sampler *sampler, double fraction, const char *name, ls_warnings *warnings) {
     double wanted = fraction * (double)sampler->training_count;
     if (wanted < 0.5)
-        return ls_fail(LS_ERR_ARGUMENT, "%s is too small for an evaluation fraction of %g: it would hold out none of its %zu samples",
-                       name, fraction, sampler->training_count);
-    division d = {.sampler = sampler, .target = ((size_t)(2 * wanted) + 1) / 2, .class_count = LS_MAX(sampler->classes, 1)};
+        return ls_fail(
+            LS_ERR_ARGUMENT,
+            "%s is too small for an evaluation fraction of %g: it would hold out none of its %zu samples",
+            name, fraction, sampler->training_count);
+    division d = {.sampler = sampler,
+                  .target = ((size_t)(2 * wanted) + 1) / 2,
+                  .class_count = LS_MAX(sampler->classes, 1)};
     ls_status status = divide(&d);
     if (status == LS_OK)
         status = judge(&d, name, warnings);

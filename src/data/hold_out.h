@@ -6,6 +6,7 @@
 
 /* Moves `fraction` of the sampler's `training` to its `held_out`, keeping the order of both. Beyond that
  * list, only the samples, the classes and the seed matter. `name` is what messages call the data. */
-LS_NODISCARD ls_status ls_hold_out(ls_sampler *sampler, double fraction, const char *name, ls_warnings *warnings);
+LS_NODISCARD ls_status ls_hold_out(ls_sampler *sampler, double fraction, const char *name,
+                                   ls_warnings *warnings);
 
 #endif

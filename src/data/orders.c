@@ -19,7 +19,8 @@ static size_t length_of(const void *samples, size_t index) {
 }
 
 static ls_status stratify(ls_sampler *sampler, ls_key_function *key_of) {
-    LS_TRY(ls_strata_build(&sampler->strata, sampler->training, sampler->training_count, key_of, sampler->samples));
+    LS_TRY(ls_strata_build(&sampler->strata, sampler->training, sampler->training_count, key_of,
+                           sampler->samples));
     sampler->shuffled = ls_alloc(sampler->training_count, sizeof *sampler->shuffled);
     sampler->passes = ls_alloc(sampler->strata.count, sizeof *sampler->passes);
     return sampler->shuffled && sampler->passes ? LS_OK : ls_fail_nomem();
@@ -29,7 +30,8 @@ static ls_status stratify(ls_sampler *sampler, ls_key_function *key_of) {
 static const size_t *pass_over(ls_sampler *sampler, size_t stratum, uint64_t pass) {
     size_t start = sampler->strata.starts[stratum];
     if (sampler->passes[stratum] != pass + 1)
-        ls_shuffle(sampler->shuffled + start, sampler->strata.members + start, ls_stratum_size(&sampler->strata, stratum),
+        ls_shuffle(sampler->shuffled + start, sampler->strata.members + start,
+                   ls_stratum_size(&sampler->strata, stratum),
                    ls_random_key_for(sampler->seed, LS_RANDOM_SHUFFLE, pass), (uint32_t)stratum);
     sampler->passes[stratum] = pass + 1;
     return sampler->shuffled + start;
@@ -66,7 +68,8 @@ static ls_status prepare_weighted(ls_sampler *sampler, const ls_selection *selec
     for (size_t i = 0; i < count; i++)
         largest = LS_MAX(largest, records[sampler->training[i]].weight);
     if (largest == 0)
-        return ls_fail(LS_ERR_ARGUMENT, "%s: the weight of every sample that trains is 0, so none can be drawn",
+        return ls_fail(LS_ERR_ARGUMENT,
+                       "%s: the weight of every sample that trains is 0, so none can be drawn",
                        ls_selection_name(selection));
     if (!(sampler->cumulative_weights = ls_alloc(count, sizeof *sampler->cumulative_weights)))
         return ls_fail_nomem();
@@ -100,7 +103,8 @@ static ls_status draw_weighted(ls_sampler *sampler, uint64_t epoch) {
 
 static ls_status prepare_balanced(ls_sampler *sampler, const ls_selection *selection) {
     if (sampler->classes == 0)
-        return ls_fail(LS_ERR_ARGUMENT, "the balanced sampler needs classes, and %s has none", ls_selection_name(selection));
+        return ls_fail(LS_ERR_ARGUMENT, "the balanced sampler needs classes, and %s has none",
+                       ls_selection_name(selection));
     LS_TRY(stratify(sampler, class_of));
     if (!(sampler->turns = ls_alloc(sampler->strata.count, sizeof *sampler->turns)))
         return ls_fail_nomem();
@@ -122,17 +126,18 @@ static ls_status draw_balanced(ls_sampler *sampler, uint64_t epoch) {
     }
     ls_random_key key = ls_random_key_for(sampler->seed, LS_RANDOM_SAMPLE, epoch);
     for (size_t first = 0; first < size; first += classes)
-        ls_shuffle(sampler->order + first, sampler->order + first, LS_MIN(classes, size - first), key, (uint32_t)first);
+        ls_shuffle(sampler->order + first, sampler->order + first, LS_MIN(classes, size - first), key,
+                   (uint32_t)first);
     return LS_OK;
 }
 
 static ls_status prepare_bucketed(ls_sampler *sampler, const ls_selection *selection) {
-    if (!sampler->samples->offsets)
-        return ls_fail(LS_ERR_ARGUMENT, "the bucketed sampler needs lengths, and the samples of %s have none",
-                       ls_selection_name(selection));
+    (void)selection;
     if (sampler->epoch_size != sampler->training_count)
-        return ls_fail(LS_ERR_ARGUMENT, "the bucketed sampler takes each of the %zu training samples once, so an epoch cannot have %zu",
-                       sampler->training_count, sampler->epoch_size);
+        return ls_fail(
+            LS_ERR_ARGUMENT,
+            "the bucketed sampler takes each of the %zu training samples once, so an epoch cannot have %zu",
+            sampler->training_count, sampler->epoch_size);
     return stratify(sampler, length_of);
 }
 
@@ -149,7 +154,8 @@ static ls_status draw_bucketed(ls_sampler *sampler, uint64_t epoch) {
     for (size_t batch = 0; batch < full; batch++) {
         size_t other = ls_random_below(key, batch, 0, batch + 1);
         memmove(order + batch * size, order + other * size, size * sizeof *order);
-        memcpy(order + other * size, sorted + batch * size + (batch < short_batch ? 0 : rest), size * sizeof *order);
+        memcpy(order + other * size, sorted + batch * size + (batch < short_batch ? 0 : rest),
+               size * sizeof *order);
     }
     memcpy(order + full * size, sorted + short_batch * size, rest * sizeof *order);
     return LS_OK;
@@ -160,13 +166,18 @@ static ls_status draw_custom(ls_sampler *sampler, uint64_t epoch) {
         sampler->order[i] = SIZE_MAX;
     ls_status status = sampler->custom(sampler->user, (int64_t)epoch, sampler->order, sampler->epoch_size);
     if (status != LS_OK)
-        return ls_fail(status, "the sampler function failed for epoch %" PRIu64 ", with status %d", epoch, (int)status);
+        return ls_fail(status, "the sampler function failed for epoch %" PRIu64 ", with status %d", epoch,
+                       (int)status);
     for (size_t i = 0; i < sampler->epoch_size; i++) {
         if (sampler->order[i] == SIZE_MAX)
-            return ls_fail(LS_ERR_ARGUMENT, "the sampler function gave no index for position %zu of epoch %" PRIu64 ", which has %zu",
+            return ls_fail(LS_ERR_ARGUMENT,
+                           "the sampler function gave no index for position %zu of epoch %" PRIu64
+                           ", which has %zu",
                            i, epoch, sampler->epoch_size);
         if (sampler->order[i] >= sampler->samples->count)
-            return ls_fail(LS_ERR_ARGUMENT, "the sampler function gave the index %zu for position %zu of epoch %" PRIu64 ", but the samples are numbered from 0 to %zu",
+            return ls_fail(LS_ERR_ARGUMENT,
+                           "the sampler function gave the index %zu for position %zu of epoch %" PRIu64
+                           ", but the samples are numbered from 0 to %zu",
                            sampler->order[i], i, epoch, sampler->samples->count - 1);
     }
     return LS_OK;
