@@ -16,7 +16,7 @@ typedef enum ls_closeness_mode {
 typedef struct ls_closeness_options {
     size_t size; /* set by ls_closeness_options_init() */
     ls_closeness_mode mode;
-    bool equal_nan;    /* a NaN is close to any NaN, and not to nothing. Bitwise, only bits count */
+    bool equal_nan;    /* a NaN is close to any other; by default to nothing. Bitwise, only bits count */
     double atol, rtol; /* LS_AUTO: PyTorch's default for the less precise of the types */
     uint64_t ulps;
 } ls_closeness_options;

@@ -92,8 +92,6 @@ static ls_status set_quotas(division *d, ls_random_key key) {
     claim *claims = ls_alloc(d->class_count, sizeof *claims);
     if (!claims)
         return ls_fail_nomem();
-    for (size_t i = 0; i < count; i++)
-        d->classes[class_of(d, d->sampler->training[i])].size++;
     for (size_t id = 0; id < d->class_count; id++) {
         class_share *share = &d->classes[id];
         uint64_t exact = (uint64_t)d->target * share->size;
@@ -198,6 +196,8 @@ static ls_status divide(division *d) {
     d->is_held = ls_alloc(count, sizeof *d->is_held);
     if (!d->classes || !d->text_of || !d->texts || !d->is_held)
         return ls_fail_nomem();
+    for (size_t i = 0; i < count; i++)
+        d->classes[class_of(d, d->sampler->training[i])].size++;
     LS_TRY(find_copies(d));
     LS_TRY(set_quotas(d, key));
     ls_shuffle(d->texts, NULL, d->copies.count, key, 0);
@@ -220,10 +220,9 @@ static ls_status judge(const division *d, const char *name, ls_warnings *warning
         unseen += d->classes[id].size > 0 && d->classes[id].held == 0;
     }
     if (unseen)
-        return ls_warn(warnings,
-                       "%s: the evaluation leaves out %zu of the %zu classes, with too few different texts "
-                       "to hold one out",
-                       name, unseen, present);
+        return ls_warn(
+            warnings, "%s: the evaluation leaves out %zu of the %zu classes, too small to have a share of it",
+            name, unseen, present);
     return LS_OK;
 }
 

@@ -1,8 +1,8 @@
 #include "support/numbers.h"
 
-#include "kernels/exact.h"
 #include "kernels/scalar.h"
 
+#include <lockstep/closeness.h>
 #include <math.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -39,16 +39,22 @@ int release_guarded(void **state) {
 }
 
 void assert_close(double got, double wanted, double tolerance, const char *what) {
-    if (!(fabs(got - wanted) <= tolerance))
-        fail_msg("%s: got %.9g, wanted %.9g within %.3g", what, got, wanted, tolerance);
+    ls_closeness_options options;
+    ls_closeness_options_init(&options, sizeof options);
+    options.atol = tolerance;
+    options.rtol = 0;
+    if (!isfinite(wanted))
+        fail_msg("%s: the value wanted is %g", what, wanted);
+    if (ls_check_close(&got, &wanted, 1, LS_FLOAT64, &options) != LS_OK)
+        fail_msg("%s: %s", what, ls_last_error());
 }
 
 bool same_bits(const float *got, const float *wanted, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        if (ls_float_bits(got[i]) != ls_float_bits(wanted[i])) {
-            print_error("element %zu is %a, not %a: ", i, got[i], wanted[i]);
-            return false;
-        }
-    }
-    return true;
+    ls_closeness_options options;
+    ls_closeness_options_init(&options, sizeof options);
+    options.mode = LS_CLOSE_BITWISE;
+    if (ls_check_close(got, wanted, count, LS_FLOAT32, &options) == LS_OK)
+        return true;
+    print_error("%s: ", ls_last_error());
+    return false;
 }

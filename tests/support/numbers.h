@@ -23,7 +23,7 @@ void assert_close(double got, double wanted, double tolerance, const char *what)
         }                                                                                                    \
     } while (0)
 
-/* Prints the first difference. */
+/* Prints a report of any differences. */
 bool same_bits(const float *got, const float *wanted, size_t count);
 
 #endif
