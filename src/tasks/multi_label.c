@@ -1,19 +1,41 @@
 /* Any number of labels for each text or pair. A label is given if its probability is above one half. */
 #include "tasks/task.h"
 
+/* Or it would pass for a sample with no label. */
+static ls_status check_unscored(const ls_dataset *dataset) {
+    for (size_t i = 0; i < dataset->count; i++)
+        if (dataset->records[i].has_score)
+            return ls_dataset_refuse(
+                dataset, i, "the sample has a score, but the task multi-label takes labels; see regress");
+    return LS_OK;
+}
+
+static bool has_one_label(const ls_dataset *dataset) {
+    for (size_t i = 1; i < dataset->label_count; i++)
+        if (strcmp(ls_dataset_label(dataset, i), ls_dataset_label(dataset, 0)) != 0)
+            return false;
+    return true;
+}
+
 static ls_status open_multi_label(ls_task *task, const ls_dataset *dataset) {
     static const char *const names[] = {"loss", "accuracy", "f1", "micro_f1", NULL};
     task->metric_names = names;
     if (!task->recipe)
         return LS_OK;
+    LS_TRY(check_unscored(dataset));
     if (dataset->label_count == 0)
         return ls_fail(LS_ERR_FORMAT, "no sample of %s has a label", dataset->name);
+    if (task->labels.count == 0 && has_one_label(dataset))
+        return ls_fail(LS_ERR_FORMAT,
+                       "the only label in %s is \"%.200s\"; give the other samples one too, and use classify",
+                       dataset->name, ls_dataset_label(dataset, 0));
     return ls_labels_merge(&task->labels, dataset, task->warnings);
 }
 
 static ls_status encode(const ls_task *task, ls_samples *samples, const ls_dataset *dataset,
                         const char *known_from) {
     size_t width = samples->targets.width = task->labels.count;
+    LS_TRY(check_unscored(dataset));
     LS_TRY(ls_task_encode_inputs(task, samples, dataset));
     int32_t *ids = ls_alloc(dataset->label_count, sizeof *ids);
     ls_status status = ids ? ls_labels_assign(&task->labels, dataset, known_from, ids) : ls_fail_nomem();
