@@ -385,7 +385,7 @@ static void a_tag_of_minus_one_is_no_target_even_when_weighted_and_smoothed(void
     for (size_t t = 0; t < LS_COUNT(tags); t++) {
         assert_int_equal(ls_float_bits(got.output[t]) == 0, tags[t] < 0);
         for (size_t c = 0; c < CLASSES; c++)
-            assert_int_equal(got.sums[0][(size_t)ids[t] * CLASSES + c] == 0, tags[t] < 0);
+            assert_true(got.sums[0] && (got.sums[0][(size_t)ids[t] * CLASSES + c] == 0) == (tags[t] < 0));
     }
     ls_graph_release(&g);
 }
