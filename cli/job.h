@@ -27,8 +27,8 @@ typedef struct job {
     double block_started, synced; /* by that clock */
 } job;
 
-/* Opens the command's FILE and --out. `earlier` is as for input_open(). */
-void job_open(job *work, const char *command_name, const settings *given, json_t *earlier);
+/* Opens the command's FILE and --out. Takes over the request's `earlier`. */
+void job_open(job *work, const char *command_name, const settings *given, input_request request);
 
 /* Fills in `engine`. */
 void job_load_model(job *work);

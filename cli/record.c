@@ -1,6 +1,7 @@
 #include "record.h"
 
 #include "commands/commands.h"
+#include "job_recipe.h"
 #include "message.h"
 #include "models.h"
 
@@ -35,6 +36,27 @@ static json_t *count_or_null(int32_t count) {
     return count ? json_integer(count) : json_null();
 }
 
+static json_t *list_or_null(const string_list *list) {
+    json_t *items = list->count ? must_have(json_array()) : json_null();
+    for (size_t i = 0; i < list->count; i++)
+        json_push(items, json_for_argument(list->items[i]));
+    return items;
+}
+
+/* Each is null unless it was given. */
+static void add_task_flags(json_t *recipe, const settings *given) {
+    json_put(recipe, "pair_prompt", json_for_argument(given->text.pair_prompt));
+    json_put(recipe, "pair_prompt_name", json_for_argument(given->text.pair_prompt_name));
+    json_put(recipe, "query", json_for_argument(given->query));
+    json_put(recipe, "top_k", count_or_null(given->top_k));
+    json_put(recipe, "threshold", given->threshold == LS_AUTO ? json_null() : json_real(given->threshold));
+    json_put(recipe, "text_columns", list_or_null(&given->text_columns));
+    json_put(recipe, "pair_columns", list_or_null(&given->pair_columns));
+    json_put(recipe, "negative_columns", list_or_null(&given->negative_columns));
+    json_put(recipe, "label_column", json_for_argument(given->label_column));
+    json_put(recipe, "label_separator", json_for_argument(given->label_separator));
+}
+
 /* The names are those of run.json. */
 static json_t *describe_inference(const command *finished, const settings *given) {
     const ls_text_options *text = &given->text;
@@ -49,6 +71,7 @@ static json_t *describe_inference(const command *finished, const settings *given
                        json_string(text->prompt), "prompt_name", json_string(text->prompt_name), "max_length",
                        count_or_null(text->max_length), "precision",
                        text->precision ? text->precision : "f32"));
+    add_task_flags(json_object_get(record, "recipe"), given);
     json_put(record, "layout",
              json_pack("{s:s, s:s, s:i, s:o, s:b}", "device", "cpu", "isa", layout.isa, "threads",
                        layout.threads, "micro_batch", count_or_null(layout.micro_batch), "fuse",
@@ -63,7 +86,7 @@ void write_record(const command *finished, const settings *given) {
     json_t *record = NULL;
     if (finished == &train_command)
         record = load_object(given->out, "run.json");
-    else if (finished == &embed_command || finished == &predict_command || finished == &eval_command)
+    else if (finished == &embed_command || finished == &predict_command || finished == &eval_command || finished == &rerank_command)
         record = describe_inference(finished, given);
     if (record && json_dump_file(record, path, JSON_INDENT(2)) != 0)
         fail_with_errno("write $" RECORD_VARIABLE ",", path);

@@ -6,8 +6,12 @@
 
 #include <lockstep/metrics.h>
 
-/* A table of the classes that occur or are predicted, and then the totals. */
-void print_metrics(const ls_metrics *metrics);
+/* A table of any classes that occur or are predicted, and then the totals. `before` is NULL, or what
+ * metrics_to_json() gave before tuning. */
+void print_metrics(const ls_metrics *metrics, const json_t *before);
+
+/* Adds "loss 0.1234, accuracy 56.78%" and so on. */
+void add_metrics_line(buffer *out, const ls_metrics *metrics);
 
 /* The caller owns the result. */
 json_t *metrics_to_json(const ls_metrics *metrics);

@@ -15,8 +15,10 @@ typedef struct settings {
     ls_text_options text;
     ls_recipe recipe;
     ls_layout layout;
-    string_list text_columns, kept_columns;
-    const char *label_column, *weight_column;
+    string_list text_columns, pair_columns, negative_columns, kept_columns;
+    const char *label_column, *weight_column, *label_separator;
+ const char *query;
+ double threshold; /* LS_AUTO unless it is given */
     const char *shard; /* "I/N" */
     int32_t top_k;
     train_settings train;
@@ -30,9 +32,15 @@ parity_settings parity;
 void settings_init(settings *given);
 void settings_free(settings *given);
 
+/* --threshold, or its default. */
+double threshold_of(const settings *given);
+
 extern const flag model_flags[];     /* --model, which is required */
 extern const flag hub_flags[];       /* how its name is resolved */
 extern const flag input_flags[];     /* how FILE is read */
+extern const flag pair_flags[]; /* where the second text of a pair is */
+extern const flag prompt_flags[]; /* for embeddings */
+extern const flag pair_prompt_flags[];
 extern const flag label_flags[];     /* and where its labels are */
 extern const flag inference_flags[]; /* the part of the recipe that applies outside train */
 extern const flag layout_flags[];

@@ -11,15 +11,15 @@
 void stream_open(stream *flow, const settings *given, json_t *earlier) {
     *flow = (stream){0};
     output_open(&flow->out, given->out, given->file);
-    stream_open_input(flow, given, earlier);
+    stream_open_input(flow, given, (input_request){.earlier = earlier});
 }
 
-void stream_open_input(stream *flow, const settings *given, json_t *earlier) {
+void stream_open_input(stream *flow, const settings *given, input_request request) {
     flow->given = given;
-    flow->earlier = earlier;
+    flow->request = request;
     flow->block_bytes = BLOCK_BYTES;
     flow->limit = UINT64_MAX;
-    input_open(&flow->in, given, json_incref(earlier));
+    input_open(&flow->in, given->file, given, &request);
 }
 
 static _Noreturn void fail_changed(const stream *flow) {
@@ -54,7 +54,8 @@ static const ls_text *next_record(stream *flow) {
     }
     flow->ended = !fields;
     if (fields && flow->read) {
-        hash_fields(flow->read, fields, &flow->in.text_columns);
+        hash_fields(flow->read, fields, &flow->in.columns[ROLE_TEXT]);
+hash_fields(flow->read, fields, &flow->in.columns[ROLE_PAIR]);
         hash_fields(flow->read, fields, &flow->kept.columns);
     }
     return fields;
@@ -80,10 +81,7 @@ static void count_from_here(stream *flow, uint64_t limit) {
 }
 
 void stream_rewind(stream *flow) {
-    size_t columns = ls_table_column_count(flow->in.table);
-    input_close(&flow->in);
-    input_open(&flow->in, flow->given, json_incref(flow->earlier));
-    if (ls_table_column_count(flow->in.table) != columns)
+    if (!input_reopen(&flow->in, flow->given->file, flow->given, &flow->request))
         fail_changed(flow);
     flow->rereading = true;
     count_from_here(flow, UINT64_MAX);
@@ -104,8 +102,10 @@ static size_t most_rows(const stream *flow) {
 /* `bytes` may move as it grows, so only sizes are recorded here. */
 static void copy_record(stream *flow, const ls_text *fields) {
     size_t start = flow->bytes.size, row = flow->count++, width = flow->kept.columns.count;
-    input_add_text(&flow->in, fields, &flow->bytes);
+    input_add_text(&flow->in, ROLE_TEXT, fields, &flow->bytes);
     flow->texts[row].size = flow->bytes.size - start;
+input_add_text(&flow->in, ROLE_PAIR, fields, &flow->bytes);
+flow->pairs[row].size = flow->bytes.size - start - flow->texts[row].size;
     for (size_t i = 0; i < width; i++) {
         ls_text field = fields[flow->kept.columns.items[i]];
         buffer_add(&flow->bytes, field.data, field.size);
@@ -119,6 +119,8 @@ static void point_at_bytes(stream *flow) {
     for (size_t row = 0; row < flow->count; row++) {
         flow->texts[row].data = next;
         next += flow->texts[row].size;
+flow->pairs[row].data = next;
+next += flow->pairs[row].size;
         for (size_t i = 0; i < flow->kept.columns.count; i++, field++) {
             field->data = next;
             next += field->size;
@@ -172,7 +174,7 @@ void stream_close(stream *flow) {
         note("Wrote %" PRIu64 " row%s to %s", flow->rows, plural(flow->rows), flow->out.name);
     input_close(&flow->in);
     kept_columns_free(&flow->kept);
-    json_decref(flow->earlier);
+    json_decref(flow->request.earlier);
     digest_free(flow->read);
     free(flow->kept_fields);
     buffer_free(&flow->bytes);

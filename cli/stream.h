@@ -13,15 +13,16 @@ enum {
 
 typedef struct stream {
     const settings *given;
-    json_t *earlier;
+    input_request request;
     input in;
     output out;
     kept_columns kept; /* chosen by the command, before the first block */
 
     size_t count;              /* records in this block */
     ls_text texts[BLOCK_ROWS]; /* [count] */
+    ls_text pairs[BLOCK_ROWS]; /* [count]; empty if the input has none */
     ls_text *kept_fields;      /* [count, kept.columns.count] */
-    buffer bytes;              /* behind both */
+    buffer bytes;              /* behind all three */
 
     size_t block_bytes; /* BLOCK_BYTES, unless it is lowered */
     digest *read;       /* NULL, or the hash of the texts and kept fields so far, which the stream frees */
@@ -34,11 +35,11 @@ typedef struct stream {
     progress meter;
 } stream;
 
-/* Opens the command's FILE and --out. `earlier` is as for input_open(). */
+/* Opens the command's FILE and --out. Takes over `earlier`, which is as in an input_request. */
 void stream_open(stream *flow, const settings *given, json_t *earlier);
 
 /* The same, for a caller that has opened `out` in an otherwise zeroed stream. */
-void stream_open_input(stream *flow, const settings *given, json_t *earlier);
+void stream_open_input(stream *flow, const settings *given, input_request request);
 
 /* These three come before the first block. */
 

@@ -28,7 +28,7 @@ static void embed(const settings *given) {
 
     job work;
     stream *flow = &work.flow;
-    job_open(&work, embed_command.name, given, NULL);
+    job_open(&work, embed_command.name, given, (input_request){0});
     kept_columns_choose(&flow->kept, &flow->in, &given->kept_columns, must_have(json_pack("[s]", "embedding")));
     job_load_model(&work);
     size_t width = ls_model_embedding_size(work.engine.model);
@@ -53,14 +53,6 @@ static void embed(const settings *given) {
     job_close(&work);
     free(embeddings);
 }
-
-static const flag prompt_flags[] = {
-    {"--prompt", "TEXT", FLAG_TEXT, SETTING(text.prompt), .help = "put this before every text",
-     .otherwise = "the model's default prompt, if it has one"},
-    {"--prompt-name", "NAME", FLAG_NAME, SETTING(text.prompt_name),
-     .help = "use this one of the model's prompts, such as query"},
-    {0},
-};
 
 static const flag output_flags[] = {
     {"--out", "X", FLAG_NAME, SETTING(out), .help = "write X.npy, an f32 matrix, or X.jsonl",

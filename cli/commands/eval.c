@@ -1,25 +1,23 @@
 #include "commands/commands.h"
-#include "input.h"
+#include "data/datasets.h"
 #include "message.h"
 #include "models.h"
 #include "report.h"
 
 static void evaluate(const settings *given) {
-    input in;
-    input_open_labelled(&in, given->file, given, training_columns(given->model), false);
     runner engine = runner_open(given);
-    check(ls_predict(engine.context, NULL, 0, &given->text, NULL));
-    ls_dataset *dataset = input_read_dataset(&in);
-    input_close(&in);
+    input_request request = {training_columns(given->model), .kind = task_of(engine.model)};
+    labelled_file file = labelled_file_read(given->file, given, request, false);
+    json_decref(request.earlier);
 
     ls_metrics *metrics;
-    check(ls_evaluate(&metrics, engine.context, dataset, &given->text));
+    check(ls_evaluate(&metrics, engine.context, file.dataset, &given->text));
     if (given->json)
         print_json(metrics_to_json(metrics));
     else
-        print_metrics(metrics);
+        print_metrics(metrics, NULL);
     ls_metrics_free(metrics);
-    ls_dataset_free(dataset);
+    labelled_file_free(&file);
     runner_close(&engine, given);
 }
 
@@ -30,7 +28,8 @@ static const flag output_flags[] = {
 
 static const flag_section sections[] = {
     {"Model", {model_flags, hub_flags, inference_flags}},
-    {"Input", {label_flags, input_flags}},
+    {"Input", {input_flags, pair_flags, label_flags}},
+{"Embeddings", {prompt_flags, pair_prompt_flags}},
     {"Output", {output_flags, message_flags}},
     {LAYOUT_HEADING, {layout_flags, inference_layout_flags}},
     {0},
@@ -38,12 +37,12 @@ static const flag_section sections[] = {
 
 const command eval_command = {
     .name = "eval",
-    .summary = "measure a classifier on labelled texts",
+    .summary = "measure a model on labelled data",
     .usage = "--model M FILE",
-    .description = "Prints each class's precision, recall and F1, and then accuracy, macro F1 and loss. The "
-                   "file's labels are the model's label names, or their ids.",
+    .description = "Prints the metrics of the model's task: accuracy and F1 for labels, with each class's figures; correlations for regress; and F1 over entities for tag. The file's labels are the model's label names, or their ids. A model without a head is measured by its embeddings of pairs: by correlation if they have scores, else by how well each query finds its answer.",
     .examples = "  lockstep eval --model model test.csv\n"
-                "  lockstep eval --model model test.tsv --label-column intent --json\n",
+                "  lockstep eval --model model test.tsv --label-column intent --json\n"
+"  lockstep eval --model sentence-transformers/all-MiniLM-L6-v2 stsb-en-dev.csv\n",
     .operand = FILE_OPERAND,
     .sections = sections,
     .run = evaluate,

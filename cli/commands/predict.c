@@ -2,79 +2,24 @@
 #include "csv.h"
 #include "job.h"
 #include "message.h"
+#include "predict/answers.h"
 
 #include <stdlib.h>
 
-typedef struct choice {
-    size_t id;
-    float score;
-} choice;
-
-/* One record's classes, the likeliest first. */
-typedef struct ranking {
-    const ls_model *model;
-    choice *choices;
-    size_t wanted; /* how many are written */
-    size_t known;  /* `wanted`, or 0 for a record without text */
-    bool as_list;  /* --top-k was given */
-} ranking;
-
-static int likelier_first(const void *left, const void *right) {
-    const choice *a = left, *b = right;
-    if (a->score != b->score)
-        return a->score > b->score ? -1 : 1;
-    return a->id < b->id ? -1 : 1;
+static void refuse_flag_for(task kind, const char *name, bool is_given, bool applies) {
+    if (is_given && !applies)
+        fail(EXIT_BAD_INPUT, "the model is for the task %s, which takes no %s", task_name(kind), name);
 }
 
-static void rank(ranking *top, ls_text text, const float *probabilities) {
-    size_t classes = ls_model_label_count(top->model);
-    for (size_t id = 0; id < classes; id++)
-        top->choices[id] = (choice){id, probabilities[id]};
-    qsort(top->choices, classes, sizeof *top->choices, likelier_first);
-    top->known = is_blank(text) ? 0 : top->wanted;
-}
-
-static void add_json_choice(buffer *line, const ranking *top, size_t place) {
-    buffer_add_string(line, "\"label\": ");
-    buffer_add_json(line, json_string(ls_model_label(top->model, top->choices[place].id)));
-    buffer_add_string(line, ", \"score\": ");
-    buffer_add_float(line, top->choices[place].score);
-}
-
-static void add_json_line(stream *flow, size_t row, const ranking *top) {
-    buffer *line = &flow->out.pending;
-    buffer_add_string(line, "{");
-    kept_columns_add_json(&flow->kept, stream_kept_fields(flow, row), line);
-    if (top->known)
-        add_json_choice(line, top, 0);
-    else
-        buffer_add_string(line, "\"label\": null, \"score\": null");
-    if (top->as_list) {
-        buffer_add_string(line, ", \"top\": [");
-        for (size_t place = 0; place < top->known; place++) {
-            buffer_add_string(line, place ? ", {" : "{");
-            add_json_choice(line, top, place);
-            buffer_add_string(line, "}");
-        }
-        buffer_add_string(line, "]");
-    }
-    buffer_add_string(line, "}\n");
-}
-
-static void add_csv_row(stream *flow, size_t row, const ranking *top) {
-    buffer *line = &flow->out.pending;
-    for (size_t i = 0; i < flow->kept.columns.count; i++) {
-        csv_add_text(line, stream_kept_fields(flow, row)[i]);
-        buffer_add_string(line, ",");
-    }
-    for (size_t place = 0; place < top->wanted; place++) {
-        if (top->known)
-            csv_add_string(line, ls_model_label(top->model, top->choices[place].id));
-        buffer_add_string(line, ",");
-        if (top->known)
-            buffer_add_float(line, top->choices[place].score);
-        buffer_add_string(line, place + 1 < top->wanted ? "," : CSV_ROW_END);
-    }
+static const answer_kind *choose_answers(const ls_model *model, const settings *given) {
+    static const answer_kind *const kinds[] = {[TASK_CLASSIFY] = &class_answers, [TASK_MULTI_LABEL] = &label_set_answers, [TASK_REGRESS] = &value_answers, [TASK_TAG] = &class_answers};
+    task kind = task_of(model);
+    if (kind == TASK_EMBED)
+        fail(EXIT_BAD_INPUT, "the model %s has no head to predict with, and only makes embeddings; use 'lockstep embed', or train one first", given->model);
+    refuse_flag_for(kind, "--top-k", given->top_k, kind == TASK_CLASSIFY || kind == TASK_MULTI_LABEL);
+    refuse_flag_for(kind, "--threshold", given->threshold != LS_AUTO, kind == TASK_MULTI_LABEL);
+    refuse_flag_for(kind, "--label-separator", given->label_separator, kind == TASK_MULTI_LABEL);
+    return kinds[kind];
 }
 
 static void add_csv_header(stream *flow, const json_t *results) {
@@ -90,39 +35,40 @@ static void add_csv_header(stream *flow, const json_t *results) {
     }
 }
 
-static json_t *result_names(const ranking *top, bool as_csv) {
-    json_t *names = must_have(json_pack("[ss]", "label", "score"));
-    for (size_t place = 2; as_csv && place <= top->wanted; place++) {
-        json_push(names, json_sprintf("label_%zu", place));
-        json_push(names, json_sprintf("score_%zu", place));
+static void add_csv_row(stream *flow, const answer_kind *kind, answers *block, size_t row) {
+    buffer *line = &flow->out.pending;
+    size_t start = line->size;
+    for (size_t i = 0; i < flow->kept.columns.count; i++) {
+        csv_add_text(line, stream_kept_fields(flow, row)[i]);
+        buffer_add_string(line, ",");
     }
-    if (!as_csv && top->as_list)
-        json_push(names, json_string("top"));
-    return names;
+    kind->add_csv(block, row, line);
+    buffer_add_string(line, line->size > start ? CSV_ROW_END : "\"\"" CSV_ROW_END); /* a blank line is no row */
 }
 
-static ranking ranking_create(const ls_model *model, size_t top_k) {
-    size_t classes = ls_model_label_count(model), wanted = top_k ? top_k : 1;
-    return (ranking){
-        .model = model,
-        .choices = allocate(classes, sizeof(choice)),
-        .wanted = wanted < classes ? wanted : classes,
-        .as_list = top_k > 0,
-    };
+static void add_json_line(stream *flow, const answer_kind *kind, answers *block, size_t row) {
+    buffer *line = &flow->out.pending;
+    buffer_add_string(line, "{");
+    kept_columns_add_json(&flow->kept, stream_kept_fields(flow, row), line);
+    kind->add_json(block, row, line);
+    buffer_add_string(line, "}\n");
 }
 
 static void predict(const settings *given) {
     bool as_csv = output_format_of(given->out, FORMAT_JSONL | FORMAT_CSV) == FORMAT_CSV;
+    if (given->threshold > 1)
+        fail(EXIT_BAD_INPUT, "--threshold is a probability, from 0 to 1, not %g", given->threshold);
     job work;
     stream *flow = &work.flow;
-    job_open(&work, predict_command.name, given, training_columns(given->model));
+    job_open(&work, predict_command.name, given, (input_request){training_columns(given->model), .takes_pairs = true});
     job_load_model(&work);
-    size_t classes = ls_model_label_count(work.engine.model);
-    float *probabilities = allocate(BLOCK_ROWS * classes, sizeof *probabilities);
-    check(ls_predict(work.engine.context, flow->texts, 0, &given->text, probabilities));
+    const ls_model *model = work.engine.model;
+    const answer_kind *kind = choose_answers(model, given);
+    size_t width = ls_model_label_count(model);
+    answers block = {flow, model, work.engine.context, width, .outputs = allocate(BLOCK_ROWS * width, sizeof(float)), .choices = allocate(width, sizeof(choice))};
+    kind->compute(&block);
 
-    ranking top = ranking_create(work.engine.model, (size_t)given->top_k);
-    json_t *results = result_names(&top, as_csv);
+    json_t *results = kind->names(&block, as_csv);
     kept_columns_choose(&flow->kept, &flow->in, &given->kept_columns, json_incref(results));
     if (as_csv && work.part.number == 1) /* so that the shards join into one table */
         add_csv_header(flow, results);
@@ -130,19 +76,15 @@ static void predict(const settings *given) {
 
     job_start(&work);
     while (job_next(&work)) {
-        check(ls_predict(work.engine.context, flow->texts, flow->count, &given->text, probabilities));
+        kind->compute(&block);
         for (size_t row = 0; row < flow->count; row++) {
-            rank(&top, flow->texts[row], probabilities + row * classes);
-            if (as_csv)
-                add_csv_row(flow, row, &top);
-            else
-                add_json_line(flow, row, &top);
+            (as_csv ? add_csv_row : add_json_line)(flow, kind, &block, row);
             output_flush_if_full(&flow->out);
         }
     }
     job_close(&work);
-    free(top.choices);
-    free(probabilities);
+    free(block.choices);
+    free(block.outputs);
 }
 
 static const flag output_flags[] = {
@@ -150,13 +92,15 @@ static const flag output_flags[] = {
      .otherwise = "JSON Lines on standard output"},
     KEEP_COLUMNS_FLAG,
     {"--top-k", "N", FLAG_INT32, SETTING(top_k), .least = 1,
-     .help = "give the N likeliest labels: a list \"top\" in JSON, numbered columns in CSV"},
+     .help = "give the N likeliest labels: a list \"top\" in JSON, numbered columns in CSV. For multi-label, give at most N"},
+    {"--threshold", "P", FLAG_DOUBLE, SETTING(threshold), .help = "for multi-label, give the labels whose probability is above this", .otherwise = "0.5"},
+    {"--label-separator", "S", FLAG_NAME, SETTING(label_separator), .help = "for multi-label, what stands between the labels in CSV", .otherwise = "'; '"},
     {0},
 };
 
 static const flag_section sections[] = {
     {"Model", {model_flags, hub_flags, inference_flags}},
-    {"Input", {input_flags}},
+    {"Input", {input_flags, pair_flags}},
     {"Output", {output_flags, message_flags}},
     {JOB_HEADING, {job_flags}},
     {LAYOUT_HEADING, {layout_flags, inference_layout_flags}},
@@ -165,13 +109,14 @@ static const flag_section sections[] = {
 
 const command predict_command = {
     .name = "predict",
-    .summary = "label texts with a classifier",
+    .summary = "label, score or tag texts",
     .usage = "--model M FILE",
-    .description = "Prints {\"label\": ..., \"score\": ...} for each record, in order. The score is the "
-                   "label's probability. Both are null for a record without text.",
+    .description = "Prints a result for each record, in order, by the model's task: {\"label\": ..., \"score\": ...} for classify, where the score is a probability; {\"labels\": [...]} for multi-label; {\"value\": ...} for regress; and {\"entities\": [...]} for tag. A record without text gets null, or no entities.",
     .examples = "  lockstep predict --model model new.csv\n"
                 "  lockstep predict --model model new.csv --keep-columns all --top-k 3 \\\n"
-                "      --out labelled.csv\n",
+                "      --out labelled.csv\n"
+"  lockstep predict --model nli claims.csv --text-column a --pair-column b\n"
+"  lockstep predict --model topics news.jsonl --threshold 0.3\n",
     .operand = FILE_OPERAND,
     .sections = sections,
     .run = predict,

@@ -1,5 +1,5 @@
 #include "commands/commands.h"
-#include "input.h"
+#include "data/datasets.h"
 #include "message.h"
 #include "models.h"
 #include "progress.h"
@@ -13,27 +13,41 @@
 #include <sys/stat.h>
 
 typedef struct datasets {
-    ls_dataset *train, *eval;
+    labelled_file train, eval;
 } datasets;
+
+static task task_in_flags(const settings *given) {
+    task kind = given->recipe.task ? task_named(given->recipe.task) : TASK_CLASSIFY;
+    return kind == TASK_CLASSIFY && given->label_separator ? TASK_MULTI_LABEL : kind;
+}
 
 static datasets read_data(const settings *given) {
     if (given->eval_file && strcmp(given->file, "-") == 0 && strcmp(given->eval_file, "-") == 0)
         fail(EXIT_BAD_INPUT, "--train and --eval cannot both be standard input");
-    input train_file;
-    input_open_labelled(&train_file, given->file, given, NULL, false);
-    datasets data = {input_read_dataset(&train_file), NULL};
-    if (given->train.subset_file && train_file.skipped)
+    task kind = task_in_flags(given);
+    datasets data = {.train = labelled_file_read(given->file, given, (input_request){.kind = kind}, true)};
+    if (data.train.kind != kind)
+        note("The labels are lists, so the task is multi-label");
+    if (given->train.subset_file && data.train.skipped)
         fail(EXIT_BAD_INPUT,
              "--subset counts samples, and skipping bad rows of %s would shift them; mend those rows",
-             train_file.name);
+             given->file);
     if (given->eval_file) {
-        input eval_file;
-        input_open_labelled(&eval_file, given->eval_file, given, input_columns(&train_file), true);
-        data.eval = input_read_dataset(&eval_file);
-        input_close(&eval_file);
+        input_request request = {data.train.columns, .kind = data.train.kind, .validates = true};
+        data.eval = labelled_file_read(given->eval_file, given, request, false);
     }
-    input_close(&train_file);
     return data;
+}
+
+/* Without --task the task is classify. That is seldom meant for scores, or for a model with another head. */
+static void question_default_task(const labelled_file *train, const ls_model *model) {
+    task own = task_of(model);
+    if (train->has_fractions && own == TASK_REGRESS)
+        fail(EXIT_BAD_INPUT, "the model is for the task regress, and the labels look like scores; give --task regress, or --task classify to make each a class");
+    if (train->has_fractions)
+        warning("the labels look like scores, and each becomes a class; --task regress learns them as numbers");
+    else if (own != TASK_EMBED && own != train->kind)
+        warning("the task is %s, since no --task was given; --task %s would keep the model's head", task_name(train->kind), task_name(own));
 }
 
 static json_t *recorded_model(const char *folder, const char *file) {
@@ -74,7 +88,7 @@ static model_folder find_model_of_run(const settings *given) {
     return folder;
 }
 
-static json_t *run_to_json(const ls_trainer *trainer) {
+static json_t *run_to_json(const ls_trainer *trainer, json_t *before) {
     const ls_progress *run = ls_trainer_progress(trainer);
     const ls_metrics *metrics = ls_trainer_metrics(trainer);
     json_t *object = json_object();
@@ -86,6 +100,7 @@ static json_t *run_to_json(const ls_trainer *trainer) {
     json_put(object, "weights_hash",
              run->finished ? json_string(ls_trainer_weights_hash(trainer)) : json_null());
     json_put(object, "eval", metrics ? metrics_to_json(metrics) : json_null());
+    json_put(object, "eval_before", before ? json_incref(before) : json_null());
     json_put(object, "finished", json_boolean(run->finished));
     json_put(object, "stopped_early", json_boolean(run->stopped));
     json_put(object, "best_step", run->best_step ? json_integer(run->best_step) : json_null());
@@ -119,6 +134,21 @@ static void open_folder(ls_trainer *trainer, const settings *given) {
     check_and_unlock(trainer, status, hint);
 }
 
+/* Embeddings are of use before any tuning, so that is what a run has to beat. NULL if it is not measured. */
+static json_t *validate_before_tuning(ls_trainer *trainer) {
+    const ls_progress *run = ls_trainer_progress(trainer);
+    if (task_named(ls_trainer_recipe(trainer)->task) != TASK_EMBED || !run->eval_size || run->checkpoint_step >= 0)
+        return NULL;
+    ls_status status = ls_trainer_validate(trainer);
+    if (status == LS_ERR_CANCELLED) {
+        ls_trainer_cancel(trainer); /* again, so that the run pauses */
+        return NULL;
+    }
+    check_and_unlock(trainer, status, NULL);
+    display_validation(trainer);
+    return metrics_to_json(ls_trainer_metrics(trainer));
+}
+
 /* Returns whether the run paused for a signal or for its time limit. */
 static bool fit(ls_trainer *trainer, const settings *given, const progress *whole) {
     ls_fit_options options = given->train.fit;
@@ -137,16 +167,16 @@ static bool fit(ls_trainer *trainer, const settings *given, const progress *whol
     return !run->finished && !as_planned;
 }
 
-static void print_result(ls_trainer *trainer, const settings *given) {
+static void print_result(ls_trainer *trainer, const settings *given, json_t *before) {
     const ls_progress *run = ls_trainer_progress(trainer);
     if (run->finished && run->eval_size && !ls_trainer_metrics(trainer)) {
         process_set_last_words("lockstep: stopped; the model had already been saved\n");
         check_and_unlock(trainer, ls_trainer_validate(trainer), NULL);
     }
     if (given->json)
-        print_json(run_to_json(trainer));
+        print_json(run_to_json(trainer, before));
     else if (run->finished && run->eval_size)
-        print_metrics(ls_trainer_metrics(trainer));
+        print_metrics(ls_trainer_metrics(trainer), before);
 }
 
 static ls_trainer *create_trainer(const settings *given, ls_model **model) {
@@ -155,12 +185,15 @@ static ls_trainer *create_trainer(const settings *given, ls_model **model) {
     recipe_assemble(&recipe, given);
     datasets data = read_data(given);
     if (given->train.subset_file)
-        recipe_read_subset(&recipe, given->train.subset_file, ls_dataset_size(data.train));
+        recipe_read_subset(&recipe, given->train.subset_file, ls_dataset_size(data.train.dataset));
     *model = load_model(find_model_of_run(given).path);
+    if (!given->recipe.task)
+question_default_task(&data.train, *model);
+recipe.recipe.task = task_name(data.train.kind);
     ls_trainer *trainer;
-    check(ls_trainer_create(&trainer, *model, data.train, data.eval, &recipe.recipe, &layout));
-    ls_dataset_free(data.train);
-    ls_dataset_free(data.eval);
+    check(ls_trainer_create(&trainer, *model, data.train.dataset, data.eval.dataset, &recipe.recipe, &layout));
+    labelled_file_free(&data.train);
+    labelled_file_free(&data.eval);
     recipe_free(&recipe);
     return trainer;
 }
@@ -181,11 +214,15 @@ static void train(const settings *given) {
     display_warnings(&screen, trainer);
     process_set_last_words(NULL);
     bool interrupted = false;
+json_t *before = NULL;
     if (ls_trainer_progress(trainer)->finished)
         note("The run in %s has finished; there is nothing to resume", given->out);
-    else
+    else {
+before = validate_before_tuning(trainer);
         interrupted = fit(trainer, given, &whole);
-    print_result(trainer, given);
+}
+    print_result(trainer, given, before);
+json_decref(before);
 
     process_hold_signals(NULL, NULL);
     ls_trainer_free(trainer);
@@ -198,9 +235,9 @@ static void train(const settings *given) {
 
 const command train_command = {
     .name = "train",
-    .summary = "fine-tune a model as a text classifier",
+    .summary = "fine-tune a model to classify, regress, tag or embed",
     .usage = "--model M --train FILE [--eval FILE] --out DIR",
-    .description = "Fine-tunes M on labelled texts, and saves a Hugging Face folder that transformers loads "
+    .description = "Fine-tunes M on labelled texts, pairs or words, and saves a Hugging Face folder that transformers loads "
                    "too. The same recipe writes the same bytes under every layout.",
     .examples = "  lockstep train --model sentence-transformers/all-MiniLM-L6-v2 \\\n"
                 "      --train train.csv --eval test.csv --out model\n"
@@ -209,7 +246,15 @@ const command train_command = {
                 "      --epochs 3 --lr 5e-5 --out router\n"
                 "  lockstep train --model sentence-transformers/all-MiniLM-L6-v2 \\\n"
                 "      --train all.csv --out model --resume \\\n"
-                "      --eval-fraction 0.1 --epochs 10 --patience 2 --keep-best\n",
+                "      --eval-fraction 0.1 --epochs 10 --patience 2 --keep-best\n"
+"  lockstep train --model distilbert/distilbert-base-uncased --task tag \\\n"
+"      --train train.conll --eval dev.conll --out tagger\n"
+"  lockstep train --model distilbert/distilbert-base-uncased --task regress \\\n"
+"      --train sts.csv --text-column a --pair-column b --out scorer\n"
+"  lockstep train --model distilbert/distilbert-base-uncased --train news.csv \\\n"
+"      --label-column topics --label-separator ';' --out topics\n"
+"  lockstep train --model intfloat/e5-small-v2 --task embed --train faq.csv \\\n"
+"      --prompt 'query: ' --pair-prompt 'passage: ' --out search\n",
     .operand = {.help = INPUT_HELP},
     .sections = train_sections,
     .run = train,

@@ -1,6 +1,8 @@
 #include "train/display.h"
 
 #include "message.h"
+#include "report.h"
+#include "task.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -14,16 +16,27 @@ void display_warnings(display *screen, const ls_trainer *trainer) {
         warning("%s", text);
 }
 
+static void describe_goal(const ls_trainer *trainer, buffer *out) {
+    size_t labels = 0;
+    while (ls_trainer_label(trainer, labels))
+        labels++;
+    task kind = task_named(ls_trainer_recipe(trainer)->task);
+    if (kind == TASK_REGRESS || kind == TASK_EMBED)
+        buffer_printf(out, "to %s", task_name(kind));
+    else
+        buffer_printf(out, "in %zu %s", labels, kind == TASK_TAG ? "tags" : "classes");
+}
+
 static void print_plan(const ls_trainer *trainer) {
     const ls_recipe *recipe = ls_trainer_recipe(trainer);
     const ls_layout *layout = ls_trainer_layout(trainer);
     const ls_progress *run = ls_trainer_progress(trainer);
     double epochs = (double)run->total_steps / (double)run->steps_per_epoch;
-    size_t classes = 0;
-    while (ls_trainer_label(trainer, classes))
-        classes++;
-    note("Training on %" PRIu64 " sample%s in %zu classes with %" PRId32 " thread%s (%s)", run->train_size,
-         plural(run->train_size), classes, layout->threads, plural((uint64_t)layout->threads), layout->isa);
+buffer goal = {0};
+describe_goal(trainer, &goal);
+    note("Training on %" PRIu64 " sample%s %s with %" PRId32 " thread%s (%s)", run->train_size,
+         plural(run->train_size), goal.data, layout->threads, plural((uint64_t)layout->threads), layout->isa);
+buffer_free(&goal);
     if (recipe->eval_fraction > 0)
         note("Holding out %" PRIu64 " sample%s to validate on", run->eval_size, plural(run->eval_size));
     if (layout->max_memory) {
@@ -58,14 +71,18 @@ static void show_bar(display *screen, const ls_progress *run) {
     progress_show(&screen->meter, title, fraction_done(run), detail);
 }
 
-static void print_validation(const ls_trainer *trainer) {
+void display_validation(const ls_trainer *trainer) {
     const ls_progress *run = ls_trainer_progress(trainer);
     const ls_recipe *recipe = ls_trainer_recipe(trainer);
     const ls_metrics *metrics = ls_trainer_metrics(trainer);
     bool marked = (recipe->patience || recipe->keep_best) && run->best_step == run->step;
-    note("Epoch %.4g, step %" PRId64 ": validation loss %.4f, accuracy %.2f%%, F1 %.2f%%%s",
-         (double)run->step / (double)run->steps_per_epoch, run->step, ls_metrics_value(metrics, "loss"),
-         100 * ls_metrics_value(metrics, "accuracy"), 100 * ls_metrics_value(metrics, "f1"), marked ? " (best so far)" : "");
+buffer figures = {0};
+add_metrics_line(&figures, metrics);
+if (run->step)
+    note("Epoch %.4g, step %" PRId64 ": validation %s%s", (double)run->step / (double)run->steps_per_epoch, run->step, figures.data, marked ? " (best so far)" : "");
+else
+note("Before tuning: validation %s", figures.data);
+buffer_free(&figures);
 }
 
 static void print_end(const display *screen, const ls_trainer *trainer) {
@@ -100,7 +117,7 @@ static ls_status on_event(void *user, ls_trainer *trainer, ls_event event) {
         show_bar(screen, run);
         break;
     case LS_EVENT_VALIDATION_END:
-        print_validation(trainer);
+        display_validation(trainer);
         break;
     case LS_EVENT_TRAIN_END:
         print_end(screen, trainer);

@@ -19,4 +19,7 @@ void display_attach(display *screen, ls_trainer *trainer);
 /* Prints those that are new. */
 void display_warnings(display *screen, const ls_trainer *trainer);
 
+/* Prints the latest validation's figures, on one line. */
+void display_validation(const ls_trainer *trainer);
+
 #endif

@@ -17,7 +17,7 @@ static const flag output_flags[] = {
 };
 
 static const flag recipe_flags[] = {
-    {"--task", "T", FLAG_NAME, SETTING(recipe.task), .help = "what to learn"},
+    {"--task", "T", FLAG_NAME, SETTING(recipe.task), .help = "what to learn: classify, multi-label, regress, tag or embed", .otherwise = "classify, which lists of labels make multi-label"},
     {"--epochs", "X", FLAG_DOUBLE, SETTING(recipe.epochs), .help = "passes over the data; may be fractional",
      .otherwise = "by the size of the data"},
     {"--max-steps", "N", FLAG_INT64, SETTING(recipe.max_steps), .least = 1,
@@ -42,7 +42,7 @@ static const flag recipe_flags[] = {
      .otherwise = "the model's own rates"},
     {"--max-length", "N", FLAG_INT32, SETTING(recipe.max_length), .least = 1,
      .help = "cut texts to this many tokens; the new model keeps the limit", .otherwise = "the model's"},
-    {"--sampler", "S", FLAG_NAME, SETTING(recipe.sampler), .help = "random, sequential, subset, weighted, balanced or bucketed", .otherwise = "random, or weighted with --weight-column"},
+    {"--sampler", "S", FLAG_NAME, SETTING(recipe.sampler), .help = "random, sequential, subset, weighted, balanced, bucketed or no-duplicates", .otherwise = "random; weighted with --weight-column; no-duplicates for embeddings without scores"},
 {"--epoch-size", "N", FLAG_INT64, SETTING(recipe.epoch_size), .least = 1, .help = "samples drawn in an epoch", .otherwise = "as many as there are"},
 {"--class-weight", "LABEL=X", FLAG_LIST, SETTING(train.class_weights), .help = "a class's weight in the loss, or `balanced` for all; may be repeated"},
 {"--label-smoothing", "X", FLAG_DOUBLE, SETTING(recipe.label_smoothing), .help = "the share of each target that is spread over all classes"},
@@ -53,6 +53,12 @@ static const flag recipe_flags[] = {
     {"--precision", "P", FLAG_NAME, SETTING(recipe.precision),
      .help = "f32, bf16 or f16: what activations and weights are rounded to"},
     {0},
+};
+
+static const flag embedding_flags[] = {
+{"--similarity-scale", "X", FLAG_DOUBLE, SETTING(recipe.similarity_scale), .help = "without scores, what multiplies the cosines before the softmax", .otherwise = "20"},
+{"--max-score", "X", FLAG_DOUBLE, SETTING(recipe.max_score), .help = "the score that means a cosine of 1", .otherwise = "by the data"},
+{0},
 };
 
 static const flag optimizer_flags[] = {
@@ -75,7 +81,7 @@ static const flag optimizer_flags[] = {
 
 static const flag validation_flags[] = {
 {"--eval-every", "STEPS", FLAG_INT64, SETTING(recipe.eval_every), .least = 1, .help = "how often to validate, besides after the last step", .otherwise = "each epoch"},
-{"--monitor", "METRIC", FLAG_NAME, SETTING(recipe.monitor), .help = "what says which validation is best: loss, accuracy or f1"},
+{"--monitor", "METRIC", FLAG_NAME, SETTING(recipe.monitor), .help = "what says which validation is best: loss, or another of the task's metrics, such as accuracy, f1 or spearman"},
 {"--patience", "N", FLAG_INT32, SETTING(recipe.patience), .least = 1, .help = "stop after this many validations with no improvement"},
 {"--min-delta", "X", FLAG_DOUBLE, SETTING(recipe.min_delta), .help = "an improvement must be more than this"},
 {"--keep-best", NULL, FLAG_SWITCH, SETTING(recipe.keep_best), .help = "save the weights of the best validation, not the last"},
@@ -101,9 +107,10 @@ static const flag checkpoint_flags[] = {
 
 const flag_section train_sections[] = {
     {"Model", {model_flags, hub_flags}},
-    {"Input", {data_flags, label_flags, input_flags}},
+    {"Input", {data_flags, input_flags, pair_flags, label_flags}},
     {"Output", {output_flags, message_flags}},
     {"Recipe (defines the result)", {recipe_flags}},
+    {"Embeddings (also recipe)", {prompt_flags, pair_prompt_flags, embedding_flags}},
     {"Optimizer (also recipe)", {optimizer_flags}},
     {"Validation", {validation_flags}},
     {LAYOUT_HEADING, {layout_flags, memory_flags}},

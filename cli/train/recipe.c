@@ -49,6 +49,10 @@ void recipe_assemble(full_recipe *full, const settings *given) {
     *full = (full_recipe){.recipe = given->recipe, .names = must_have(json_array())};
     ls_recipe *recipe = &full->recipe;
     recipe->optimizer_options = &given->train.optimizer;
+    recipe->prompt = given->text.prompt;
+recipe->prompt_name = given->text.prompt_name;
+recipe->pair_prompt = given->text.pair_prompt;
+recipe->pair_prompt_name = given->text.pair_prompt_name;
     recipe->frozen = given->train.frozen.items;
     recipe->frozen_count = given->train.frozen.count;
     add_class_weights(full, &given->train.class_weights);

@@ -1,0 +1,218 @@
+#include "data/columns.h"
+
+#include "data/inference.h"
+#include "message.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+/* For --label-column, where scores are optional. */
+#define NO_SCORES "none"
+
+typedef struct name_list {
+    const char *const *items;
+    size_t count;
+} name_list;
+
+static name_list flagged(const settings *given, role which) {
+    switch (which) {
+    case ROLE_TEXT:
+        return (name_list){given->text_columns.items, given->text_columns.count};
+    case ROLE_PAIR:
+        return (name_list){given->pair_columns.items, given->pair_columns.count};
+    case ROLE_NEGATIVE:
+        return (name_list){given->negative_columns.items, given->negative_columns.count};
+    case ROLE_LABEL:
+        return (name_list){&given->label_column, given->label_column != NULL};
+    default:
+        return (name_list){&given->weight_column, given->weight_column != NULL};
+    }
+}
+
+static const json_t *remembered(const json_t *earlier, role which) {
+    return json_object_get(earlier, role_name(which));
+}
+
+const char **column_names_in_flags(const settings *given) {
+    size_t count = 0;
+    for (role which = 0; which < ROLE_COUNT; which++)
+        count += flagged(given, which).count;
+    const char **names = allocate(count + 1, sizeof *names), **next = names;
+    for (role which = 0; which < ROLE_COUNT; which++)
+        for (size_t i = 0; i < flagged(given, which).count; i++)
+            *next++ = flagged(given, which).items[i];
+    return names;
+}
+
+const char **column_names_in(const json_t *earlier) {
+    size_t count = 0;
+    for (role which = 0; which < ROLE_WEIGHT; which++)
+        count += json_array_size(remembered(earlier, which));
+    const char **names = allocate(count + 1, sizeof *names), **next = names;
+    for (role which = 0; which < ROLE_WEIGHT; which++)
+        for (size_t i = 0; i < json_array_size(remembered(earlier, which)); i++)
+            *next++ = json_string_value(json_array_get(remembered(earlier, which), i));
+    return names;
+}
+
+role role_of_column(const input *in, size_t column) {
+    for (role which = 0; which < ROLE_COUNT; which++)
+        for (size_t i = 0; i < in->columns[which].count; i++)
+            if (in->columns[which].items[i] == column)
+                return which;
+    return ROLE_COUNT;
+}
+
+void assign_column(input *in, role which, size_t column) {
+    role other = role_of_column(in, column);
+    if (other != ROLE_COUNT && other != which)
+        fail(EXIT_BAD_INPUT, "%s: column \"%s\" cannot be both the %s and the %s", in->name,
+             ls_table_column_name(in->table, column), role_name(other < which ? other : which), role_name(other < which ? which : other));
+    column_list *list = &in->columns[which];
+    list->items = must_have(realloc(list->items, (list->count + 1) * sizeof *list->items));
+    list->items[list->count++] = column;
+}
+
+/* Never by number. */
+static size_t column_named(const input *in, const char *name) {
+    size_t column;
+    bool found = name && ls_table_find_column(in->table, name, &column) == LS_OK;
+    return found && strcasecmp(ls_table_column_name(in->table, column), name) == 0 ? column : LS_NO_COLUMN;
+}
+
+/* Takes all of a role's columns, or none. */
+static void take_remembered(input *in, role which, const json_t *names) {
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const char *name = json_string_value(json_array_get(names, i));
+        size_t column = column_named(in, name);
+        if (column != LS_NO_COLUMN && (role_of_column(in, column) == ROLE_COUNT || role_of_column(in, column) == which)) {
+            assign_column(in, which, column);
+            continue;
+        }
+        if (name && column == LS_NO_COLUMN && which != ROLE_NEGATIVE && json_array_size(names) > 1 && !input_has_format(in, "text"))
+            warning("%s has no column \"%s\", one of the %zu that are joined in the training texts", in->name,
+                    name, json_array_size(names));
+        in->columns[which].count = 0;
+        return;
+    }
+}
+
+static void take_flagged(input *in, role which, name_list names) {
+    for (size_t i = 0; i < names.count; i++) {
+        size_t column;
+        check(ls_table_find_column(in->table, names.items[i], &column));
+        assign_column(in, which, column);
+    }
+}
+
+static bool declines_scores(const settings *given, const input_request *request) {
+    return request->kind == TASK_EMBED && given->label_column && strcmp(given->label_column, NO_SCORES) == 0;
+}
+
+static bool is_wanted(role which, const settings *given, const input_request *request) {
+    switch (which) {
+    case ROLE_PAIR:
+        return request->takes_pairs && request->kind != TASK_TAG;
+    case ROLE_NEGATIVE:
+        return request->kind == TASK_EMBED;
+    case ROLE_LABEL:
+        return request->labelled && !declines_scores(given, request);
+    case ROLE_WEIGHT:
+        return request->labelled && !request->validates;
+    default:
+        return true;
+    }
+}
+
+static void refuse_idle_flags(const settings *given, const input_request *request) {
+    if (given->pair_columns.count && !is_wanted(ROLE_PAIR, given, request))
+        fail(EXIT_BAD_INPUT, "the task %s takes no --pair-column", task_name(request->kind));
+    if (given->negative_columns.count && !is_wanted(ROLE_NEGATIVE, given, request))
+        fail(EXIT_BAD_INPUT, "--negative-column is for the task embed, not %s", task_name(request->kind));
+}
+
+static void take_named(input *in, const settings *given, const input_request *request) {
+    for (role which = 0; request->validates && which < ROLE_WEIGHT; which++)
+        if (is_wanted(which, given, request))
+            take_remembered(in, which, remembered(request->earlier, which));
+    for (role which = 0; which < ROLE_COUNT; which++) {
+        /* Embeddings may be trained with negatives or scores, and validated without. */
+        bool is_optional = request->validates && request->kind == TASK_EMBED && which >= ROLE_NEGATIVE;
+        if (is_wanted(which, given, request) && !input_has(in, which) && !is_optional)
+            take_flagged(in, which, flagged(given, which));
+    }
+    for (role which = 0; !request->validates && which < ROLE_WEIGHT; which++) {
+        bool is_rival = (which == ROLE_LABEL && given->negative_columns.count) || (which == ROLE_NEGATIVE && input_has(in, ROLE_LABEL));
+        if (is_wanted(which, given, request) && !input_has(in, which) && !is_rival)
+            take_remembered(in, which, remembered(request->earlier, which));
+    }
+}
+
+static _Noreturn void refuse_single_texts(const input *in, const input_request *request) {
+    const char *why = request->kind == TASK_EMBED ? "a model with no head is trained and evaluated as embeddings, on pairs of texts"
+                      : request->validates        ? "the training data has pairs of texts"
+                                                  : "the model was trained on pairs of texts";
+    buffer names = {0};
+    for (size_t column = 0; column < ls_table_column_count(in->table) && names.size < 400; column++)
+        buffer_printf(&names, "%s\"%s\"", column ? ", " : "", ls_table_column_name(in->table, column));
+    fail(EXIT_BAD_INPUT, "%s: %s; choose their columns with --text-column and --pair-column. It has %s", in->name, why, names.data);
+}
+
+static void choose_texts(input *in, const settings *given, const input_request *request) {
+    bool needs_pair = request->kind == TASK_EMBED || remembered(request->earlier, ROLE_PAIR);
+    bool may_pair = needs_pair || input_has(in, ROLE_PAIR) || (!request->earlier && !input_has(in, ROLE_TEXT));
+    if (is_wanted(ROLE_PAIR, given, request) && may_pair) {
+        infer_pair(in, needs_pair, request->kind == TASK_REGRESS);
+        if (needs_pair && !input_has(in, ROLE_PAIR))
+            refuse_single_texts(in, request);
+    }
+    if (!input_has(in, ROLE_TEXT))
+        infer_text(in, request->kind == TASK_TAG);
+}
+
+static void choose_answers(input *in, const settings *given, const input_request *request) {
+    bool embeds = request->kind == TASK_EMBED;
+    if (embeds && !input_has(in, ROLE_NEGATIVE) && !input_has(in, ROLE_LABEL) && !given->pair_columns.count)
+        infer_negatives(in);
+    if (input_has(in, ROLE_NEGATIVE) && input_has(in, ROLE_LABEL))
+        fail(EXIT_BAD_INPUT, "pairs have either scores or negatives; give --label-column or --negative-column, not both");
+    if (is_wanted(ROLE_LABEL, given, request) && !input_has(in, ROLE_LABEL) && !input_has(in, ROLE_NEGATIVE))
+        infer_label(in, request->kind);
+}
+
+/* Only a name from the user proves that the header is one. */
+static bool flags_name_every_column(const input *in, const settings *given) {
+    for (role which = 0; which < ROLE_COUNT; which++)
+        if (input_has(in, which) && !flagged(given, which).count)
+            return false;
+    return column_named(in, given->text_columns.items[0]) != LS_NO_COLUMN;
+}
+
+static void print_columns(const input *in, task kind) {
+    const char *introductions[] = {
+        [ROLE_TEXT] = kind == TASK_TAG ? "words from column" : "text from column",
+        [ROLE_PAIR] = ", paired with",
+        [ROLE_NEGATIVE] = ", negatives from",
+        [ROLE_LABEL] = kind == TASK_TAG ? ", tags from" : kind == TASK_REGRESS || kind == TASK_EMBED ? ", scores from" : ", labels from",
+        [ROLE_WEIGHT] = ", weights from",
+    };
+    buffer line = {0};
+    for (role which = 0; which < ROLE_COUNT; which++)
+        for (size_t i = 0; i < in->columns[which].count; i++)
+            buffer_printf(&line, "%s \"%s\"", !i ? introductions[which] : which == ROLE_NEGATIVE ? " and" : " +",
+                          ls_table_column_name(in->table, in->columns[which].items[i]));
+    note("%s: %s", in->name, line.data);
+    buffer_free(&line);
+}
+
+void choose_columns(input *in, const settings *given, const input_request *request) {
+    refuse_idle_flags(given, request);
+    if (request->labelled && request->kind != TASK_TAG && input_has_format(in, "conll"))
+        fail(EXIT_BAD_INPUT, "%s is CoNLL, which is data for the task tag, not %s%s", in->name, task_name(request->kind), given->out ? " (--task tag)" : "");
+    take_named(in, given, request);
+    choose_texts(in, given, request);
+    choose_answers(in, given, request);
+    if (!input_has_format(in, "text") && !flags_name_every_column(in, given))
+        print_columns(in, request->kind);
+}

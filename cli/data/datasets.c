@@ -1,0 +1,276 @@
+#include "data/datasets.h"
+
+#include "data/lists.h"
+#include "message.h"
+#include "numerals.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* It is kept beside the columns' names, because it is part of how they are read. */
+#define SEPARATOR_KEY "label_separator"
+
+typedef struct number_marks {
+    numeral_column scores, weights;
+} number_marks;
+
+typedef struct tally {
+    uint64_t count, first_line;
+} tally;
+
+typedef struct reader {
+    input in;
+    ls_dataset *dataset;
+    task kind;
+    const char *separator; /* of labels, or NULL */
+    bool may_widen, widened;
+
+    const ls_text *fields; /* the record in hand */
+    uint64_t line;
+    buffer joined[2];        /* its text and its pair */
+    text_list texts, labels; /* its sample's */
+    text_list negatives;     /* of one field */
+    buffer negative_bytes;
+
+    number_marks marks;
+    tally empty[2]; /* texts and pairs */
+    uint64_t numbers, fractions; /* among classes */
+} reader;
+
+static size_t column_of(const reader *r, role which) {
+    return r->in.columns[which].items[0];
+}
+
+static bool refuse_field(reader *r, const char *noun, size_t column, const char *cause) {
+    input_refuse_row(&r->in, "the %s \"%s\" in column \"%s\" %s", noun, numeral_excerpt(r->fields[column]).text, ls_table_column_name(r->in.table, column), cause);
+    return false;
+}
+
+/* Texts */
+
+static bool read_negatives(reader *r) {
+    const column_list *columns = &r->in.columns[ROLE_NEGATIVE];
+    size_t first = r->texts.count;
+    r->negative_bytes.size = 0;
+    for (size_t i = 0; i < columns->count; i++) {
+        list_outcome outcome = list_read(&r->negatives, r->in.table, r->fields, columns->items[i]);
+        if (outcome == LIST_MALFORMED)
+            return refuse_field(r, "negative", columns->items[i], "is neither a text nor a list of texts");
+        if (outcome == LIST_ABSENT)
+            list_add(&r->negatives, r->fields[columns->items[i]]);
+        for (const ls_text *text = r->negatives.items; text && text < r->negatives.items + r->negatives.count; text++) {
+            if (is_blank(*text))
+                continue;
+            buffer_add(&r->negative_bytes, text->data, text->size);
+            list_add(&r->texts, *text);
+        }
+    }
+    for (size_t i = first, at = 0; i < r->texts.count; at += r->texts.items[i++].size)
+        r->texts.items[i].data = r->negative_bytes.data + at; /* now that the bytes have stopped moving */
+    return true;
+}
+
+static bool read_texts(reader *r) {
+    r->texts.count = 0;
+    for (role which = ROLE_TEXT; which <= ROLE_PAIR && input_has(&r->in, which); which++) {
+        buffer *text = &r->joined[which];
+        text->size = 0;
+        input_add_text(&r->in, which, r->fields, text);
+        list_add(&r->texts, (ls_text){text->data, text->size});
+    }
+    return read_negatives(r);
+}
+
+static void count_empty_texts(reader *r) {
+    for (role which = ROLE_TEXT; which <= ROLE_PAIR && input_has(&r->in, which); which++)
+        if (is_blank(r->texts.items[which]) && r->empty[which].count++ == 0)
+            r->empty[which].first_line = r->line;
+}
+
+static void report_empty_texts(const reader *r) {
+    for (role which = ROLE_TEXT; which <= ROLE_PAIR; which++) {
+        tally empty = r->empty[which];
+        if (empty.count && empty.count == ls_dataset_size(r->dataset))
+            fail(EXIT_BAD_INPUT, "%s: every text in column \"%s\" is empty; choose another with --%s-column",
+                 r->in.name, input_column_name(&r->in, which), role_name(which));
+        if (empty.count)
+            warning("%s: %" PRIu64 " empty %stext%s, first at line %" PRIu64, r->in.name, empty.count, which == ROLE_PAIR ? "second " : "", plural(empty.count), empty.first_line);
+    }
+}
+
+/* Numbers */
+
+static bool read_number(reader *r, role which, double *value) {
+    bool is_weight = which == ROLE_WEIGHT;
+    size_t column = column_of(r, which);
+    const char *cause = numeral_read(is_weight ? &r->marks.weights : &r->marks.scores, r->fields[column], r->line, value);
+    if (!cause && is_weight && *value < 0)
+        cause = "is negative";
+    return !cause || refuse_field(r, is_weight ? "weight" : "score", column, cause);
+}
+
+static void refuse_ambiguous(const reader *r, role which, const char *noun, const numeral_column *marks) {
+    const numeral_place *doubtful = numeral_ambiguity(marks);
+    if (doubtful)
+        fail(EXIT_BAD_INPUT, "%s, line %" PRIu64 ": the %s \"%s\" in column \"%s\" could have decimals or thousands; "
+             "write the %ss with a decimal point and no separator of thousands",
+             r->in.name, doubtful->line, noun, doubtful->shown.text, input_column_name(&r->in, which), noun);
+}
+
+/* Samples, by task */
+
+static bool add_texts(reader *r) {
+    return input_row_is_good(&r->in, ls_dataset_add_texts(r->dataset, r->texts.items, r->texts.count, r->labels.items, r->labels.count, r->line));
+}
+
+static bool add_scored(reader *r) {
+    double score;
+    return read_number(r, ROLE_LABEL, &score) && input_row_is_good(&r->in, ls_dataset_add_scored(r->dataset, r->texts.items, r->texts.count, score, r->line));
+}
+
+/* Such as [0, 1, 0], which would be read as the two labels 0 and 1. */
+static bool is_multi_hot(const text_list *labels) {
+    for (size_t i = 0; i < labels->count; i++)
+        if (labels->items[i].size != 1 || (*labels->items[i].data != '0' && *labels->items[i].data != '1'))
+            return false;
+    return labels->count > 2 || (labels->count == 2 && *labels->items[0].data == *labels->items[1].data);
+}
+
+static void count_number(reader *r, ls_text label) {
+    double value;
+    if (numeral_read(&(numeral_column){0}, label, r->line, &value))
+        return;
+    r->numbers++;
+    r->fractions += value != floor(value);
+}
+
+static bool add_labelled(reader *r) {
+    size_t column = column_of(r, ROLE_LABEL);
+    ls_text field = r->fields[column];
+    list_outcome outcome = list_read(&r->labels, r->in.table, r->fields, column);
+    bool takes_many = r->kind == TASK_MULTI_LABEL;
+    if (outcome == LIST_MALFORMED)
+        return refuse_field(r, "label", column, "is neither a label nor a list of strings or integers");
+    if (outcome == LIST_READ && !takes_many && !r->may_widen)
+        return refuse_field(r, "label", column, "is a list, but the task classify has one label for each sample");
+    if (is_multi_hot(&r->labels))
+        return refuse_field(r, "label", column, "looks like a flag for each class; list the labels that apply instead");
+    if (outcome == LIST_ABSENT && r->separator)
+        list_add_split(&r->labels, field, r->separator);
+    else if (outcome == LIST_ABSENT && !(takes_many && is_blank(field)))
+        list_add(&r->labels, field);
+    if (!add_texts(r))
+        return false;
+    r->widened |= outcome == LIST_READ;
+    count_number(r, field);
+    return true;
+}
+
+static bool add_tagged(reader *r) {
+    size_t words = column_of(r, ROLE_TEXT), tags = column_of(r, ROLE_LABEL);
+    if (list_read(&r->texts, r->in.table, r->fields, words) != LIST_READ)
+        return refuse_field(r, "text", words, "is not a list of words");
+    if (list_read(&r->labels, r->in.table, r->fields, tags) != LIST_READ)
+        return refuse_field(r, "label", tags, "is not a list of tags");
+    size_t count = r->texts.count;
+    if (r->labels.count != count) {
+        input_refuse_row(&r->in, "there are %zu word%s but %zu tag%s", count, plural(count), r->labels.count, plural(r->labels.count));
+        return false;
+    }
+    uint64_t *lines = allocate(count, sizeof *lines);
+    for (size_t i = 0; i < count; i++)
+        lines[i] = r->line + (input_has_format(&r->in, "conll") ? i : 0);
+    ls_status status = ls_dataset_add_words(r->dataset, r->texts.items, r->labels.items, lines, count);
+    free(lines);
+    return input_row_is_good(&r->in, status);
+}
+
+static bool add_sample(reader *r) {
+    if (r->kind == TASK_TAG)
+        return add_tagged(r);
+    if (!read_texts(r))
+        return false;
+    bool is_scored = r->kind == TASK_REGRESS || r->kind == TASK_EMBED;
+    bool added = !input_has(&r->in, ROLE_LABEL) ? add_texts(r) : is_scored ? add_scored(r) : add_labelled(r);
+    if (added)
+        count_empty_texts(r);
+    return added;
+}
+
+static void add_record(reader *r) {
+    number_marks before = r->marks;
+    bool is_weighted = input_has(&r->in, ROLE_WEIGHT);
+    double weight = 1;
+    if ((is_weighted && !read_number(r, ROLE_WEIGHT, &weight)) || !add_sample(r))
+        r->marks = before; /* a row that is skipped says nothing about the others */
+    else if (is_weighted)
+        check(ls_dataset_set_weight(r->dataset, ls_dataset_size(r->dataset) - 1, weight));
+}
+
+/* The file */
+
+static const char *choose_separator(const settings *given, const input_request *request) {
+    if (request->kind != TASK_MULTI_LABEL && given->label_separator)
+        fail(EXIT_BAD_INPUT, "--label-separator is for the task multi-label, not %s", task_name(request->kind));
+    const char *earlier = json_string_value(json_array_get(json_object_get(request->earlier, SEPARATOR_KEY), 0));
+    if (given->label_separator || request->kind != TASK_MULTI_LABEL)
+        return given->label_separator;
+    return earlier && *earlier ? earlier : NULL;
+}
+
+static json_t *note_columns(const reader *r) {
+    json_t *columns = input_columns(&r->in), *names;
+    if (r->separator) {
+        json_t *separator = json_pack("[s]", r->separator);
+        if (!separator)
+            fail(EXIT_BAD_INPUT, "--label-separator must be UTF-8");
+        json_put(columns, SEPARATOR_KEY, separator);
+    }
+    const char *key;
+    json_object_foreach(columns, key, names) {
+        for (size_t i = 0; i < json_array_size(names); i++)
+            check(ls_dataset_note_column(r->dataset, key, json_string_value(json_array_get(names, i))));
+    }
+    return columns;
+}
+
+static void reader_close(reader *r) {
+    input_close(&r->in);
+    buffer_free(&r->joined[ROLE_TEXT]);
+    buffer_free(&r->joined[ROLE_PAIR]);
+    buffer_free(&r->negative_bytes);
+    list_free(&r->texts);
+    list_free(&r->labels);
+    list_free(&r->negatives);
+}
+
+labelled_file labelled_file_read(const char *path, const settings *given, input_request request, bool may_widen) {
+    request.labelled = request.takes_pairs = true;
+    if (request.kind == TASK_TAG && given->text_columns.count > 1)
+        fail(EXIT_BAD_INPUT, "the task tag takes one --text-column, which holds the words");
+    reader r = {.kind = request.kind, .separator = choose_separator(given, &request), .may_widen = may_widen};
+    input_open(&r.in, path, given, &request);
+    check(ls_dataset_create(&r.dataset, r.in.name));
+    labelled_file file = {.dataset = r.dataset, .columns = note_columns(&r)};
+
+    while ((r.fields = input_next(&r.in))) {
+        r.line = ls_table_line(r.in.table);
+        add_record(&r);
+    }
+    refuse_ambiguous(&r, ROLE_LABEL, "score", &r.marks.scores);
+    refuse_ambiguous(&r, ROLE_WEIGHT, "weight", &r.marks.weights);
+    report_empty_texts(&r);
+
+    file.kind = r.widened ? TASK_MULTI_LABEL : r.kind;
+    file.skipped = r.in.skipped;
+    file.has_fractions = r.fractions && r.numbers == ls_dataset_size(r.dataset);
+    reader_close(&r);
+    return file;
+}
+
+void labelled_file_free(labelled_file *file) {
+    ls_dataset_free(file->dataset);
+    json_decref(file->columns);
+}

@@ -1,0 +1,20 @@
+/* From a labelled file to the data set that a task needs. */
+#ifndef CLI_DATA_DATASETS_H
+#define CLI_DATA_DATASETS_H
+
+#include "input.h"
+
+typedef struct labelled_file {
+    ls_dataset *dataset;
+    task kind;       /* the one asked for, unless lists of labels made it multi-label */
+    json_t *columns; /* as run.json keeps them, for a later request's `earlier` */
+    uint64_t skipped;
+    bool has_fractions; /* every class is a number, and some are not whole */
+} labelled_file;
+
+/* Reads every record. With `may_widen`, a list of labels turns the task classify into multi-label. */
+labelled_file labelled_file_read(const char *path, const settings *given, input_request request, bool may_widen);
+
+void labelled_file_free(labelled_file *file);
+
+#endif

@@ -1,0 +1,16 @@
+#include "predict/answers.h"
+
+#include "message.h"
+
+void compute_outputs(answers *block) {
+    const stream *flow = block->flow;
+    const ls_text_options *options = &flow->given->text;
+    if (input_has(&flow->in, ROLE_PAIR))
+        check(ls_predict_pairs(block->context, flow->texts, flow->pairs, flow->count, options, block->outputs));
+    else
+        check(ls_predict(block->context, flow->texts, flow->count, options, block->outputs));
+}
+
+bool has_text(const answers *block, size_t row) {
+    return !is_blank(block->flow->texts[row]) || !is_blank(block->flow->pairs[row]);
+}

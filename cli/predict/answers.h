@@ -1,0 +1,41 @@
+/* What predict says of a record, for each task. */
+#ifndef CLI_PREDICT_ANSWERS_H
+#define CLI_PREDICT_ANSWERS_H
+
+#include "models.h"
+#include "stream.h"
+
+typedef struct choice {
+    size_t id;
+    float score;
+} choice;
+
+/* The model's results for a block of records. */
+typedef struct answers {
+    const stream *flow;
+    const ls_model *model;
+    ls_context *context;
+    size_t width;    /* the model's outputs */
+    float *outputs;  /* [BLOCK_ROWS, width] */
+    choice *choices; /* [width]: scratch */
+} answers;
+
+typedef struct answer_kind {
+    /* Runs the block. Before the first one, that checks the model and the flags. */
+    void (*compute)(answers *block);
+    /* A new array: the keys of a JSON line, or the columns of a CSV row. */
+    json_t *(*names)(const answers *block, bool as_csv);
+    /* Both add what follows the kept fields, up to the end of the object or the row. */
+    void (*add_json)(answers *block, size_t row, buffer *line);
+    void (*add_csv)(answers *block, size_t row, buffer *line);
+} answer_kind;
+
+extern const answer_kind class_answers, label_set_answers, value_answers;
+
+/* A `compute` that fills in `outputs`. */
+void compute_outputs(answers *block);
+
+/* False if the record's text, and its pair if it has one, are blank. */
+bool has_text(const answers *block, size_t row);
+
+#endif

@@ -1,0 +1,24 @@
+/* The library's tasks, as far as the command has to tell them apart. */
+#ifndef CLI_TASK_H
+#define CLI_TASK_H
+
+#include <lockstep/model.h>
+
+typedef enum task {
+    TASK_CLASSIFY,
+    TASK_MULTI_LABEL,
+    TASK_REGRESS,
+    TASK_TAG,
+    TASK_EMBED
+} task;
+
+/* Ends the command if there is none of that name. */
+task task_named(const char *name);
+
+const char *task_name(task kind);
+
+static inline task task_of(const ls_model *model) {
+    return task_named(ls_model_task(model));
+}
+
+#endif
