@@ -10,14 +10,13 @@ static ls_status set_flag(json_t *object) {
 
 /* `stage` is one step, or has a list of `steps`. The tokenizer has loaded, so it is not deep. */
 // NOLINTNEXTLINE(misc-no-recursion)
-static ls_status amend_stage(json_t *stage, const char *steps, bool *amended) {
+static ls_status amend_stage(json_t *stage, const char *steps) {
     json_t *list = json_object_get(stage, steps);
     for (size_t i = 0; i < json_array_size(list); i++)
-        LS_TRY(amend_stage(json_array_get(list, i), steps, amended));
+        LS_TRY(amend_stage(json_array_get(list, i), steps));
     const char *type = json_string_value(json_object_get(stage, "type"));
     if (!type || (strcmp(type, "ByteLevel") != 0 && strcmp(type, "RobertaProcessing") != 0))
         return LS_OK;
-    *amended = true;
     return set_flag(stage);
 }
 
@@ -37,12 +36,9 @@ static ls_status store(json_t *files, const char *name, const json_t *content) {
 
 static ls_status amend(json_t *files, json_t **pipeline, json_t **config) {
     LS_TRY(parse(pipeline, files, "tokenizer.json"));
-    bool byte_level = !*pipeline && json_object_get(files, "merges.txt");
-    LS_TRY(amend_stage(json_object_get(*pipeline, "pre_tokenizer"), "pretokenizers", &byte_level));
-    if (!byte_level)
-        return LS_OK;
     if (*pipeline) {
-        LS_TRY(amend_stage(json_object_get(*pipeline, "post_processor"), "processors", &byte_level));
+        LS_TRY(amend_stage(json_object_get(*pipeline, "pre_tokenizer"), "pretokenizers"));
+        LS_TRY(amend_stage(json_object_get(*pipeline, "post_processor"), "processors"));
         LS_TRY(store(files, "tokenizer.json", *pipeline));
     }
     LS_TRY(parse(config, files, "tokenizer_config.json"));
@@ -50,7 +46,25 @@ static ls_status amend(json_t *files, json_t **pipeline, json_t **config) {
     return store(files, "tokenizer_config.json", *config);
 }
 
-ls_status ls_record_prefix_space(json_t *files) {
+/* The first token of a one-letter word; -1 if it has none. */
+static ls_status probe(const ls_tokenizer *tokenizer, bool add_prefix_space, int32_t *id) {
+    ls_encoding_options options = {sizeof options, .no_special_tokens = true,
+                                   .add_prefix_space = add_prefix_space};
+    ls_encoding *encoding;
+    LS_TRY(ls_encoding_create(&encoding, tokenizer, &options));
+    ls_status status = ls_encoding_set_text(encoding, (ls_text){"a", 1});
+    *id = ls_encoding_length(encoding) ? ls_encoding_ids(encoding)[0] : -1;
+    ls_encoding_free(encoding);
+    return status;
+}
+
+/* The tokenizer is asked, since its class may supply stages that its files lack. */
+ls_status ls_record_prefix_space(json_t *files, const ls_tokenizer *tokenizer) {
+    int32_t plain, prefixed;
+    LS_TRY(probe(tokenizer, false, &plain));
+    LS_TRY(probe(tokenizer, true, &prefixed));
+    if (plain == prefixed)
+        return LS_OK;
     json_t *pipeline = NULL, *config = NULL;
     ls_status status = amend(files, &pipeline, &config);
     json_decref(pipeline);

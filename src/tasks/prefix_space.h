@@ -5,7 +5,9 @@
 
 #include "formats/json.h"
 
-/* Sets add_prefix_space in `files`, a model's texts by name, if its tokenizer is byte-level. */
-LS_NODISCARD ls_status ls_record_prefix_space(json_t *files);
+#include <lockstep/tokenizer.h>
+
+/* Sets add_prefix_space in `files`, a model's texts by name, if it makes a difference to the tokenizer. */
+LS_NODISCARD ls_status ls_record_prefix_space(json_t *files, const ls_tokenizer *tokenizer);
 
 #endif

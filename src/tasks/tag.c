@@ -222,7 +222,7 @@ static ls_status score(ls_metrics **out, const ls_task *task, const ls_scoring *
 }
 
 static ls_status describe(const ls_task *task, json_t *config, json_t *files) {
-    LS_TRY(ls_record_prefix_space(files));
+    LS_TRY(ls_record_prefix_space(files, task->model->tokenizer));
     return ls_task_describe_head(task, config, files);
 }
 
