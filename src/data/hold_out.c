@@ -5,7 +5,6 @@
 #include "data/hold_out.h"
 
 #include <stdlib.h>
-#include <xxhash.h>
 
 typedef struct class_share {
     size_t size, quota, held;
@@ -35,40 +34,29 @@ static size_t distance(size_t a, size_t b) {
     return a > b ? a - b : b - a;
 }
 
-/* Bytes that are equal only for copies: the token ids, or the features that stand in for them. */
-static ls_text identity_of(const ls_samples *samples, size_t sample) {
+/* Bytes that are equal only for copies: the first text's token ids, or the features that stand in for them. */
+static ls_text identity_of(const void *user, size_t place) {
+    const ls_sampler *sampler = user;
+    const ls_samples *samples = sampler->samples;
     const ls_float_rows *features = &samples->features;
+    size_t text = sampler->training[place] * ls_samples_texts_each(samples);
     bool per_token = !features->width || features->per_token;
-    size_t first = per_token ? samples->offsets[sample] : sample;
-    size_t rows = per_token ? samples->offsets[sample + 1] - first : 1;
+    size_t first = per_token ? samples->offsets[text] : text;
+    size_t rows = per_token ? samples->offsets[text + 1] - first : 1;
     if (rows == 0)
         return (ls_text){"", 0};
     if (features->width)
         return (ls_text){(const char *)(features->values + first * features->width),
                          rows * features->width * sizeof *features->values};
-    return (ls_text){(const char *)(samples->tokens.ids + first), rows * sizeof *samples->tokens.ids};
+    return ls_samples_token_bytes(samples, text);
 }
 
-/* Numbers the texts in the order in which they first appear. */
 static ls_status find_copies(division *d) {
-    const ls_samples *samples = d->sampler->samples;
     const size_t *pool = d->sampler->training;
-    size_t count = d->sampler->training_count, slots = 2 * count, texts = 0;
-    uint32_t *firsts = ls_alloc(slots, sizeof *firsts); /* a hash table of places in `pool`, plus 1 */
-    if (!firsts)
-        return ls_fail_nomem();
-    for (size_t i = 0; i < count; i++) {
-        ls_text own = identity_of(samples, pool[i]);
-        size_t slot = XXH3_64bits(own.data, own.size) % slots;
-        for (; firsts[slot]; slot = (slot + 1) % slots) {
-            ls_text other = identity_of(samples, pool[firsts[slot] - 1]);
-            if (other.size == own.size && memcmp(other.data, own.data, own.size) == 0)
-                break;
-        }
-        d->text_of[pool[i]] = firsts[slot] ? d->text_of[pool[firsts[slot] - 1]] : texts++;
-        firsts[slot] = (uint32_t)(i + 1);
-    }
-    ls_free(firsts);
+    size_t count = d->sampler->training_count, distinct, *numbers = d->texts; /* until they are shuffled */
+    LS_TRY(ls_number_distinct(numbers, &distinct, count, identity_of, d->sampler));
+    for (size_t i = 0; i < count; i++)
+        d->text_of[pool[i]] = numbers[i];
     return ls_strata_build(&d->copies, pool, count, text_of, d);
 }
 
@@ -191,7 +179,7 @@ static ls_status divide(division *d) {
     size_t count = d->sampler->training_count;
     ls_random_key key = ls_random_key_for(d->sampler->seed, LS_RANDOM_HOLD_OUT, 0);
     d->classes = ls_alloc(d->class_count, sizeof *d->classes);
-    d->text_of = ls_alloc(d->sampler->samples->count, sizeof *d->text_of);
+    d->text_of = ls_alloc(ls_samples_size(d->sampler->samples), sizeof *d->text_of);
     d->texts = ls_alloc(count, sizeof *d->texts);
     d->is_held = ls_alloc(count, sizeof *d->is_held);
     if (!d->classes || !d->text_of || !d->texts || !d->is_held)

@@ -15,7 +15,8 @@ static size_t class_of(const void *samples, size_t index) {
 
 static size_t length_of(const void *samples, size_t index) {
     const size_t *offsets = ((const ls_samples *)samples)->offsets;
-    return offsets[index + 1] - offsets[index];
+    size_t each = ls_samples_texts_each(samples);
+    return offsets[(index + 1) * each] - offsets[index * each];
 }
 
 static ls_status stratify(ls_sampler *sampler, ls_key_function *key_of) {
@@ -174,19 +175,19 @@ static ls_status draw_custom(ls_sampler *sampler, uint64_t epoch) {
                            "the sampler function gave no index for position %zu of epoch %" PRIu64
                            ", which has %zu",
                            i, epoch, sampler->epoch_size);
-        if (sampler->order[i] >= sampler->samples->count)
+        if (sampler->order[i] >= ls_samples_size(sampler->samples))
             return ls_fail(LS_ERR_ARGUMENT,
                            "the sampler function gave the index %zu for position %zu of epoch %" PRIu64
                            ", but the samples are numbered from 0 to %zu",
-                           sampler->order[i], i, epoch, sampler->samples->count - 1);
+                           sampler->order[i], i, epoch, ls_samples_size(sampler->samples) - 1);
     }
     return LS_OK;
 }
 
-const ls_sampler_kind ls_sampler_sequential = {"sequential", NULL, draw_sequential};
-const ls_sampler_kind ls_sampler_random = {"random", prepare_random, draw_random};
-const ls_sampler_kind ls_sampler_subset = {"subset", prepare_random, draw_random};
-const ls_sampler_kind ls_sampler_weighted = {"weighted", prepare_weighted, draw_weighted};
-const ls_sampler_kind ls_sampler_balanced = {"balanced", prepare_balanced, draw_balanced};
-const ls_sampler_kind ls_sampler_bucketed = {"bucketed", prepare_bucketed, draw_bucketed};
-const ls_sampler_kind ls_sampler_custom = {"custom", NULL, draw_custom};
+const ls_sampler_kind ls_sampler_sequential = {"sequential", NULL, .draw = draw_sequential};
+const ls_sampler_kind ls_sampler_random = {"random", prepare_random, .draw = draw_random};
+const ls_sampler_kind ls_sampler_subset = {"subset", prepare_random, .draw = draw_random};
+const ls_sampler_kind ls_sampler_weighted = {"weighted", prepare_weighted, .draw = draw_weighted};
+const ls_sampler_kind ls_sampler_balanced = {"balanced", prepare_balanced, .draw = draw_balanced};
+const ls_sampler_kind ls_sampler_bucketed = {"bucketed", prepare_bucketed, .draw = draw_bucketed};
+const ls_sampler_kind ls_sampler_custom = {"custom", NULL, .draw = draw_custom};

@@ -9,7 +9,7 @@
 static ls_status choose_kind(ls_sampler *sampler) {
     static const ls_sampler_kind *const kinds[] = {
         &ls_sampler_sequential, &ls_sampler_random,   &ls_sampler_subset, &ls_sampler_weighted,
-        &ls_sampler_balanced,   &ls_sampler_bucketed, &ls_sampler_custom};
+        &ls_sampler_balanced,   &ls_sampler_bucketed, &ls_sampler_no_duplicates, &ls_sampler_custom};
     const char *name = sampler->name ? sampler->name : sampler->custom ? "custom" : "random";
     for (size_t i = 0; i < LS_COUNT(kinds); i++)
         if (strcmp(name, kinds[i]->name) == 0)
@@ -19,7 +19,7 @@ static ls_status choose_kind(ls_sampler *sampler) {
                        "both a sampler function and the sampler \"%.80s\" were given; choose one", name);
     if (!sampler->kind)
         return ls_fail(LS_ERR_UNSUPPORTED,
-                       "the sampler \"%.80s\" is not supported; random, sequential, weighted, balanced, "
+                       "the sampler \"%.80s\" is not supported; random, no-duplicates, sequential, weighted, balanced, "
                        "bucketed and subset are",
                        name);
     if (!sampler->custom && sampler->kind == &ls_sampler_custom)
@@ -42,12 +42,12 @@ static ls_status check_subset(const ls_sampler *sampler, const ls_selection *sel
     if (selection->subset_count == 0)
         return ls_fail(LS_ERR_ARGUMENT, "the subset is empty");
     for (size_t i = 0; i < selection->subset_count; i++)
-        if (selection->subset[i] >= sampler->samples->count)
+        if (selection->subset[i] >= ls_samples_size(sampler->samples))
             return ls_fail(LS_ERR_ARGUMENT,
                            "the subset has the index %zu at position %zu, but the samples of %s are numbered "
                            "from 0 to %zu",
                            selection->subset[i], i, ls_selection_name(selection),
-                           sampler->samples->count - 1);
+                           ls_samples_size(sampler->samples) - 1);
     return LS_OK;
 }
 
@@ -68,7 +68,7 @@ static ls_status check_weights(const ls_sampler *sampler, const ls_selection *se
 
 static ls_status check_settings(const ls_sampler *sampler, const ls_selection *selection) {
     double fraction = selection->held_out_fraction;
-    if (sampler->samples->count == 0)
+    if (ls_samples_size(sampler->samples) == 0)
         return ls_fail(LS_ERR_FORMAT, "%s has no samples", ls_selection_name(selection));
     if (sampler->batch_size == 0)
         return ls_fail(LS_ERR_ARGUMENT, "the batch size must be at least 1");
@@ -91,7 +91,7 @@ static ls_status check_settings(const ls_sampler *sampler, const ls_selection *s
 ls_status ls_sampler_prepare(ls_sampler *sampler, const ls_selection *selection, ls_warnings *warnings) {
     LS_TRY(choose_kind(sampler));
     LS_TRY(check_settings(sampler, selection));
-    sampler->training_count = selection->subset ? selection->subset_count : sampler->samples->count;
+    sampler->training_count = selection->subset ? selection->subset_count : ls_samples_size(sampler->samples);
     if (!(sampler->training = ls_alloc(sampler->training_count, sizeof *sampler->training)))
         return ls_fail_nomem();
     for (size_t i = 0; i < sampler->training_count; i++)
@@ -104,7 +104,9 @@ ls_status ls_sampler_prepare(ls_sampler *sampler, const ls_selection *selection,
     if (sampler->kind->prepare)
         LS_TRY(sampler->kind->prepare(sampler, selection));
     sampler->order = ls_alloc(sampler->epoch_size, sizeof *sampler->order);
-    return sampler->order ? LS_OK : ls_fail_nomem();
+    if (!sampler->order)
+        return ls_fail_nomem();
+    return sampler->kind->review ? sampler->kind->review(sampler, selection, warnings) : LS_OK;
 }
 
 void ls_sampler_release(ls_sampler *sampler) {
@@ -115,6 +117,7 @@ void ls_sampler_release(ls_sampler *sampler) {
     ls_free(sampler->shuffled);
     ls_free(sampler->passes);
     ls_free(sampler->turns);
+    ls_spread_free(sampler->spread);
     ls_free(sampler->cumulative_weights);
     *sampler = (ls_sampler){0};
 }

@@ -27,12 +27,14 @@ ls_status ls_samples_reserve(ls_samples *samples, size_t count, size_t tokens) {
 
 void ls_samples_clear(ls_samples *samples) {
     samples->count = samples->tokens.count = samples->segments.count = samples->tags.count = 0;
+    samples->pooling_starts.count = 0;
 }
 
 void ls_samples_release(ls_samples *samples) {
     ls_free(samples->tokens.ids);
     ls_free(samples->segments.ids);
     ls_free(samples->tags.ids);
+    ls_free(samples->pooling_starts.ids);
     ls_free(samples->offsets);
     ls_free(samples->labels);
     ls_free(samples->features.values);
@@ -89,6 +91,7 @@ ls_status ls_samples_match(ls_samples *to, const ls_samples *from, size_t count,
     to->texts_each = from->texts_each;
     LS_TRY(LS_RESERVE(to->segments.ids, to->segments.capacity, from->segments.count ? tokens : 0));
     LS_TRY(LS_RESERVE(to->tags.ids, to->tags.capacity, from->tags.count ? tokens : 0));
+    LS_TRY(LS_RESERVE(to->pooling_starts.ids, to->pooling_starts.capacity, from->pooling_starts.count ? count : 0));
     return ls_samples_reserve(to, count, tokens);
 }
 
@@ -116,6 +119,7 @@ ls_status ls_samples_gather(ls_samples *to, const ls_samples *from, const size_t
             to->labels[i] = from->labels[index];
         LS_TRY(copy_ids(&to->segments, &from->segments, start, length));
         LS_TRY(copy_ids(&to->tags, &from->tags, start, length));
+        LS_TRY(copy_ids(&to->pooling_starts, &from->pooling_starts, index, 1));
     }
     return LS_OK;
 }
@@ -123,9 +127,9 @@ ls_status ls_samples_gather(ls_samples *to, const ls_samples *from, const size_t
 double ls_samples_target_weight(const ls_samples *samples) {
     size_t tokens = samples->count ? samples->offsets[samples->count] : 0;
     if (samples->targets.width)
-        return (double)(samples->targets.per_token ? tokens : samples->count);
+        return (double)(samples->targets.per_token ? tokens : ls_samples_size(samples));
     if (!samples->tags.count && !samples->class_weights)
-        return (double)samples->count;
+        return (double)ls_samples_size(samples);
     const int32_t *targets = samples->tags.count ? samples->tags.ids : samples->labels;
     double total = 0;
     for (size_t i = 0; i < (samples->tags.count ? tokens : samples->count); i++)
@@ -152,6 +156,7 @@ ls_batch ls_samples_chunk(const ls_samples *samples, size_t first, ls_chunk_limi
                       .ids = samples->tokens.ids,
                       .segments = samples->segments.count ? samples->segments.ids : NULL,
                       .tags = samples->tags.ids,
+.pooling_starts = samples->pooling_starts.count ? samples->pooling_starts.ids + first : NULL,
                       .labels = samples->targets.width ? NULL : samples->labels + first,
                       .features = rows_of(samples, &samples->features, first),
                       .targets = rows_of(samples, &samples->targets, first),

@@ -20,6 +20,7 @@ typedef struct ls_samples {
     ls_token_list tokens;
     ls_token_list segments, tags; /* one for each token, or none at all; a tag of -1 is no target */
     size_t texts_each;            /* 0, or how many in a row make up one of a data set's samples */
+    ls_token_list pooling_starts; /* one for each text, or none at all */
     ls_float_rows features, targets;
     size_t *offsets; /* [count + 1] */
     int32_t *labels;
@@ -33,6 +34,17 @@ typedef struct ls_samples {
 
 static inline size_t ls_samples_texts_each(const ls_samples *samples) {
     return LS_MAX(samples->texts_each, 1);
+}
+
+/* How many of a data set's samples there are. */
+static inline size_t ls_samples_size(const ls_samples *samples) {
+    return samples->count / ls_samples_texts_each(samples);
+}
+
+/* A text's token ids. */
+static inline ls_text ls_samples_token_bytes(const ls_samples *samples, size_t text) {
+    size_t start = samples->offsets[text], length = samples->offsets[text + 1] - start;
+    return (ls_text){(const char *)(samples->tokens.ids + start), length * sizeof *samples->tokens.ids};
 }
 
 LS_NODISCARD ls_status ls_samples_reserve(ls_samples *samples, size_t count, size_t tokens);

@@ -3,6 +3,7 @@
 #include "core/files.h"
 #include "core/hash.h"
 #include "core/memory.h"
+#include "formats/inner_path.h"
 
 #include <dirent.h>
 #include <stdlib.h>
@@ -43,16 +44,30 @@ static ls_status add_line(char **list, const char *folder, const char *name) {
     return longer ? LS_OK : ls_fail_nomem();
 }
 
-ls_status ls_checksums_write(const char *folder, const char *last) {
-    DIR *entries = opendir(folder);
+/* Lists all but `last`. From the folder itself, whose `subfolder` is "", it goes one level down. */
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static ls_status add_files(char **list, const char *folder, const char *subfolder, const char *last) {
+    ls_path name, path;
+    LS_TRY(ls_path_format(&path, "%s/%s", folder, subfolder));
+    DIR *entries = opendir(path.text);
     if (!entries)
-        return ls_fail_errno("read", folder);
-    char *list = NULL;
+        return ls_fail_errno("read", path.text);
     ls_status status = LS_OK;
-    for (const struct dirent *entry; status == LS_OK && (entry = readdir(entries));)
-        if (entry->d_name[0] != '.' && strcmp(entry->d_name, last) != 0)
-            status = add_line(&list, folder, entry->d_name);
+    for (const struct dirent *entry; status == LS_OK && (entry = readdir(entries));) {
+        status = ls_path_format(&name, "%s%s%s", subfolder, *subfolder ? "/" : "", entry->d_name);
+        if (status == LS_OK)
+            status = ls_path_format(&path, "%s/%s", folder, name.text);
+        if (status != LS_OK || entry->d_name[0] == '.' || strcmp(name.text, last) == 0)
+            continue;
+        status = !*subfolder && ls_is_folder(path.text) ? add_files(list, folder, name.text, last) : add_line(list, folder, name.text);
+    }
     closedir(entries);
+    return status;
+}
+
+ls_status ls_checksums_write(const char *folder, const char *last) {
+    char *list = NULL;
+    ls_status status = add_files(&list, folder, "", last);
     if (status == LS_OK)
         status = add_line(&list, folder, last);
     if (status == LS_OK)
@@ -76,7 +91,7 @@ static ls_status verify_list(const char *folder, char *list, const char *last) {
     for (char *line = list, *end; (end = strchr(line, '\n')) && end - line > NAME_COLUMN; line = end + 1) {
         *end = '\0';
         const char *name = line + NAME_COLUMN;
-        if (strchr(name, '/'))
+        if (!ls_is_inner_path((ls_text){name, strlen(name)}))
             break;
         LS_TRY(verify_file(folder, name, line));
         if (strcmp(name, last) == 0)

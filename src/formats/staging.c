@@ -14,9 +14,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+static bool names_subfolder(const char *pattern, const char *name) {
+    char slashed[NAME_MAX + 2];
+    snprintf(slashed, sizeof slashed, "%s/", name);
+    return fnmatch(pattern, slashed, FNM_PATHNAME) == 0;
+}
+
 static bool in_set(ls_file_set set, const char *name) {
     for (; *set; set++)
-        if (fnmatch(*set, name, 0) == 0)
+        if (fnmatch(*set, name, 0) == 0 || names_subfolder(*set, name))
             return true;
     return false;
 }
@@ -92,12 +98,21 @@ static ls_status finish_file(ls_staging *staging) {
 }
 
 ls_status ls_staging_add(ls_staging *staging, const char *name) {
-    ls_path hidden;
+    ls_path hidden, subfolder;
+    const char *slash = strchr(name, '/');
     LS_TRY(finish_file(staging));
     LS_TRY(ls_path_format(&hidden, "%s/new/%s", staging->hidden.text, name));
     LS_TRY(ls_path_format(&staging->path, "%s/%s", staging->folder, name));
+    if (slash) {
+        LS_TRY(ls_path_format(&subfolder, "%s/new/%.*s", staging->hidden.text, (int)(slash - name), name));
+        LS_TRY(ls_make_folders(subfolder.text));
+    }
     staging->fd = open(hidden.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    return staging->fd < 0 ? ls_fail_errno("write", staging->path.text) : LS_OK;
+    if (staging->fd < 0)
+        return ls_fail_errno("write", staging->path.text);
+    if (slash)
+        ls_sync_folder(subfolder.text);
+    return LS_OK;
 }
 
 ls_status ls_staging_add_bytes(ls_staging *staging, const char *name, const void *data, size_t size) {
@@ -149,15 +164,19 @@ ls_status ls_staging_commit(ls_staging *staging) {
     return status;
 }
 
-/* Nothing below a subfolder is removed, so one that has a name of the set survives, hidden. */
+/* A subfolder that only has the name of one of the set's files is not emptied, and so survives, hidden. */
 static void remove_hidden(const ls_staging *staging, const char *name) {
     DIR *folder = open_hidden(staging, name);
     if (!folder)
         return;
-    for (const char *file; (file = next_of_set(folder, staging->set));)
-        unlinkat(dirfd(folder), file, 0);
-    closedir(folder);
     ls_path path;
+    for (const char *file; (file = next_of_set(folder, staging->set));) {
+        unlinkat(dirfd(folder), file, 0);
+        for (ls_file_set set = staging->set; *set; set++)
+            if (names_subfolder(*set, file) && ls_path_format(&path, "%s/%s/%s", staging->hidden.text, name, file) == LS_OK)
+                ls_remove_tree(path.text);
+    }
+    closedir(folder);
     if (ls_path_format(&path, "%s/%s", staging->hidden.text, name) == LS_OK)
         rmdir(path.text);
 }

@@ -7,7 +7,7 @@
 #include "core/files.h"
 
 /* The set: glob patterns, then NULL. The first is the name of the file that marks the set as whole. It is
- * absent while the others move, so that a crash cannot leave a mixture that passes for one. */
+ * absent while the others move, so that a crash cannot leave a mixture that passes for one. A pattern that ends in a slash is a subfolder's, which is replaced with all that it holds. */
 typedef const char *const *ls_file_set;
 
 typedef struct ls_staging {
@@ -28,7 +28,7 @@ LS_NODISCARD ls_status ls_staging_check_room(const char *folder, uint64_t bytes)
 /* Call ls_staging_end() afterwards, whatever happens. */
 LS_NODISCARD ls_status ls_staging_begin(ls_staging *staging, const char *folder, ls_file_set set);
 
-/* Finishes the latest file, and opens `fd` for another of the set. */
+/* Finishes the latest file, and opens `fd` for another of the set, or of one of its subfolders. */
 LS_NODISCARD ls_status ls_staging_add(ls_staging *staging, const char *name);
 LS_NODISCARD ls_status ls_staging_add_bytes(ls_staging *staging, const char *name, const void *data, size_t size);
 

@@ -73,6 +73,7 @@ static ls_status add_dense(ls_sentence *sentence, ls_builder *b) {
     ls_dense_module *dense = &sentence->dense[sentence->dense_count++];
     LS_TRY(ls_safetensors_open(&dense->tensors, b->folder));
     dense->first = b->graph->parameter_count;
+    dense->place = json_array_size(sentence->modules);
     ls_value y = ls_block_linear(b, sentence->embedding, "", "linear",
                                  ls_config_size(b, "out_features", 1, LS_MAX_WIDTH),
                                  !json_is_false(json_object_get(b->config, "bias")));
@@ -81,16 +82,22 @@ static ls_status add_dense(ls_sentence *sentence, ls_builder *b) {
     return b->graph->status;
 }
 
+static ls_status note_module(ls_sentence *sentence, const char *type, json_t *config) {
+    json_t *module = json_pack("{s:s, s:O*}", "type", type, "config", config);
+    return json_array_append_new(sentence->modules, module) == 0 ? LS_OK : ls_fail_nomem();
+}
+
 /* The modules must be the transformer, in the folder itself; then pooling; then any of the others. */
 static ls_status add_module(ls_sentence *sentence, const ls_builder *b, ls_value hidden, const json_t *module,
                             size_t index) {
     const char *type = text_at(module, "type", "?"), *path = text_at(module, "path", "");
     const char *package = "sentence_transformers.";
     if (index == 0 && names_class(type, package, "Transformer") && !*path)
-        return LS_OK;
+        return note_module(sentence, type, NULL);
     if (index > 1 && names_class(type, package, "Normalize")) {
         sentence->embedding = ls_unit_length(b->graph, sentence->embedding);
-        return b->graph->status;
+        LS_TRY(b->graph->status);
+        return note_module(sentence, type, NULL);
     }
     if (index == 0 || !names_class(type, package, index == 1 ? "Pooling" : "Dense") ||
         !ls_is_inner_path((ls_text){path, strlen(path)}))
@@ -107,6 +114,8 @@ static ls_status add_module(ls_sentence *sentence, const ls_builder *b, ls_value
         ls_config_refuse(&own, LS_ERR_UNSUPPORTED,
                          "only sentence_embedding is supported as module_input_name");
     ls_status status = index == 1 ? add_pooling(sentence, &own, hidden) : add_dense(sentence, &own);
+    if (status == LS_OK)
+        status = note_module(sentence, type, config);
     json_decref(config);
     return status;
 }
@@ -129,7 +138,9 @@ static ls_status read_settings(ls_sentence *sentence, const char *folder) {
 }
 
 ls_status ls_sentence_build(ls_sentence *sentence, ls_builder *b, const ls_encoder *encoder) {
-    *sentence = (ls_sentence){0};
+    *sentence = (ls_sentence){.modules = json_array()};
+    if (!sentence->modules)
+        return ls_fail_nomem();
     LS_TRY(read_settings(sentence, b->folder));
     json_t *modules;
     LS_TRY(ls_json_load(&modules, b->folder, "modules.json", JSON_ARRAY, false));
@@ -147,6 +158,7 @@ ls_status ls_sentence_build(ls_sentence *sentence, ls_builder *b, const ls_encod
 
 void ls_sentence_release(ls_sentence *sentence) {
     json_decref(sentence->settings);
+    json_decref(sentence->modules);
     for (size_t i = 0; i < sentence->dense_count; i++)
         ls_safetensors_close(sentence->dense[i].tensors);
     *sentence = (ls_sentence){0};

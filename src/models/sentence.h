@@ -13,6 +13,7 @@ enum {
 typedef struct ls_dense_module {
     ls_safetensors *tensors;
     size_t first, end;
+    size_t place; /* among the modules */
 } ls_dense_module;
 
 typedef struct ls_sentence {
@@ -22,6 +23,7 @@ typedef struct ls_sentence {
     bool lower_case;
     bool pool_prompt;
     json_t *settings; /* config_sentence_transformers.json, or NULL */
+    json_t *modules; /* for each, its "type" and any "config" */
     ls_dense_module dense[LS_MAX_MODULES];
     size_t dense_count;
 } ls_sentence;

@@ -1,6 +1,7 @@
 #include "optim/gradients.h"
 
 #include "graph/ops/reduce.h"
+#include "graph/ops/similarity.h"
 
 #include <math.h>
 
@@ -27,6 +28,7 @@ ls_status ls_gradients_prepare(ls_gradients *gradients) {
 
 void ls_gradients_release(ls_gradients *gradients) {
     ls_heap_release(&gradients->heap);
+    ls_buffer_free(gradients->gathered);
     ls_free(gradients->largest);
     ls_free(gradients->slots);
     *gradients = (ls_gradients){0};
@@ -53,10 +55,58 @@ static ls_status assign_slots(ls_gradients *gradients, const ls_token_list *toke
     return LS_OK;
 }
 
+/* The node that gathers the whole batch's rows; NULL if each chunk finds its own loss. */
+static const ls_node *find_gather(const ls_plan *plan) {
+    for (size_t v = 1; v < plan->graph.node_count; v++)
+        if (plan->graph.nodes[v].op == &ls_op_gather_rows)
+            return &plan->graph.nodes[v];
+    return NULL;
+}
+
+static ls_status reserve_gathered(ls_gradients *gradients, size_t bytes) {
+    ls_device *device = gradients->frame->device;
+    if (bytes <= gradients->gathered_bytes)
+        return LS_OK;
+    ls_buffer_free(gradients->gathered);
+    gradients->gathered_bytes = 0;
+    LS_TRY(device->allocate(device, &gradients->gathered, bytes, false));
+    gradients->gathered_bytes = bytes;
+    return LS_OK;
+}
+
+/* Embeds every chunk, and finds the loss and the gradient of all their rows. The frame is left with the last
+ * chunk's activations, so that one goes backward at once; *end becomes where it starts. */
+static ls_status couple(ls_gradients *gradients, const ls_samples *batch, const ls_node *gather, ls_pass pass,
+                        ls_total *loss, size_t *end) {
+    ls_frame *frame = gradients->frame;
+    ls_node node = {.op = &ls_op_ranking_loss,
+                    .attr = {.columns = batch->texts_each, .limit = gather->attr.limit},
+                    .type = {LS_ROWS_FIXED, LS_F32, batch->count, gather->in_type[0].width}};
+    size_t bytes = ls_round_up(ls_type_size(node.type), LS_LANES) * sizeof(float);
+    LS_TRY(reserve_gathered(gradients, 2 * bytes + sizeof *loss));
+    frame->batch_rows = (ls_operand){gradients->gathered, 0};
+    frame->batch_gradient = (ls_operand){gradients->gathered, bytes};
+    while (pass.first_sample < batch->count) {
+        ls_batch chunk = ls_samples_chunk(batch, pass.first_sample, gradients->limits);
+        LS_TRY(ls_frame_forward(frame, gradients->plan, &chunk, pass));
+        *end = pass.first_sample;
+        pass.first_sample += chunk.samples;
+    }
+    ls_operand total = {gradients->gathered, 2 * bytes};
+    ls_stage stage = {.node = &node, .in = {frame->batch_rows, total}, .out = frame->batch_gradient};
+    LS_TRY(frame->device->launch(frame->device, &(ls_launch){.stages = &stage, .count = 1, .pass = &pass}));
+    LS_TRY(ls_frame_backward(frame, *end == 0));
+    return frame->device->download(frame->device, loss, total, sizeof *loss);
+}
+
 static ls_status accumulate(ls_gradients *gradients, const ls_samples *batch, ls_pass pass,
                             bool whole_batch) {
     ls_total loss = {0};
-    while (pass.first_sample < batch->count) {
+    size_t end = batch->count;
+    const ls_node *gather = find_gather(gradients->plan);
+    if (gather)
+        LS_TRY(couple(gradients, batch, gather, pass, &loss, &end));
+    while (pass.first_sample < end) {
         ls_batch chunk = ls_samples_chunk(batch, pass.first_sample, gradients->limits);
         ls_total chunk_loss;
         LS_TRY(ls_frame_forward(gradients->frame, gradients->plan, &chunk, pass));

@@ -21,6 +21,8 @@ typedef struct ls_gradients {
     uint32_t *largest;  /* for each parameter */
     int32_t *slots;     /* for each token id: see LS_VIEW_SLOTS */
     size_t vocabulary, used_slots;
+    ls_buffer *gathered; /* for a loss over the whole batch: its rows, their gradient, and its total */
+    size_t gathered_bytes;
     int grid_exponent; /* the latest step's, and the guess for the next */
     float loss, norm;  /* of the latest batch */
     ls_loss_scale scale;

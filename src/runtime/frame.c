@@ -1,6 +1,7 @@
 #include "runtime/frame.h"
 
 #include "graph/ops.h"
+#include "graph/ops/similarity.h"
 
 /* Returns the arena's size. Row counts are rounded up so that every value starts on a cache line. */
 static size_t lay_out(ls_frame *frame, const ls_plan *plan, size_t samples, size_t tokens) {
@@ -70,6 +71,8 @@ static const void *input_values(const ls_frame *frame, const ls_batch *chunk, ls
         memset(next, 0, frame->pass.tokens * sizeof *next);
         break;
     case LS_INPUT_POOLING_START:
+        if (chunk->pooling_starts)
+            return chunk->pooling_starts;
         for (size_t s = 0; s < chunk->samples; s++)
             next[s] = (int32_t)chunk->pooling_start;
         break;
@@ -108,6 +111,8 @@ static ls_stage bind(const ls_frame *frame, ls_value value, bool whole_batch) {
             stage.local_in[i] = (uint8_t)(frame->plan->placements[input].stage + 1);
         }
     }
+    if (node->op == &ls_op_gather_rows || node->op == &ls_op_own_rows)
+        stage.in[1] = node->op == &ls_op_gather_rows ? frame->batch_rows : frame->batch_gradient;
     return stage;
 }
 

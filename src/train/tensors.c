@@ -14,6 +14,7 @@ typedef struct place {
 typedef struct tensor_list {
     const ls_trainer *trainer;
     ls_tensor_set set;
+    ls_scope module; /* the subfolder whose file this is, with its slash; "" for none */
     ls_stored_tensor *tensors;
     place *places;
     size_t count;
@@ -42,13 +43,31 @@ ls_status ls_replace_weight(const ls_trainer *trainer, const ls_weight *weight, 
     return ls_weight_pack(device, weight, weight->views[LS_VIEW_VALUE]);
 }
 
+/* Only the weights are cut into files, and named, as a model's readers expect. */
+static ls_scope module_of(const ls_trainer *trainer, ls_tensor_set set, size_t parameter) {
+    const char *name = trainer->weights.list[parameter].parameter->names[0], *slash = strchr(name, '/');
+    return ls_scope_format("%.*s", slash && set == LS_TENSORS_WEIGHTS ? (int)(slash + 1 - name) : 0, name);
+}
+
+static bool starts_file(const ls_trainer *trainer, ls_tensor_set set, size_t parameter) {
+    ls_scope module = module_of(trainer, set, parameter);
+    return parameter == 0 || (*module.text && strcmp(module.text, module_of(trainer, set, parameter - 1).text) != 0);
+}
+
+static const char *saved_name(const tensor_list *list, const char *name) {
+    const ls_task *task = &list->trainer->tuning.task;
+    bool bare = list->set == LS_TENSORS_WEIGHTS && task->kind && task->kind->head == LS_HEAD_NONE;
+    const char *prefix = bare && !*list->module.text ? task->model->architecture->prefix : list->module.text;
+    return strncmp(name, prefix, strlen(prefix)) == 0 ? name + strlen(prefix) : name;
+}
+
 static void add_parts(tensor_list *list, size_t index, size_t state) {
     const ls_parameter *parameter = list->trainer->weights.list[index].parameter;
     bool of_state = list->set == LS_TENSORS_OPTIMIZER;
     for (size_t part = 0; part < parameter->parts; part++, list->count++) {
         place *at = &list->places[list->count];
         *at = (place){index, part, state, ""};
-        snprintf(at->name, sizeof at->name, "%s%s%s", parameter->names[part], of_state ? "." : "",
+        snprintf(at->name, sizeof at->name, "%s%s%s", saved_name(list, parameter->names[part]), of_state ? "." : "",
                  of_state ? list->trainer->updater.state_names[state] : "");
         ls_stored_tensor *tensor = &list->tensors[list->count];
         *tensor = (ls_stored_tensor){.name = at->name, .elements = parameter->part_height * parameter->width};
@@ -65,6 +84,8 @@ static ls_status make_list(tensor_list *list) {
     if (!list->tensors || !list->places)
         return ls_fail_nomem();
     for (size_t i = 0; i < trainer->weights.count; i++) {
+        if (strcmp(module_of(trainer, list->set, i).text, list->module.text) != 0)
+            continue;
         if (list->set == LS_TENSORS_WEIGHTS ||
             (list->set == LS_TENSORS_BEST && ls_changing_floats(&trainer->weights.list[i])))
             add_parts(list, i, 0);
@@ -119,16 +140,31 @@ static ls_status fetch_tensor(void *user, size_t index, const float **values) {
     return LS_OK;
 }
 
-ls_status ls_stage_tensors(ls_staging *staging, const ls_trainer *trainer, ls_tensor_set set,
-                           char hash[LS_HASH_TEXT_SIZE]) {
-    LS_TRY(ls_staging_add(staging, file_names[set]));
-    tensor_list list = {.trainer = trainer, .set = set};
+static ls_scope file_of(const tensor_list *list) {
+    return ls_scope_format("%s%s", list->module.text, file_names[list->set]);
+}
+
+static ls_status stage_file(ls_staging *staging, tensor_list list, char hash[LS_HASH_TEXT_SIZE]) {
+    LS_TRY(ls_staging_add(staging, file_of(&list).text));
     ls_status status = make_list(&list);
     if (status == LS_OK)
         status = ls_safetensors_write(staging->fd, staging->path.text, list.tensors, list.count, fetch_tensor,
                                       &list, hash);
     release_list(&list);
     return status;
+}
+
+ls_status ls_stage_tensors(ls_staging *staging, const ls_trainer *trainer, ls_tensor_set set, char hash[LS_HASH_TEXT_SIZE]) {
+    char hashes[1 + LS_MAX_MODULES][LS_HASH_TEXT_SIZE];
+    size_t files = 0;
+    for (size_t i = 0; i < trainer->weights.count; i++)
+        if (starts_file(trainer, set, i))
+            LS_TRY(stage_file(staging, (tensor_list){trainer, set, .module = module_of(trainer, set, i)}, hashes[files++]));
+    if (files == 1)
+        memcpy(hash, hashes[0], LS_HASH_TEXT_SIZE);
+    else
+        ls_hash_text(hash, XXH3_128bits(hashes, files * sizeof *hashes));
+    return LS_OK;
 }
 
 static bool has_set_bit(const float *values, size_t count) {
@@ -179,18 +215,24 @@ static ls_status load_list(ls_trainer *trainer, tensor_list *list, const ls_safe
         const ls_stored_tensor *stored = ls_safetensors_find(file, list->tensors[i].name);
         if (!stored || stored->elements != list->tensors[i].elements)
             return ls_fail(LS_ERR_FORMAT, "%s/%s lacks %s, or has it in another shape", folder,
-                           file_names[list->set], list->tensors[i].name);
+                           file_of(list).text, list->tensors[i].name);
         LS_TRY(load_tensor(trainer, list, i, stored));
     }
     return LS_OK;
 }
 
-ls_status ls_load_tensors(ls_trainer *trainer, ls_tensor_set set, const char *folder) {
+static ls_status load_file(ls_trainer *trainer, tensor_list list, const char *folder) {
     ls_safetensors *file;
-    LS_TRY(ls_safetensors_open_file(&file, folder, file_names[set]));
-    tensor_list list = {.trainer = trainer, .set = set};
+    LS_TRY(ls_safetensors_open_file(&file, folder, file_of(&list).text));
     ls_status status = load_list(trainer, &list, file, folder);
     release_list(&list);
     ls_safetensors_close(file);
     return status;
+}
+
+ls_status ls_load_tensors(ls_trainer *trainer, ls_tensor_set set, const char *folder) {
+    for (size_t i = 0; i < trainer->weights.count; i++)
+        if (starts_file(trainer, set, i))
+            LS_TRY(load_file(trainer, (tensor_list){trainer, set, .module = module_of(trainer, set, i)}, folder));
+    return LS_OK;
 }

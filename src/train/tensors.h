@@ -10,7 +10,7 @@ typedef enum ls_tensor_set {
     LS_TENSORS_OPTIMIZER /* called <weight>.<state> */
 } ls_tensor_set;
 
-/* `hash` receives the file's. */
+/* A weight called <module>/<name> is saved in that subfolder. `hash` receives the file's or, if there are several, that of their hashes. */
 LS_NODISCARD ls_status ls_stage_tensors(ls_staging *staging, const ls_trainer *trainer, ls_tensor_set set,
                                         char hash[LS_HASH_TEXT_SIZE]);
 

@@ -62,6 +62,7 @@ static ls_status build_graph(ls_trainer *trainer) {
     ls_encoder encoder = model->architecture->encode(&b);
     tuning->encoder_parameters = graph->parameter_count;
     LS_TRY(task->kind->build(task, &b, &encoder));
+    tuning->encoder_parameters += task->module_parameters;
     subject->losses = task->losses;
     subject->head_parameters = task->head_parameters;
     subject->first_weights = (ls_weight_source){.read = ls_read_initial_weight, .user = trainer};
