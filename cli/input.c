@@ -1,7 +1,6 @@
 #include "input.h"
 
 #include "data/columns.h"
-#include "data/lists.h"
 #include "message.h"
 
 #include <ctype.h>
@@ -27,6 +26,7 @@ static ls_table *open_table(const char *path, const settings *given, const input
     options.likely_names = likely_names;
     options.needs_columns = request->labelled || given->text_columns.count || given->pair_columns.count;
     options.allow_empty = !request->labelled;
+options.expects_words = request->kind == TASK_TAG;
     ls_table *table;
     check(ls_table_open(&table, path, &options));
     free(given_names);
@@ -40,7 +40,8 @@ void input_open(input *in, const char *path, const settings *given, const input_
         .table = open_table(path, given, request),
         .skip_bad_rows = given->skip_bad_rows,
     };
-    in->joins_words = input_has_format(in, "conll");
+if (input_has_format(in, "conll") && ls_table_format_is_guessed(in->table) && !request->labelled)
+note("%s: read as CoNLL, a word on each line; if it is not, give its --format", in->name);
     if (input_has_format(in, "text") && ls_table_format_is_guessed(in->table))
         note("%s: read as plain text, a sample on each line; if it is a table, give its --format", in->name);
     if (ls_table_column_count(in->table))
@@ -145,22 +146,12 @@ const ls_text *input_next(input *in) {
     return fields;
 }
 
-static void add_part(buffer *out, size_t start, ls_text part) {
-    if (part.size && out->size > start)
-        buffer_add_string(out, " ");
-    buffer_add(out, part.data, part.size);
-}
-
 void input_add_text(const input *in, role which, const ls_text *fields, buffer *out) {
     size_t start = out->size;
     for (size_t i = 0; i < in->columns[which].count; i++) {
-        size_t column = in->columns[which].items[i];
-        text_list words = {0};
-        if (in->joins_words && list_read(&words, in->table, fields, column) == LIST_READ)
-            for (size_t word = 0; word < words.count; word++)
-                add_part(out, start, words.items[word]);
-        else
-            add_part(out, start, fields[column]);
-        list_free(&words);
+        ls_text part = fields[in->columns[which].items[i]];
+        if (part.size && out->size > start)
+            buffer_add_string(out, " ");
+        buffer_add(out, part.data, part.size);
     }
 }

@@ -43,7 +43,6 @@ typedef struct input {
     const char *name; /* for messages */
     ls_table *table;
     column_list columns[ROLE_COUNT];
-    bool joins_words; /* a text that is a list is its items, with spaces between */
     bool skip_bad_rows;
     uint64_t skipped;
     uint64_t latest_line, blank_lines, first_blank_line; /* of plain text */

@@ -92,15 +92,18 @@ static void open_files(job *work, const settings *given) {
              out->name);
 }
 
-void job_open(job *work, const char *command_name, const settings *given, input_request request) {
-    *work = (job){.command_name = command_name, .part = shard_parse(given->shard)};
+void job_open(job *work, const char *command_name, const settings *given) {
+    *work = (job){.flow.given = given, .command_name = command_name, .part = shard_parse(given->shard)};
     check_flags(given, work->part);
     output_locate(&work->flow.out, given->out, given->file);
     if (writes_a_file(work))
         open_files(work, given);
     else if (given->resume)
         fail(EXIT_BAD_INPUT, "--resume needs --out to name a regular file, which %s is not", work->flow.out.name);
-    stream_open_input(&work->flow, given, request);
+}
+
+void job_open_input(job *work, input_request request) {
+stream_open_input(&work->flow, work->flow.given, request);
 }
 
 static json_t *model_as_given(const settings *given) {

@@ -27,8 +27,11 @@ typedef struct job {
     double block_started, synced; /* by that clock */
 } job;
 
-/* Opens the command's FILE and --out. Takes over the request's `earlier`. */
-void job_open(job *work, const char *command_name, const settings *given, input_request request);
+/* Opens --out. The next two may follow in either order. */
+void job_open(job *work, const char *command_name, const settings *given);
+
+/* Opens the command's FILE, and takes over the request's `earlier`. */
+void job_open_input(job *work, input_request request);
 
 /* Fills in `engine`. */
 void job_load_model(job *work);

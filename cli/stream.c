@@ -99,10 +99,28 @@ static size_t most_rows(const stream *flow) {
     return rows < BLOCK_ROWS ? rows : BLOCK_ROWS;
 }
 
+static void copy_text(stream *flow, const ls_text *fields, size_t row) {
+    const column_list *columns = &flow->in.columns[ROLE_TEXT];
+    bool may_be_list = flow->request.kind == TASK_TAG || input_has_format(&flow->in, "conll");
+    flow->word_counts[row] = 0;
+    if (!may_be_list || columns->count > 1 || list_read(&flow->field, &flow->in, fields, columns->items[0], false) != LIST_READ) {
+        input_add_text(&flow->in, ROLE_TEXT, fields, &flow->bytes);
+        return;
+    }
+    flow->word_counts[row] = flow->field.count;
+    buffer_add(&flow->bytes, "", 0);
+    for (size_t i = 0; i < flow->field.count; i++) {
+        ls_text word = flow->field.items[i];
+        buffer_add_string(&flow->bytes, i ? " " : "");
+        buffer_add(&flow->bytes, word.data, word.size);
+        list_add(&flow->words, word);
+    }
+}
+
 /* `bytes` may move as it grows, so only sizes are recorded here. */
 static void copy_record(stream *flow, const ls_text *fields) {
     size_t start = flow->bytes.size, row = flow->count++, width = flow->kept.columns.count;
-    input_add_text(&flow->in, ROLE_TEXT, fields, &flow->bytes);
+    copy_text(flow, fields, row);
     flow->texts[row].size = flow->bytes.size - start;
 input_add_text(&flow->in, ROLE_PAIR, fields, &flow->bytes);
 flow->pairs[row].size = flow->bytes.size - start - flow->texts[row].size;
@@ -115,9 +133,13 @@ flow->pairs[row].size = flow->bytes.size - start - flow->texts[row].size;
 
 static void point_at_bytes(stream *flow) {
     const char *next = flow->bytes.data;
-    ls_text *field = flow->kept_fields;
+    ls_text *field = flow->kept_fields, *word = flow->words.items;
     for (size_t row = 0; row < flow->count; row++) {
         flow->texts[row].data = next;
+for (size_t i = 0, at = 0; i < flow->word_counts[row]; i++, word++) {
+word->data = next + at;
+at += word->size + 1;
+}
         next += flow->texts[row].size;
 flow->pairs[row].data = next;
 next += flow->pairs[row].size;
@@ -152,7 +174,7 @@ bool stream_next(stream *flow) {
     if (!flow->ended && progress_is_due(&flow->meter))
         show_progress(flow);
 
-    flow->count = flow->bytes.size = 0;
+    flow->count = flow->bytes.size = flow->words.count = 0;
     while (!flow->ended && flow->count < most_rows(flow) && flow->bytes.size < flow->block_bytes) {
         const ls_text *fields = next_record(flow);
         if (fields)
@@ -176,6 +198,8 @@ void stream_close(stream *flow) {
     kept_columns_free(&flow->kept);
     json_decref(flow->request.earlier);
     digest_free(flow->read);
+list_free(&flow->words);
+list_free(&flow->field);
     free(flow->kept_fields);
     buffer_free(&flow->bytes);
 }

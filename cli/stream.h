@@ -2,6 +2,7 @@
 #ifndef CLI_STREAM_H
 #define CLI_STREAM_H
 
+#include "data/lists.h"
 #include "kept.h"
 #include "output.h"
 #include "progress.h"
@@ -23,6 +24,11 @@ typedef struct stream {
     ls_text pairs[BLOCK_ROWS]; /* [count]; empty if the input has none */
     ls_text *kept_fields;      /* [count, kept.columns.count] */
     buffer bytes;              /* behind all three */
+
+/* For tagging, where a record's text may be a list of words. */
+size_t word_counts[BLOCK_ROWS]; /* [count]; 0 for a plain text */
+text_list words; /* of the whole block. They lie in `texts`, with one space between each two */
+text_list field; /* scratch */
 
     size_t block_bytes; /* BLOCK_BYTES, unless it is lowered */
     digest *read;       /* NULL, or the hash of the texts and kept fields so far, which the stream frees */

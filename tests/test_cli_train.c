@@ -202,7 +202,7 @@ static void predict_and_eval_read_the_columns_of_the_training(void **state) {
     assert_contains(result->err, "text from column \"text\"");
 }
 
-static void empty_texts_and_lists_of_labels_are_reported(void **state) {
+static void empty_texts_and_malformed_labels_are_reported(void **state) {
     (void)state;
     write_scratch("some.csv", "text,label\ngood,a\n,b\n ,a\n");
     assert_contains(
@@ -212,9 +212,9 @@ static void empty_texts_and_lists_of_labels_are_reported(void **state) {
     assert_refused_early(run_lockstep(TRAIN, "--train=all.csv", "--out=never"), "every text");
     write_scratch("none.json", "[]");
     assert_refused_early(run_lockstep(TRAIN, "--train=none.json", "--out=never"), "is empty");
-    write_scratch("multi.jsonl", "{\"text\":\"x\",\"label\":\"[1]\"}\n{\"text\":\"y\",\"label\":[1]}\n");
+    write_scratch("multi.jsonl", "{\"text\":\"x\",\"label\":\"[1]\"}\n{\"text\":\"y\",\"label\":{}}\n");
     assert_refused_early(run_lockstep(TRAIN, "--train=multi.jsonl", "--out=never"),
-                         "line 2: the label is a JSON array or object; multi-label");
+                         "line 2: the label \"{}\" in column \"label\" is neither a label nor a list");
 }
 
 int main(void) {
@@ -226,7 +226,7 @@ int main(void) {
         cmocka_unit_test(a_model_is_replaced_only_when_asked),
         cmocka_unit_test(warnings_survive_quiet),
         cmocka_unit_test(predict_and_eval_read_the_columns_of_the_training),
-        cmocka_unit_test(empty_texts_and_lists_of_labels_are_reported),
+        cmocka_unit_test(empty_texts_and_malformed_labels_are_reported),
     };
     return cmocka_run_group_tests(tests, write_training_file, NULL);
 }

@@ -48,7 +48,7 @@ static void what_is_not_built_yet_is_refused_as_such(void **state) {
     (void)state;
     assert_refused(run_lockstep("serve", "--port", "1"), 2, "serve is not available in this version");
     assert_refused(run_lockstep("train", "--stages"), 2, "--stages is not available in this version");
-    assert_refused(run_lockstep("predict", "--pair-column=b"), 2, "--pair-column is not available");
+    assert_refused(run_lockstep("predict", "--chunks=2"), 2, "--chunks is not available");
     assert_refused(run_lockstep("embed", "--device", "cuda"), 2, "--device cuda is not available");
 }
 

@@ -4,15 +4,13 @@
 #include "message.h"
 #include "predict/answers.h"
 
-#include <stdlib.h>
-
 static void refuse_flag_for(task kind, const char *name, bool is_given, bool applies) {
     if (is_given && !applies)
         fail(EXIT_BAD_INPUT, "the model is for the task %s, which takes no %s", task_name(kind), name);
 }
 
 static const answer_kind *choose_answers(const ls_model *model, const settings *given) {
-    static const answer_kind *const kinds[] = {[TASK_CLASSIFY] = &class_answers, [TASK_MULTI_LABEL] = &label_set_answers, [TASK_REGRESS] = &value_answers, [TASK_TAG] = &class_answers};
+    static const answer_kind *const kinds[] = {[TASK_CLASSIFY] = &class_answers, [TASK_MULTI_LABEL] = &label_set_answers, [TASK_REGRESS] = &value_answers, [TASK_TAG] = &entity_answers};
     task kind = task_of(model);
     if (kind == TASK_EMBED)
         fail(EXIT_BAD_INPUT, "the model %s has no head to predict with, and only makes embeddings; use 'lockstep embed', or train one first", given->model);
@@ -60,12 +58,11 @@ static void predict(const settings *given) {
         fail(EXIT_BAD_INPUT, "--threshold is a probability, from 0 to 1, not %g", given->threshold);
     job work;
     stream *flow = &work.flow;
-    job_open(&work, predict_command.name, given, (input_request){training_columns(given->model), .takes_pairs = true});
-    job_load_model(&work);
-    const ls_model *model = work.engine.model;
-    const answer_kind *kind = choose_answers(model, given);
-    size_t width = ls_model_label_count(model);
-    answers block = {flow, model, work.engine.context, width, .outputs = allocate(BLOCK_ROWS * width, sizeof(float)), .choices = allocate(width, sizeof(choice))};
+job_open(&work, predict_command.name, given);
+job_load_model(&work);
+const answer_kind *kind = choose_answers(work.engine.model, given);
+job_open_input(&work, (input_request){training_columns(given->model), .takes_pairs = true, .kind = task_of(work.engine.model)});
+answers block = answers_create(flow, &work.engine);
     kind->compute(&block);
 
     json_t *results = kind->names(&block, as_csv);
@@ -82,9 +79,8 @@ static void predict(const settings *given) {
             output_flush_if_full(&flow->out);
         }
     }
-    job_close(&work);
-    free(block.choices);
-    free(block.outputs);
+answers_free(&block);
+job_close(&work);
 }
 
 static const flag output_flags[] = {

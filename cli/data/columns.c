@@ -168,7 +168,7 @@ static void choose_texts(input *in, const settings *given, const input_request *
             refuse_single_texts(in, request);
     }
     if (!input_has(in, ROLE_TEXT))
-        infer_text(in, request->kind == TASK_TAG);
+        infer_text(in);
 }
 
 static void choose_answers(input *in, const settings *given, const input_request *request) {
@@ -191,7 +191,7 @@ static bool flags_name_every_column(const input *in, const settings *given) {
 
 static void print_columns(const input *in, task kind) {
     const char *introductions[] = {
-        [ROLE_TEXT] = kind == TASK_TAG ? "words from column" : "text from column",
+        [ROLE_TEXT] = kind == TASK_TAG && input_has(in, ROLE_LABEL) ? "words from column" : "text from column",
         [ROLE_PAIR] = ", paired with",
         [ROLE_NEGATIVE] = ", negatives from",
         [ROLE_LABEL] = kind == TASK_TAG ? ", tags from" : kind == TASK_REGRESS || kind == TASK_EMBED ? ", scores from" : ", labels from",

@@ -55,7 +55,7 @@ static bool read_negatives(reader *r) {
     size_t first = r->texts.count;
     r->negative_bytes.size = 0;
     for (size_t i = 0; i < columns->count; i++) {
-        list_outcome outcome = list_read(&r->negatives, r->in.table, r->fields, columns->items[i]);
+        list_outcome outcome = list_read(&r->negatives, &r->in, r->fields, columns->items[i], false);
         if (outcome == LIST_MALFORMED)
             return refuse_field(r, "negative", columns->items[i], "is neither a text nor a list of texts");
         if (outcome == LIST_ABSENT)
@@ -75,6 +75,8 @@ static bool read_negatives(reader *r) {
 static bool read_texts(reader *r) {
     r->texts.count = 0;
     for (role which = ROLE_TEXT; which <= ROLE_PAIR && input_has(&r->in, which); which++) {
+if (ls_table_field_is_nested(r->in.table, column_of(r, which)) && *r->fields[column_of(r, which)].data == '[')
+return refuse_field(r, "text", column_of(r, which), "is a list; only the task tag takes lists of words");
         buffer *text = &r->joined[which];
         text->size = 0;
         input_add_text(&r->in, which, r->fields, text);
@@ -132,10 +134,14 @@ static bool add_scored(reader *r) {
 
 /* Such as [0, 1, 0], which would be read as the two labels 0 and 1. */
 static bool is_multi_hot(const text_list *labels) {
-    for (size_t i = 0; i < labels->count; i++)
-        if (labels->items[i].size != 1 || (*labels->items[i].data != '0' && *labels->items[i].data != '1'))
+    size_t seen[2] = {0};
+    for (size_t i = 0; i < labels->count; i++) {
+        double value;
+        if (numeral_read(&(numeral_column){0}, labels->items[i], 1, &value) || (value != 0 && value != 1))
             return false;
-    return labels->count > 2 || (labels->count == 2 && *labels->items[0].data == *labels->items[1].data);
+        seen[value == 1]++;
+    }
+    return seen[0] > 1 || seen[1] > 1;
 }
 
 static void count_number(reader *r, ls_text label) {
@@ -149,10 +155,10 @@ static void count_number(reader *r, ls_text label) {
 static bool add_labelled(reader *r) {
     size_t column = column_of(r, ROLE_LABEL);
     ls_text field = r->fields[column];
-    list_outcome outcome = list_read(&r->labels, r->in.table, r->fields, column);
     bool takes_many = r->kind == TASK_MULTI_LABEL;
+    list_outcome outcome = list_read(&r->labels, &r->in, r->fields, column, takes_many);
     if (outcome == LIST_MALFORMED)
-        return refuse_field(r, "label", column, "is neither a label nor a list of strings or integers");
+        return refuse_field(r, "label", column, "is neither a label nor a list of strings or numbers");
     if (outcome == LIST_READ && !takes_many && !r->may_widen)
         return refuse_field(r, "label", column, "is a list, but the task classify has one label for each sample");
     if (is_multi_hot(&r->labels))
@@ -170,9 +176,9 @@ static bool add_labelled(reader *r) {
 
 static bool add_tagged(reader *r) {
     size_t words = column_of(r, ROLE_TEXT), tags = column_of(r, ROLE_LABEL);
-    if (list_read(&r->texts, r->in.table, r->fields, words) != LIST_READ)
+    if (list_read(&r->texts, &r->in, r->fields, words, true) != LIST_READ)
         return refuse_field(r, "text", words, "is not a list of words");
-    if (list_read(&r->labels, r->in.table, r->fields, tags) != LIST_READ)
+    if (list_read(&r->labels, &r->in, r->fields, tags, true) != LIST_READ)
         return refuse_field(r, "label", tags, "is not a list of tags");
     size_t count = r->texts.count;
     if (r->labels.count != count) {

@@ -23,9 +23,6 @@ static const char SCORE_NAMES[] = " score similarity similarityscore relatedness
 static const char LABEL_NAMES[] = " label ";
 static const char VALUE_NAMES[] = " target value rating y ";
 static const char LABEL_LIST_NAMES[] = " labels tags ";
-static const char WORD_NAMES[] = " tokens words ";
-static const char ENTITY_TAG_NAMES[] = " nertags ner ";
-static const char TAG_NAMES[] = " tags labels ";
 
 static size_t width(const input *in) {
     return ls_table_column_count(in->table);
@@ -161,9 +158,8 @@ void infer_negatives(input *in) {
             assign_column(in, ROLE_NEGATIVE, column);
 }
 
-void infer_text(input *in, bool as_words) {
-    if (!((as_words || input_has_format(in, "conll")) && take_only(in, ROLE_TEXT, WORD_NAMES)))
-        take_tables_choice(in, ROLE_TEXT);
+void infer_text(input *in) {
+take_tables_choice(in, ROLE_TEXT);
 }
 
 static bool take_score(input *in) {
@@ -178,8 +174,6 @@ static bool take_by_task(input *in, task kind) {
         return true;
     case TASK_REGRESS:
         return take_score(in) || take_only(in, ROLE_LABEL, VALUE_NAMES) || take_only(in, ROLE_LABEL, NULL);
-    case TASK_TAG:
-        return take_only(in, ROLE_LABEL, ENTITY_TAG_NAMES) || take_only(in, ROLE_LABEL, TAG_NAMES) || take_only(in, ROLE_LABEL, NULL);
     case TASK_MULTI_LABEL:
         return take_only(in, ROLE_LABEL, LABEL_LIST_NAMES) || take_only(in, ROLE_LABEL, NULL);
     default:

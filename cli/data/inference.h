@@ -11,7 +11,7 @@ void infer_pair(input *in, bool needed, bool likely);
 void infer_negatives(input *in);
 
 /* These two end the command if they find none; but embeddings can do without scores. */
-void infer_text(input *in, bool as_words);
+void infer_text(input *in);
 void infer_label(input *in, task kind);
 
 #endif

@@ -1,6 +1,6 @@
 #include "data/lists.h"
 
-#include "input.h"
+#include "message.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -43,36 +43,58 @@ static void add_requoted(buffer *out, ls_text cell) {
     }
 }
 
-static json_t *parse_array(ls_text field) {
-    size_t start = 0;
-    while (start < field.size && field.data[start] == ' ')
-        start++;
-    if (start == field.size || field.data[start] != '[')
-        return NULL;
+static bool read_python_list(text_list *list, ls_text cell) {
     buffer json = {0};
-    add_requoted(&json, field);
-    json_t *array = json_loadb(json.data, json.size, JSON_ALLOW_NUL, NULL);
+    add_requoted(&json, cell);
+    list->parsed = json_loadb(json.data, json.size, JSON_ALLOW_NUL, NULL);
     buffer_free(&json);
-    return array;
-}
-
-list_outcome list_read(text_list *list, const ls_table *table, const ls_text *fields, size_t column) {
-    list->count = 0;
-    json_decref(list->parsed);
-    list->parsed = parse_array(fields[column]);
-    if (!list->parsed)
-        return ls_table_field_is_nested(table, column) ? LIST_MALFORMED : LIST_ABSENT;
     for (size_t i = 0; i < json_array_size(list->parsed); i++) {
-        json_t *item = json_array_get(list->parsed, i);
-        if (json_is_integer(item)) {
-            item = must_have(json_sprintf("%" JSON_INTEGER_FORMAT, json_integer_value(item)));
-            json_array_set_new(list->parsed, i, item);
-        }
+        const json_t *item = json_array_get(list->parsed, i);
         if (!json_is_string(item))
-            return LIST_MALFORMED;
+            return false;
         list_add(list, (ls_text){json_string_value(item), json_string_length(item)});
     }
-    return LIST_READ;
+    return list->parsed != NULL;
+}
+
+static bool read_json_list(text_list *list, const input *in, size_t column) {
+    const ls_text *items;
+    size_t count;
+    ls_status status = ls_table_field_items(in->table, column, &items, NULL, &count);
+    if (status == LS_ERR_BAD_ROW)
+        return false;
+    check(status);
+    for (size_t i = 0; i < count; i++)
+        list_add(list, items[i]);
+    return true;
+}
+
+/* The first byte from *at on that is not a space, which is taken; NUL at the end. */
+static char next_mark(ls_text cell, size_t *at) {
+    while (*at < cell.size && cell.data[*at] == ' ')
+        ++*at;
+    return (char)(*at < cell.size ? cell.data[(*at)++] : '\0');
+}
+
+list_outcome list_read(text_list *list, const input *in, const ls_text *fields, size_t column, bool expected) {
+    list->count = 0;
+    json_decref(list->parsed);
+    list->parsed = NULL;
+    if (ls_table_field_is_nested(in->table, column))
+        return read_json_list(list, in, column) ? LIST_READ : LIST_MALFORMED;
+
+    size_t at = 0;
+    ls_text cell = fields[column];
+    if (!(expected || input_has_format(in, "csv") || input_has_format(in, "tsv")) || next_mark(cell, &at) != '[')
+        return LIST_ABSENT;
+    char first = next_mark(cell, &at);
+    bool is_quoted = first == '"' || first == '\'';
+    if (!expected && !is_quoted && first != ']')
+        return LIST_ABSENT;
+    if (read_json_list(list, in, column) || read_python_list(list, cell))
+        return LIST_READ;
+    list->count = 0;
+    return expected && is_quoted ? LIST_MALFORMED : LIST_ABSENT;
 }
 
 void list_free(text_list *list) {

@@ -2,6 +2,20 @@
 
 #include "message.h"
 
+#include <stdlib.h>
+
+answers answers_create(const stream *flow, const runner *engine) {
+    size_t width = ls_model_label_count(engine->model);
+    return (answers){flow, engine->model, engine->context, width, .outputs = allocate(BLOCK_ROWS * width, sizeof(float)), .choices = allocate(width, sizeof(choice))};
+}
+
+void answers_free(answers *block) {
+    free(block->outputs);
+    free(block->choices);
+    ls_entities_free(block->in_texts);
+    ls_entities_free(block->in_words);
+}
+
 void compute_outputs(answers *block) {
     const stream *flow = block->flow;
     const ls_text_options *options = &flow->given->text;

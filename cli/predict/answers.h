@@ -18,6 +18,7 @@ typedef struct answers {
     size_t width;    /* the model's outputs */
     float *outputs;  /* [BLOCK_ROWS, width] */
     choice *choices; /* [width]: scratch */
+ls_entities *in_texts, *in_words;
 } answers;
 
 typedef struct answer_kind {
@@ -30,7 +31,10 @@ typedef struct answer_kind {
     void (*add_csv)(answers *block, size_t row, buffer *line);
 } answer_kind;
 
-extern const answer_kind class_answers, label_set_answers, value_answers;
+extern const answer_kind class_answers, label_set_answers, value_answers, entity_answers;
+
+answers answers_create(const stream *flow, const runner *engine);
+void answers_free(answers *block);
 
 /* A `compute` that fills in `outputs`. */
 void compute_outputs(answers *block);
