@@ -64,8 +64,7 @@ double flag_parse_number(const char *name, const char *value) {
     errno = 0;
     double number = strtod(value, &end);
     if (!consists_of(value, "0123456789.eE+-") || *value == '-' || *end)
-        fail(EXIT_BAD_INPUT, "%s takes a number of 0 or more, such as 0.5 or 2e-5, not '%s'", name,
-             value);
+        fail(EXIT_BAD_INPUT, "%s takes a number of 0 or more, such as 0.5 or 2e-5, not '%s'", name, value);
     if (errno == ERANGE)
         fail(EXIT_BAD_INPUT, "%s %s is out of range", name, value);
     return number;
@@ -94,19 +93,23 @@ static double parse_seconds(const flag *which, const char *value) {
     double seconds = with_unit(value, units);
     size_t digits = strspn(value, "0123456789");
     if (digits && fnmatch(":[0-5][0-9]:[0-5][0-9]", value + digits, 0) == 0)
-        seconds = strtod(value, NULL) * 3600 + strtod(value + digits + 1, NULL) * 60 + strtod(value + digits + 4, NULL);
+        seconds = strtod(value, NULL) * 3600 + strtod(value + digits + 1, NULL) * 60 +
+                  strtod(value + digits + 4, NULL);
     if (!(seconds >= 0 && seconds < 1e12))
-        fail(EXIT_BAD_INPUT, "%s takes a time such as 90 (seconds), 45m, 2h or 1:30:00, not '%s'", which->name, value);
+        fail(EXIT_BAD_INPUT, "%s takes a time such as 90 (seconds), 45m, 2h or 1:30:00, not '%s'",
+             which->name, value);
     return seconds;
 }
 
 static uint64_t parse_bytes(const flag *which, const char *value) {
-    static const unit units[] = {{"", 1},       {"B", 1},        {"K", 0x1p10},  {"KiB", 0x1p10}, {"kB", 1e3}, {"M", 0x1p20},
-                                 {"MiB", 0x1p20}, {"MB", 1e6}, {"G", 0x1p30}, {"GiB", 0x1p30}, {"GB", 1e9},
-                                 {"T", 0x1p40}, {"TiB", 0x1p40}, {"TB", 1e12}, {0}};
+    static const unit units[] = {
+        {"", 1},       {"B", 1},        {"K", 0x1p10},   {"KiB", 0x1p10}, {"kB", 1e3},
+        {"M", 0x1p20}, {"MiB", 0x1p20}, {"MB", 1e6},     {"G", 0x1p30},   {"GiB", 0x1p30},
+        {"GB", 1e9},   {"T", 0x1p40},   {"TiB", 0x1p40}, {"TB", 1e12},    {0}};
     double bytes = with_unit(value, units);
     if (!(bytes >= 1e6 && bytes < 0x1p62))
-        fail(EXIT_BAD_INPUT, "%s takes a size of 1MB or more with its unit, such as 800M or 4G, not '%s'", which->name, value);
+        fail(EXIT_BAD_INPUT, "%s takes a size of 1MB or more with its unit, such as 800M or 4G, not '%s'",
+             which->name, value);
     return (uint64_t)bytes;
 }
 
@@ -153,13 +156,13 @@ static void set_value(struct settings *given, const flag *which, const char *val
         break;
     case FLAG_DOUBLE:
         *(double *)field = flag_parse_number(which->name, value);
-break;
-case FLAG_SECONDS:
-*(double *)field = parse_seconds(which, value);
-break;
-case FLAG_BYTES:
-*(uint64_t *)field = parse_bytes(which, value);
-break;
+        break;
+    case FLAG_SECONDS:
+        *(double *)field = parse_seconds(which, value);
+        break;
+    case FLAG_BYTES:
+        *(uint64_t *)field = parse_bytes(which, value);
+        break;
     case FLAG_FIXED:
         if (strcmp(value, which->placeholder) != 0)
             fail(EXIT_BAD_INPUT, "%s %s is not available in this version, which has only %s", which->name,

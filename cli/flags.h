@@ -23,9 +23,9 @@ typedef enum flag_kind {
     FLAG_UINT64,
     FLAG_DOUBLE,
     FLAG_SECONDS, /* double, from a time such as 90, 45m or 1:30:00 */
-    FLAG_BYTES, /* uint64_t, from a size such as 800M */
-    FLAG_FIXED,  /* no field: this version has one value, the placeholder */
-    FLAG_PLANNED /* no field: the name is reserved, and refused */
+    FLAG_BYTES,   /* uint64_t, from a size such as 800M */
+    FLAG_FIXED,   /* no field: this version has one value, the placeholder */
+    FLAG_PLANNED  /* no field: the name is reserved, and refused */
 } flag_kind;
 
 typedef struct flag {

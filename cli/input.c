@@ -20,13 +20,14 @@ bool input_has_format(const input *in, const char *name) {
 }
 
 static ls_table *open_table(const char *path, const settings *given, const input_request *request) {
-    const char **given_names = column_names_in_flags(given), **likely_names = column_names_in(request->earlier);
+    const char **given_names = column_names_in_flags(given),
+               **likely_names = column_names_in(request->earlier);
     ls_table_options options = given->table;
     options.given_names = given_names;
     options.likely_names = likely_names;
     options.needs_columns = request->labelled || given->text_columns.count || given->pair_columns.count;
     options.allow_empty = !request->labelled;
-options.expects_words = request->kind == TASK_TAG;
+    options.expects_words = request->kind == TASK_TAG;
     ls_table *table;
     check(ls_table_open(&table, path, &options));
     free(given_names);
@@ -40,8 +41,8 @@ void input_open(input *in, const char *path, const settings *given, const input_
         .table = open_table(path, given, request),
         .skip_bad_rows = given->skip_bad_rows,
     };
-if (input_has_format(in, "conll") && ls_table_format_is_guessed(in->table) && !request->labelled)
-note("%s: read as CoNLL, a word on each line; if it is not, give its --format", in->name);
+    if (input_has_format(in, "conll") && ls_table_format_is_guessed(in->table) && !request->labelled)
+        note("%s: read as CoNLL, a word on each line; if it is not, give its --format", in->name);
     if (input_has_format(in, "text") && ls_table_format_is_guessed(in->table))
         note("%s: read as plain text, a sample on each line; if it is a table, give its --format", in->name);
     if (ls_table_column_count(in->table))
@@ -65,7 +66,11 @@ void input_close(input *in) {
 }
 
 const char *role_name(role which) {
-    static const char *const names[] = {[ROLE_TEXT] = "text", [ROLE_PAIR] = "pair", [ROLE_NEGATIVE] = "negative", [ROLE_LABEL] = "label", [ROLE_WEIGHT] = "weight"};
+    static const char *const names[] = {[ROLE_TEXT] = "text",
+                                        [ROLE_PAIR] = "pair",
+                                        [ROLE_NEGATIVE] = "negative",
+                                        [ROLE_LABEL] = "label",
+                                        [ROLE_WEIGHT] = "weight"};
     return names[which];
 }
 

@@ -6,7 +6,9 @@
 #include "settings.h"
 #include "task.h"
 
-#define INPUT_HELP "FILE is CSV, TSV, JSON Lines, a JSON array, CoNLL or plain text with one sample on each line. It may be gzipped, and - is standard input."
+#define INPUT_HELP                                                                                           \
+    "FILE is CSV, TSV, JSON Lines, a JSON array, CoNLL or plain text with one sample on each line. It may "  \
+    "be gzipped, and - is standard input."
 
 /* For a command's `operand`. */
 #define FILE_OPERAND                                                                                         \

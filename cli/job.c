@@ -19,8 +19,8 @@ enum {
 static const double BLOCK_SECONDS = 4, SYNC_SECONDS = 2;
 
 static const char STOPPED[] = "lockstep: stopped; to continue, run the command again with --resume\n";
-static const char WORK_IS_KEPT[] =
-    "lockstep: the work so far is kept; to continue, put this right and run the command again with --resume\n";
+static const char WORK_IS_KEPT[] = "lockstep: the work so far is kept; to continue, put this right and run "
+                                   "the command again with --resume\n";
 
 #define HOW_TO_DISCARD "--overwrite in place of --resume discards the work"
 
@@ -39,7 +39,8 @@ static bool writes_a_file(const job *work) {
 
 static json_t *recipe_of(job *work) {
     if (!work->recipe)
-        work->recipe = job_recipe(work->command_name, work->engine.model, &work->flow, work->part, work->total);
+        work->recipe =
+            job_recipe(work->command_name, work->engine.model, &work->flow, work->part, work->total);
     return work->recipe;
 }
 
@@ -51,8 +52,9 @@ static void check_flags(const settings *given, shard part) {
     if (given->resume && given->overwrite)
         fail(EXIT_BAD_INPUT, "give --resume or --overwrite, not both");
     if (part.count > 1 && !stream_can_rewind(given))
-        fail(EXIT_BAD_INPUT, "--shard counts the rows first, so FILE must be a regular file, not standard input "
-                             "or a pipe; it may be gzipped");
+        fail(EXIT_BAD_INPUT,
+             "--shard counts the rows first, so FILE must be a regular file, not standard input "
+             "or a pipe; it may be gzipped");
 }
 
 /* Until they hold work, the two files go with the process. */
@@ -88,7 +90,8 @@ static void open_files(job *work, const settings *given) {
 
     if (work->unfinished && !given->resume)
         fail(EXIT_BAD_INPUT,
-             "an earlier job left unfinished work on %s; continue it with --resume, or discard it with --overwrite",
+             "an earlier job left unfinished work on %s; continue it with --resume, or discard it with "
+             "--overwrite",
              out->name);
 }
 
@@ -99,11 +102,12 @@ void job_open(job *work, const char *command_name, const settings *given) {
     if (writes_a_file(work))
         open_files(work, given);
     else if (given->resume)
-        fail(EXIT_BAD_INPUT, "--resume needs --out to name a regular file, which %s is not", work->flow.out.name);
+        fail(EXIT_BAD_INPUT, "--resume needs --out to name a regular file, which %s is not",
+             work->flow.out.name);
 }
 
 void job_open_input(job *work, input_request request) {
-stream_open_input(&work->flow, work->flow.given, request);
+    stream_open_input(&work->flow, work->flow.given, request);
 }
 
 static json_t *model_as_given(const settings *given) {
@@ -138,8 +142,8 @@ static void enter_shard(job *work) {
     go_to_first_row(work);
     row_range rows = shard_rows(work->part, work->total);
     if (rows.count)
-        note("Shard %s is rows %" PRIu64 " to %" PRIu64 " of %" PRIu64, work->flow.given->shard, rows.first + 1,
-             rows.first + rows.count, work->total);
+        note("Shard %s is rows %" PRIu64 " to %" PRIu64 " of %" PRIu64, work->flow.given->shard,
+             rows.first + 1, rows.first + rows.count, work->total);
     else
         note("Shard %s is empty: there are fewer rows than shards", work->flow.given->shard);
 }
@@ -157,13 +161,14 @@ static void refuse_other_input(job *work, const mark *previous, const mark *next
     stream_skip_to(flow, next->rows);
     if (flow->rows < next->rows)
         fail(EXIT_BAD_INPUT,
-             "cannot resume %s: the input changed: %s ends after %" PRIu64 " row%s, and more were done (" HOW_TO_DISCARD ")",
+             "cannot resume %s: the input changed: %s ends after %" PRIu64
+             " row%s, and more were done (" HOW_TO_DISCARD ")",
              flow->out.name, flow->in.name, flow->rows, plural(flow->rows));
     if (!digest_is(flow->read, next->input)) {
         uint64_t before = shard_rows(work->part, work->total).first;
         fail(EXIT_BAD_INPUT,
-             "cannot resume %s: the input changed, or is read with other flags: %s differs somewhere in rows %" PRIu64
-             " to %" PRIu64 ", which were done (" HOW_TO_DISCARD ")",
+             "cannot resume %s: the input changed, or is read with other flags: %s differs somewhere in rows "
+             "%" PRIu64 " to %" PRIu64 ", which were done (" HOW_TO_DISCARD ")",
              flow->out.name, flow->in.name, before + previous->rows + 1, before + next->rows);
     }
 }
@@ -233,7 +238,8 @@ static void exit_if_finished(job *work) {
     const char *reason = why_not_finished(work, fd);
     close(fd);
     if (!reason) {
-        note("%s is already finished, with %" PRIu64 " row%s", out->name, work->flow.rows, plural(work->flow.rows));
+        note("%s is already finished, with %" PRIu64 " row%s", out->name, work->flow.rows,
+             plural(work->flow.rows));
         process_exit(0);
     }
     note("%s %s; starting afresh, to replace it", out->name, reason);
@@ -277,8 +283,9 @@ void job_start(job *work) {
 static void record_progress(job *work) {
     stream *flow = &work->flow;
     if (work->log.size == 0)
-        journal_add_heading(&work->log,
-                            must_have(json_pack("{soss?sO}", "model", model_as_given(flow->given), "commit", ls_model_revision(work->engine.model), "recipe", recipe_of(work))));
+        journal_add_heading(&work->log, must_have(json_pack("{soss?sO}", "model", model_as_given(flow->given),
+                                                            "commit", ls_model_revision(work->engine.model),
+                                                            "recipe", recipe_of(work))));
     journal_add_mark(&work->log, &(mark){.rows = flow->rows + flow->count,
                                          .bytes = output_size(&flow->out),
                                          .cut = runner_cut(&work->engine),

@@ -20,9 +20,9 @@ typedef struct job {
     /* The rest is used only if the output is a file. */
     const char *command_name;
     journal log;
-    json_t *unfinished;  /* the journal's heading, if an earlier run left work */
-    json_t *recipe;      /* made when it is first needed, because that reads the whole model */
-    uint64_t head_size;  /* of a header, which every run writes anew and no mark covers */
+    json_t *unfinished; /* the journal's heading, if an earlier run left work */
+    json_t *recipe;     /* made when it is first needed, because that reads the whole model */
+    uint64_t head_size; /* of a header, which every run writes anew and no mark covers */
     progress clock;
     double block_started, synced; /* by that clock */
 } job;

@@ -17,7 +17,8 @@ json_t *json_for_argument(const char *argument) {
 
 /* Defaults are filled in, so that spelling one out is no change. The flags that say how the input is parsed
  * are left out: they matter only through the rows, which are hashed. */
-json_t *job_recipe(const char *command_name, const ls_model *model, const stream *flow, shard part, uint64_t total) {
+json_t *job_recipe(const char *command_name, const ls_model *model, const stream *flow, shard part,
+                   uint64_t total) {
     const settings *given = flow->given;
     const ls_text_options *text = &given->text;
     char fingerprint[LS_FINGERPRINT_SIZE];
@@ -33,10 +34,11 @@ json_t *job_recipe(const char *command_name, const ls_model *model, const stream
     json_put(recipe, "--prompt", json_for_argument(text->prompt));
     json_put(recipe, "--prompt-name", json_for_argument(text->prompt_name));
     json_put(recipe, "--top-k", given->top_k ? json_integer(given->top_k) : json_null());
-json_put(recipe, "--threshold", task_of(model) == TASK_MULTI_LABEL ? json_real(threshold_of(given)) : json_null());
-json_put(recipe, "--label-separator", json_for_argument(given->label_separator));
+    json_put(recipe, "--threshold",
+             task_of(model) == TASK_MULTI_LABEL ? json_real(threshold_of(given)) : json_null());
+    json_put(recipe, "--label-separator", json_for_argument(given->label_separator));
     json_put(recipe, "--text-column", input_column_names(&flow->in, ROLE_TEXT));
-json_put(recipe, "--pair-column", input_column_names(&flow->in, ROLE_PAIR));
+    json_put(recipe, "--pair-column", input_column_names(&flow->in, ROLE_PAIR));
     json_put(recipe, "--keep-columns", json_incref(flow->kept.names));
     json_put(recipe, "--shard", json_sprintf("%" PRIu64 "/%" PRIu64, part.number, part.count));
     json_put(recipe, "the input's row count", part.count > 1 ? json_integer((json_int_t)total) : json_null());

@@ -7,7 +7,8 @@
 
 /* Reads the whole model. `total` is the number of rows that were shared out among the shards, else 0.
  * Release the result with json_decref(). */
-json_t *job_recipe(const char *command_name, const ls_model *model, const stream *flow, shard part, uint64_t total);
+json_t *job_recipe(const char *command_name, const ls_model *model, const stream *flow, shard part,
+                   uint64_t total);
 
 digest_text job_recipe_digest(json_t *recipe);
 

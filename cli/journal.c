@@ -23,7 +23,8 @@ static void lock(const journal *log, int fd) {
         return;
     if (errno == EWOULDBLOCK)
         fail(EXIT_BAD_INPUT, "another job is writing %s; wait for it, or choose another --out", log->name);
-    warning("cannot lock %s (%s); make sure that no other job writes %s", log->path, strerror(errno), log->name);
+    warning("cannot lock %s (%s); make sure that no other job writes %s", log->path, strerror(errno),
+            log->name);
 }
 
 /* Returns -1 if the job that held the file removed it just before we got the lock. */
@@ -83,10 +84,11 @@ json_t *journal_heading(journal *log) {
     if (!heading && !feof(log->file))
         warning("%s is damaged, so the job starts afresh", log->path);
     if (heading && json_integer_value(json_object_get(heading, "version")) != JOURNAL_VERSION)
-        fail(EXIT_BAD_INPUT,
-             "another version of lockstep left unfinished work on %s; resume it with that version, or discard "
-             "it with --overwrite",
-             log->name);
+        fail(
+            EXIT_BAD_INPUT,
+            "another version of lockstep left unfinished work on %s; resume it with that version, or discard "
+            "it with --overwrite",
+            log->name);
     return heading;
 }
 
@@ -119,7 +121,8 @@ static void add_line(journal *log, json_t *content) {
     buffer_add_json(&json, content);
     buffer_printf(&line, "%s %s\n", digest_of(json.data, json.size).text, json.data);
     for (size_t done = 0; done < line.size;) {
-        ssize_t written = pwrite(fileno(log->file), line.data + done, line.size - done, (off_t)(log->size + done));
+        ssize_t written =
+            pwrite(fileno(log->file), line.data + done, line.size - done, (off_t)(log->size + done));
         if (written >= 0)
             done += (size_t)written;
         else if (errno != EINTR)
@@ -136,8 +139,9 @@ void journal_add_heading(journal *log, json_t *heading) {
 }
 
 void journal_add_mark(journal *log, const mark *latest) {
-    add_line(log, json_pack(MARK_FORM, "rows", (json_int_t)latest->rows, "bytes", (json_int_t)latest->bytes, "cut",
-                            (json_int_t)latest->cut, "input", latest->input.text, "output", latest->output.text));
+    add_line(log,
+             json_pack(MARK_FORM, "rows", (json_int_t)latest->rows, "bytes", (json_int_t)latest->bytes, "cut",
+                       (json_int_t)latest->cut, "input", latest->input.text, "output", latest->output.text));
 }
 
 void journal_sync(journal *log) {

@@ -86,7 +86,8 @@ void write_record(const command *finished, const settings *given) {
     json_t *record = NULL;
     if (finished == &train_command)
         record = load_object(given->out, "run.json");
-    else if (finished == &embed_command || finished == &predict_command || finished == &eval_command || finished == &rerank_command)
+    else if (finished == &embed_command || finished == &predict_command || finished == &eval_command ||
+             finished == &rerank_command)
         record = describe_inference(finished, given);
     if (record && json_dump_file(record, path, JSON_INDENT(2)) != 0)
         fail_with_errno("write $" RECORD_VARIABLE ",", path);

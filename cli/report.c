@@ -47,7 +47,9 @@ typedef struct metric_style {
 
 static metric_style style_of(const char *name) {
     static const metric_style styles[] = {
-        {"accuracy", "accuracy", true}, {"f1", "F1", true}, {"micro_f1", "micro F1", true}, {"precision", "precision", true}, {"recall", "recall", true}, {"spearman", "Spearman", false}, {"pearson", "Pearson", false},
+        {"accuracy", "accuracy", true},   {"f1", "F1", true},         {"micro_f1", "micro F1", true},
+        {"precision", "precision", true}, {"recall", "recall", true}, {"spearman", "Spearman", false},
+        {"pearson", "Pearson", false},    {"mrr", "MRR", false},      {"ndcg@10", "nDCG@10", false},
     };
     for (size_t i = 0; i < COUNT(styles); i++)
         if (strcmp(styles[i].name, name) == 0)
@@ -82,7 +84,8 @@ static int label_column_width(const ls_metrics *metrics) {
 
 static void add_classes(buffer *page, const ls_metrics *metrics) {
     int column = label_column_width(metrics);
-    buffer_printf(page, "%-*s  precision  recall      F1 %8s\n", column, "label", counts_entities(metrics) ? "entities" : "samples");
+    buffer_printf(page, "%-*s  precision  recall      F1 %8s\n", column, "label",
+                  counts_entities(metrics) ? "entities" : "samples");
     for (size_t id = 0; ls_metrics_class(metrics, id); id++) {
         const ls_class_metrics *figures = ls_metrics_class(metrics, id);
         if (!took_part(figures))
@@ -91,14 +94,15 @@ static void add_classes(buffer *page, const ls_metrics *metrics) {
         buffer_printf(page, "%*s  %9.4f  %6.4f  %6.4f  %7" PRIu64 "\n", width < column ? column - width : 0,
                       "", figures->precision, figures->recall, figures->f1, figures->support);
     }
-buffer_add_string(page, "\n");
+    buffer_add_string(page, "\n");
 }
 
 static const char *table_title(const ls_metrics *metrics, const char *name) {
     return strcmp(name, "f1") == 0 && !counts_entities(metrics) ? "macro F1" : style_of(name).title;
 }
 
-static void add_total(buffer *page, const ls_metrics *metrics, const char *name, int width, const json_t *before) {
+static void add_total(buffer *page, const ls_metrics *metrics, const char *name, int width,
+                      const json_t *before) {
     double value = ls_metrics_value(metrics, name), samples = ls_metrics_value(metrics, "samples");
     buffer_printf(page, "%-*s  ", width, table_title(metrics, name));
     buffer_printf(page, isnan(value) ? "undefined" : "%.4f", value);
@@ -142,12 +146,13 @@ json_t *metrics_to_json(const ls_metrics *metrics) {
     json_t *object = json_object(), *classes = json_array();
     json_put(object, "samples", json_integer((json_int_t)ls_metrics_value(metrics, "samples")));
     for (size_t i = 0; ls_metrics_name(metrics, i); i++)
-        json_put(object, ls_metrics_name(metrics, i), json_figure(ls_metrics_value(metrics, ls_metrics_name(metrics, i))));
+        json_put(object, ls_metrics_name(metrics, i),
+                 json_figure(ls_metrics_value(metrics, ls_metrics_name(metrics, i))));
     for (size_t id = 0; ls_metrics_class(metrics, id); id++)
         json_push(classes, class_to_json(ls_metrics_class(metrics, id)));
-if (json_array_size(classes))
-    json_put(object, "classes", json_incref(classes));
-json_decref(classes);
+    if (json_array_size(classes))
+        json_put(object, "classes", json_incref(classes));
+    json_decref(classes);
     return object;
 }
 

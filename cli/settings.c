@@ -10,9 +10,9 @@ void settings_init(settings *given) {
     ls_recipe_init(&given->recipe, sizeof given->recipe);
     given->recipe.task = NULL; /* so that train can tell whether it was given */
     ls_layout_init(&given->layout, sizeof given->layout);
-ls_optimizer_options_init(&given->train.optimizer, sizeof given->train.optimizer);
-ls_fit_options_init(&given->train.fit, sizeof given->train.fit);
-ls_folder_options_init(&given->train.folder, sizeof given->train.folder);
+    ls_optimizer_options_init(&given->train.optimizer, sizeof given->train.optimizer);
+    ls_fit_options_init(&given->train.fit, sizeof given->train.fit);
+    ls_folder_options_init(&given->train.folder, sizeof given->train.folder);
 }
 
 void settings_free(settings *given) {
@@ -20,14 +20,14 @@ void settings_free(settings *given) {
     free(given->pair_columns.items);
     free(given->negative_columns.items);
     free(given->kept_columns.items);
-free(given->train.class_weights.items);
-free(given->train.frozen.items);
-free(given->train.rates.items);
-free(given->train.decays.items);
+    free(given->train.class_weights.items);
+    free(given->train.frozen.items);
+    free(given->train.rates.items);
+    free(given->train.decays.items);
 }
 
 double threshold_of(const settings *given) {
-return given->threshold == LS_AUTO ? 0.5 : given->threshold;
+    return given->threshold == LS_AUTO ? 0.5 : given->threshold;
 }
 
 const flag model_flags[] = {
@@ -61,27 +61,38 @@ const flag input_flags[] = {
 };
 
 const flag pair_flags[] = {
-{"--pair-column", "C", FLAG_LIST, SETTING(pair_columns), .help = "the column of each pair's second text; may be repeated likewise", .otherwise = "inferred from names such as premise and hypothesis"},
-{0},
+    {"--pair-column", "C", FLAG_LIST, SETTING(pair_columns),
+     .help = "the column of each pair's second text; may be repeated likewise",
+     .otherwise = "inferred from names such as premise and hypothesis"},
+    {0},
 };
 
 const flag label_flags[] = {
-{"--label-column", "C", FLAG_NAME, SETTING(label_column), .help = "the column of labels, scores or tags; for embeddings, `none` ignores any scores", .otherwise = "inferred"},
-{"--label-separator", "S", FLAG_NAME, SETTING(label_separator), .help = "for multi-label, split the labels' field at this; a JSON array needs none"},
-{"--negative-column", "C", FLAG_LIST, SETTING(negative_columns), .help = "for embeddings, a column of texts that do not answer the query; may be repeated", .otherwise = "inferred from names such as negative"},
-{0},
+    {"--label-column", "C", FLAG_NAME, SETTING(label_column),
+     .help = "the column of labels, scores or tags; for embeddings, `none` ignores any scores",
+     .otherwise = "inferred"},
+    {"--label-separator", "S", FLAG_NAME, SETTING(label_separator),
+     .help = "for multi-label, split the labels' field at this; a JSON array needs none"},
+    {"--negative-column", "C", FLAG_LIST, SETTING(negative_columns),
+     .help = "for embeddings, a column of texts that do not answer the query; may be repeated",
+     .otherwise = "inferred from names such as negative"},
+    {0},
 };
 
 const flag prompt_flags[] = {
-{"--prompt", "TEXT", FLAG_TEXT, SETTING(text.prompt), .help = "put this before each text to embed", .otherwise = "the model's default prompt, if it has one"},
-{"--prompt-name", "NAME", FLAG_NAME, SETTING(text.prompt_name), .help = "use this one of the model's prompts, such as query"},
-{0},
+    {"--prompt", "TEXT", FLAG_TEXT, SETTING(text.prompt), .help = "put this before each text to embed",
+     .otherwise = "the model's default prompt, if it has one"},
+    {"--prompt-name", "NAME", FLAG_NAME, SETTING(text.prompt_name),
+     .help = "use this one of the model's prompts, such as query"},
+    {0},
 };
 
 const flag pair_prompt_flags[] = {
-{"--pair-prompt", "TEXT", FLAG_TEXT, SETTING(text.pair_prompt), .help = "the same for a pair's second text, and for negatives"},
-{"--pair-prompt-name", "NAME", FLAG_NAME, SETTING(text.pair_prompt_name), .help = "likewise by name, such as document"},
-{0},
+    {"--pair-prompt", "TEXT", FLAG_TEXT, SETTING(text.pair_prompt),
+     .help = "the same for a pair's second text, and for negatives"},
+    {"--pair-prompt-name", "NAME", FLAG_NAME, SETTING(text.pair_prompt_name),
+     .help = "likewise by name, such as document"},
+    {0},
 };
 
 const flag inference_flags[] = {

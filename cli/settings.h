@@ -17,12 +17,12 @@ typedef struct settings {
     ls_layout layout;
     string_list text_columns, pair_columns, negative_columns, kept_columns;
     const char *label_column, *weight_column, *label_separator;
- const char *query;
- double threshold; /* LS_AUTO unless it is given */
+    const char *query;
+    double threshold;  /* LS_AUTO unless it is given */
     const char *shard; /* "I/N" */
     int32_t top_k;
     train_settings train;
-parity_settings parity;
+    parity_settings parity;
     bool resume, skip_bad_rows, overwrite, json, quiet;
 } settings;
 
@@ -35,10 +35,10 @@ void settings_free(settings *given);
 /* --threshold, or its default. */
 double threshold_of(const settings *given);
 
-extern const flag model_flags[];     /* --model, which is required */
-extern const flag hub_flags[];       /* how its name is resolved */
-extern const flag input_flags[];     /* how FILE is read */
-extern const flag pair_flags[]; /* where the second text of a pair is */
+extern const flag model_flags[];  /* --model, which is required */
+extern const flag hub_flags[];    /* how its name is resolved */
+extern const flag input_flags[];  /* how FILE is read */
+extern const flag pair_flags[];   /* where the second text of a pair is */
 extern const flag prompt_flags[]; /* for embeddings */
 extern const flag pair_prompt_flags[];
 extern const flag label_flags[];     /* and where its labels are */

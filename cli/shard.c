@@ -23,10 +23,12 @@ static bool read_number(const char **text, char end, uint64_t *number) {
 shard shard_parse(const char *text) {
     shard part = {1, 1};
     const char *rest = text;
-    if (text && (!read_number(&rest, '/', &part.number) || !read_number(&rest, '\0', &part.count) || !part.count))
+    if (text &&
+        (!read_number(&rest, '/', &part.number) || !read_number(&rest, '\0', &part.count) || !part.count))
         fail(EXIT_BAD_INPUT, "--shard takes I/N, such as 1/4, with N from 1 to 999999999, not '%s'", text);
     if (part.number < 1 || part.number > part.count)
-        fail(EXIT_BAD_INPUT, "there is no shard %s: shards count from 1, so they are 1/%" PRIu64 " to %" PRIu64 "/%" PRIu64,
+        fail(EXIT_BAD_INPUT,
+             "there is no shard %s: shards count from 1, so they are 1/%" PRIu64 " to %" PRIu64 "/%" PRIu64,
              text, part.count, part.count, part.count);
     return part;
 }

@@ -22,5 +22,6 @@ void stamp_write(int fd, const stamp *made) {
 bool stamp_read(int fd, stamp *made) {
     char text[STAMP_SIZE] = "";
     return fgetxattr(fd, ATTRIBUTE, text, sizeof text - 1) > 0 &&
-           sscanf(text, VERSION " %32s %32s %32s", made->recipe.text, made->input.text, made->output.text) == 3;
+           sscanf(text, VERSION " %32s %32s %32s", made->recipe.text, made->input.text, made->output.text) ==
+               3;
 }

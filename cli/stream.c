@@ -55,7 +55,7 @@ static const ls_text *next_record(stream *flow) {
     flow->ended = !fields;
     if (fields && flow->read) {
         hash_fields(flow->read, fields, &flow->in.columns[ROLE_TEXT]);
-hash_fields(flow->read, fields, &flow->in.columns[ROLE_PAIR]);
+        hash_fields(flow->read, fields, &flow->in.columns[ROLE_PAIR]);
         hash_fields(flow->read, fields, &flow->kept.columns);
     }
     return fields;
@@ -103,7 +103,8 @@ static void copy_text(stream *flow, const ls_text *fields, size_t row) {
     const column_list *columns = &flow->in.columns[ROLE_TEXT];
     bool may_be_list = flow->request.kind == TASK_TAG || input_has_format(&flow->in, "conll");
     flow->word_counts[row] = 0;
-    if (!may_be_list || columns->count > 1 || list_read(&flow->field, &flow->in, fields, columns->items[0], false) != LIST_READ) {
+    if (!may_be_list || columns->count > 1 ||
+        list_read(&flow->field, &flow->in, fields, columns->items[0], false) != LIST_READ) {
         input_add_text(&flow->in, ROLE_TEXT, fields, &flow->bytes);
         return;
     }
@@ -122,8 +123,8 @@ static void copy_record(stream *flow, const ls_text *fields) {
     size_t start = flow->bytes.size, row = flow->count++, width = flow->kept.columns.count;
     copy_text(flow, fields, row);
     flow->texts[row].size = flow->bytes.size - start;
-input_add_text(&flow->in, ROLE_PAIR, fields, &flow->bytes);
-flow->pairs[row].size = flow->bytes.size - start - flow->texts[row].size;
+    input_add_text(&flow->in, ROLE_PAIR, fields, &flow->bytes);
+    flow->pairs[row].size = flow->bytes.size - start - flow->texts[row].size;
     for (size_t i = 0; i < width; i++) {
         ls_text field = fields[flow->kept.columns.items[i]];
         buffer_add(&flow->bytes, field.data, field.size);
@@ -136,13 +137,13 @@ static void point_at_bytes(stream *flow) {
     ls_text *field = flow->kept_fields, *word = flow->words.items;
     for (size_t row = 0; row < flow->count; row++) {
         flow->texts[row].data = next;
-for (size_t i = 0, at = 0; i < flow->word_counts[row]; i++, word++) {
-word->data = next + at;
-at += word->size + 1;
-}
+        for (size_t i = 0, at = 0; i < flow->word_counts[row]; i++, word++) {
+            word->data = next + at;
+            at += word->size + 1;
+        }
         next += flow->texts[row].size;
-flow->pairs[row].data = next;
-next += flow->pairs[row].size;
+        flow->pairs[row].data = next;
+        next += flow->pairs[row].size;
         for (size_t i = 0; i < flow->kept.columns.count; i++, field++) {
             field->data = next;
             next += field->size;
@@ -198,8 +199,8 @@ void stream_close(stream *flow) {
     kept_columns_free(&flow->kept);
     json_decref(flow->request.earlier);
     digest_free(flow->read);
-list_free(&flow->words);
-list_free(&flow->field);
+    list_free(&flow->words);
+    list_free(&flow->field);
     free(flow->kept_fields);
     buffer_free(&flow->bytes);
 }

@@ -25,19 +25,19 @@ typedef struct stream {
     ls_text *kept_fields;      /* [count, kept.columns.count] */
     buffer bytes;              /* behind all three */
 
-/* For tagging, where a record's text may be a list of words. */
-size_t word_counts[BLOCK_ROWS]; /* [count]; 0 for a plain text */
-text_list words; /* of the whole block. They lie in `texts`, with one space between each two */
-text_list field; /* scratch */
+    /* For tagging, where a record's text may be a list of words. */
+    size_t word_counts[BLOCK_ROWS]; /* [count]; 0 for a plain text */
+    text_list words; /* of the whole block. They lie in `texts`, with one space between each two */
+    text_list field; /* scratch */
 
     size_t block_bytes; /* BLOCK_BYTES, unless it is lowered */
     digest *read;       /* NULL, or the hash of the texts and kept fields so far, which the stream frees */
 
-    uint64_t rows;     /* in earlier blocks, or skipped */
-    uint64_t limit;    /* of rows; UINT64_MAX unless the stream is narrowed */
+    uint64_t rows;  /* in earlier blocks, or skipped */
+    uint64_t limit; /* of rows; UINT64_MAX unless the stream is narrowed */
     bool ended;
-    bool rereading;    /* the faults of the input have been reported already */
-    uint64_t skipped;  /* the rows before the first block */
+    bool rereading;   /* the faults of the input have been reported already */
+    uint64_t skipped; /* the rows before the first block */
     progress meter;
 } stream;
 

@@ -5,14 +5,17 @@
 #include <string.h>
 
 static const char *const names[] = {
-    [TASK_CLASSIFY] = "classify", [TASK_MULTI_LABEL] = "multi-label", [TASK_REGRESS] = "regress", [TASK_TAG] = "tag", [TASK_EMBED] = "embed",
+    [TASK_CLASSIFY] = "classify", [TASK_MULTI_LABEL] = "multi-label",
+    [TASK_REGRESS] = "regress",   [TASK_TAG] = "tag",
+    [TASK_EMBED] = "embed",
 };
 
 task task_named(const char *name) {
     for (size_t i = 0; i < COUNT(names); i++)
         if (strcmp(name, names[i]) == 0)
             return (task)i;
-    fail(EXIT_BAD_INPUT, "the task \"%.80s\" is not supported; classify, multi-label, regress, tag and embed are", name);
+    fail(EXIT_BAD_INPUT,
+         "the task \"%.80s\" is not supported; classify, multi-label, regress, tag and embed are", name);
 }
 
 const char *task_name(task kind) {

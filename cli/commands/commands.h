@@ -4,7 +4,7 @@
 
 #include "settings.h"
 
-extern const command train_command, eval_command, predict_command, embed_command, rerank_command, tokenize_command,
-    parity_command, download_command, info_command;
+extern const command train_command, eval_command, predict_command, embed_command, rerank_command,
+    tokenize_command, parity_command, download_command, info_command;
 
 #endif

@@ -29,8 +29,9 @@ static void embed(const settings *given) {
     job work;
     stream *flow = &work.flow;
     job_open(&work, embed_command.name, given);
-job_open_input(&work, (input_request){0});
-    kept_columns_choose(&flow->kept, &flow->in, &given->kept_columns, must_have(json_pack("[s]", "embedding")));
+    job_open_input(&work, (input_request){0});
+    kept_columns_choose(&flow->kept, &flow->in, &given->kept_columns,
+                        must_have(json_pack("[s]", "embedding")));
     job_load_model(&work);
     size_t width = ls_model_embedding_size(work.engine.model);
     float *embeddings = allocate(BLOCK_ROWS * width, sizeof *embeddings);

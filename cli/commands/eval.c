@@ -29,7 +29,7 @@ static const flag output_flags[] = {
 static const flag_section sections[] = {
     {"Model", {model_flags, hub_flags, inference_flags}},
     {"Input", {input_flags, pair_flags, label_flags}},
-{"Embeddings", {prompt_flags, pair_prompt_flags}},
+    {"Embeddings", {prompt_flags, pair_prompt_flags}},
     {"Output", {output_flags, message_flags}},
     {LAYOUT_HEADING, {layout_flags, inference_layout_flags}},
     {0},
@@ -39,10 +39,14 @@ const command eval_command = {
     .name = "eval",
     .summary = "measure a model on labelled data",
     .usage = "--model M FILE",
-    .description = "Prints the metrics of the model's task: accuracy and F1 for labels, with each class's figures; correlations for regress; and F1 over entities for tag. The file's labels are the model's label names, or their ids. A model without a head is measured by its embeddings of pairs: by correlation if they have scores, else by how well each query finds its answer.",
+    .description =
+        "Prints the metrics of the model's task: accuracy and F1 for labels, with each class's figures; "
+        "correlations for regress; and F1 over entities for tag. The file's labels are the model's label "
+        "names, or their ids. A model without a head is measured by its embeddings of pairs: by correlation "
+        "if they have scores, else by how well each query finds its answer.",
     .examples = "  lockstep eval --model model test.csv\n"
                 "  lockstep eval --model model test.tsv --label-column intent --json\n"
-"  lockstep eval --model sentence-transformers/all-MiniLM-L6-v2 stsb-en-dev.csv\n",
+                "  lockstep eval --model sentence-transformers/all-MiniLM-L6-v2 stsb-en-dev.csv\n",
     .operand = FILE_OPERAND,
     .sections = sections,
     .run = evaluate,

@@ -10,10 +10,16 @@ static void refuse_flag_for(task kind, const char *name, bool is_given, bool app
 }
 
 static const answer_kind *choose_answers(const ls_model *model, const settings *given) {
-    static const answer_kind *const kinds[] = {[TASK_CLASSIFY] = &class_answers, [TASK_MULTI_LABEL] = &label_set_answers, [TASK_REGRESS] = &value_answers, [TASK_TAG] = &entity_answers};
+    static const answer_kind *const kinds[] = {[TASK_CLASSIFY] = &class_answers,
+                                               [TASK_MULTI_LABEL] = &label_set_answers,
+                                               [TASK_REGRESS] = &value_answers,
+                                               [TASK_TAG] = &entity_answers};
     task kind = task_of(model);
     if (kind == TASK_EMBED)
-        fail(EXIT_BAD_INPUT, "the model %s has no head to predict with, and only makes embeddings; use 'lockstep embed', or train one first", given->model);
+        fail(EXIT_BAD_INPUT,
+             "the model %s only makes embeddings, and has no head to classify, regress or tag with; use "
+             "'lockstep embed', or train one first",
+             given->model);
     refuse_flag_for(kind, "--top-k", given->top_k, kind == TASK_CLASSIFY || kind == TASK_MULTI_LABEL);
     refuse_flag_for(kind, "--threshold", given->threshold != LS_AUTO, kind == TASK_MULTI_LABEL);
     refuse_flag_for(kind, "--label-separator", given->label_separator, kind == TASK_MULTI_LABEL);
@@ -41,7 +47,8 @@ static void add_csv_row(stream *flow, const answer_kind *kind, answers *block, s
         buffer_add_string(line, ",");
     }
     kind->add_csv(block, row, line);
-    buffer_add_string(line, line->size > start ? CSV_ROW_END : "\"\"" CSV_ROW_END); /* a blank line is no row */
+    buffer_add_string(line,
+                      line->size > start ? CSV_ROW_END : "\"\"" CSV_ROW_END); /* a blank line is no row */
 }
 
 static void add_json_line(stream *flow, const answer_kind *kind, answers *block, size_t row) {
@@ -58,11 +65,12 @@ static void predict(const settings *given) {
         fail(EXIT_BAD_INPUT, "--threshold is a probability, from 0 to 1, not %g", given->threshold);
     job work;
     stream *flow = &work.flow;
-job_open(&work, predict_command.name, given);
-job_load_model(&work);
-const answer_kind *kind = choose_answers(work.engine.model, given);
-job_open_input(&work, (input_request){training_columns(given->model), .takes_pairs = true, .kind = task_of(work.engine.model)});
-answers block = answers_create(flow, &work.engine);
+    job_open(&work, predict_command.name, given);
+    job_load_model(&work);
+    const answer_kind *kind = choose_answers(work.engine.model, given);
+    job_open_input(&work, (input_request){training_columns(given->model), .takes_pairs = true,
+                                          .kind = task_of(work.engine.model)});
+    answers block = answers_create(flow, &work.engine);
     kind->compute(&block);
 
     json_t *results = kind->names(&block, as_csv);
@@ -79,8 +87,8 @@ answers block = answers_create(flow, &work.engine);
             output_flush_if_full(&flow->out);
         }
     }
-answers_free(&block);
-job_close(&work);
+    answers_free(&block);
+    job_close(&work);
 }
 
 static const flag output_flags[] = {
@@ -88,9 +96,12 @@ static const flag output_flags[] = {
      .otherwise = "JSON Lines on standard output"},
     KEEP_COLUMNS_FLAG,
     {"--top-k", "N", FLAG_INT32, SETTING(top_k), .least = 1,
-     .help = "give the N likeliest labels: a list \"top\" in JSON, numbered columns in CSV. For multi-label, give at most N"},
-    {"--threshold", "P", FLAG_DOUBLE, SETTING(threshold), .help = "for multi-label, give the labels whose probability is above this", .otherwise = "0.5"},
-    {"--label-separator", "S", FLAG_NAME, SETTING(label_separator), .help = "for multi-label, what stands between the labels in CSV", .otherwise = "'; '"},
+     .help = "give the N likeliest labels: a list \"top\" in JSON, numbered columns in CSV. For multi-label, "
+             "give at most N"},
+    {"--threshold", "P", FLAG_DOUBLE, SETTING(threshold),
+     .help = "for multi-label, give the labels whose probability is above this", .otherwise = "0.5"},
+    {"--label-separator", "S", FLAG_NAME, SETTING(label_separator),
+     .help = "for multi-label, what stands between the labels in CSV", .otherwise = "'; '"},
     {0},
 };
 
@@ -107,12 +118,15 @@ const command predict_command = {
     .name = "predict",
     .summary = "label, score or tag texts",
     .usage = "--model M FILE",
-    .description = "Prints a result for each record, in order, by the model's task: {\"label\": ..., \"score\": ...} for classify, where the score is a probability; {\"labels\": [...]} for multi-label; {\"value\": ...} for regress; and {\"entities\": [...]} for tag. A record without text gets null, or no entities.",
+    .description = "Prints a result for each record, in order, by the model's task: {\"label\": ..., "
+                   "\"score\": ...} for classify, where the score is a probability; {\"labels\": [...]} for "
+                   "multi-label; {\"value\": ...} for regress; and {\"entities\": [...]} for tag. A record "
+                   "without text gets null, or no entities.",
     .examples = "  lockstep predict --model model new.csv\n"
                 "  lockstep predict --model model new.csv --keep-columns all --top-k 3 \\\n"
                 "      --out labelled.csv\n"
-"  lockstep predict --model nli claims.csv --text-column a --pair-column b\n"
-"  lockstep predict --model topics news.jsonl --threshold 0.3\n",
+                "  lockstep predict --model nli claims.csv --text-column a --pair-column b\n"
+                "  lockstep predict --model topics news.jsonl --threshold 0.3\n",
     .operand = FILE_OPERAND,
     .sections = sections,
     .run = predict,

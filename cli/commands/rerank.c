@@ -47,7 +47,8 @@ static void add_hit(shortlist *list, const stream *flow, size_t row, float logit
 static void write_and_free(shortlist *list, output *out) {
     for (size_t i = 0; i < list->count; i++) {
         hit *each = &list->hits[i];
-        buffer_printf(&out->pending, "{%s\"index\": %" PRIu64 ", \"logit\": ", each->kept ? each->kept : "", each->index);
+        buffer_printf(&out->pending, "{%s\"index\": %" PRIu64 ", \"logit\": ", each->kept ? each->kept : "",
+                      each->index);
         buffer_add_float(&out->pending, each->logit);
         buffer_add_string(&out->pending, "}\n");
         output_flush_if_full(out);
@@ -78,7 +79,8 @@ static void rerank(const settings *given) {
     ls_text query = read_query(given->query);
     stream flow;
     stream_open(&flow, given, passage_columns(given->model));
-    kept_columns_choose(&flow.kept, &flow.in, &given->kept_columns, must_have(json_pack("[ss]", "index", "logit")));
+    kept_columns_choose(&flow.kept, &flow.in, &given->kept_columns,
+                        must_have(json_pack("[ss]", "index", "logit")));
     runner engine = runner_open(given);
     float logits[BLOCK_ROWS];
     check(ls_rerank(engine.context, query, flow.texts, 0, &given->text, logits));
@@ -97,13 +99,15 @@ static void rerank(const settings *given) {
 }
 
 static const flag query_flags[] = {
-    {"--query", "TEXT", FLAG_NAME, SETTING(query), .required = true, .help = "what the passages should answer"},
+    {"--query", "TEXT", FLAG_NAME, SETTING(query), .required = true,
+     .help = "what the passages should answer"},
     {0},
 };
 
 static const flag output_flags[] = {
     {"--out", "X.jsonl", FLAG_NAME, SETTING(out), .help = "where to write", .otherwise = "standard output"},
-    {"--top-k", "N", FLAG_INT32, SETTING(top_k), .least = 1, .help = "give only the N best", .otherwise = "all"},
+    {"--top-k", "N", FLAG_INT32, SETTING(top_k), .least = 1, .help = "give only the N best",
+     .otherwise = "all"},
     KEEP_COLUMNS_FLAG,
     {0},
 };
@@ -120,7 +124,8 @@ const command rerank_command = {
     .name = "rerank",
     .summary = "sort passages by how well they answer a query",
     .usage = "--model M --query TEXT FILE",
-    .description = "Scores each record beside the query with a cross-encoder, and prints {\"index\": ..., \"logit\": ...}, best first. The index counts records from 0, and ties keep their order.",
+    .description = "Scores each record beside the query with a cross-encoder, and prints {\"index\": ..., "
+                   "\"logit\": ...}, best first. The index counts records from 0, and ties keep their order.",
     .examples = "  lockstep rerank --model cross-encoder/ms-marco-MiniLM-L6-v2 passages.csv \\\n"
                 "      --query 'How do I reset my PIN?' --top-k 5 --keep-columns id\n",
     .operand = FILE_OPERAND,

@@ -43,11 +43,14 @@ static datasets read_data(const settings *given) {
 static void question_default_task(const labelled_file *train, const ls_model *model) {
     task own = task_of(model);
     if (train->has_fractions && own == TASK_REGRESS)
-        fail(EXIT_BAD_INPUT, "the model is for the task regress, and the labels look like scores; give --task regress, or --task classify to make each a class");
+        fail(EXIT_BAD_INPUT, "the model is for the task regress, and the labels look like scores; give "
+                             "--task regress, or --task classify to make each a class");
     if (train->has_fractions)
-        warning("the labels look like scores, and each becomes a class; --task regress learns them as numbers");
+        warning(
+            "the labels look like scores, and each becomes a class; --task regress learns them as numbers");
     else if (own != TASK_EMBED && own != train->kind)
-        warning("the task is %s, since no --task was given; --task %s would keep the model's head", task_name(train->kind), task_name(own));
+        warning("the task is %s, since no --task was given; --task %s would keep the model's head",
+                task_name(train->kind), task_name(own));
 }
 
 static json_t *recorded_model(const char *folder, const char *file) {
@@ -137,7 +140,8 @@ static void open_folder(ls_trainer *trainer, const settings *given) {
 /* Embeddings are of use before any tuning, so that is what a run has to beat. NULL if it is not measured. */
 static json_t *validate_before_tuning(ls_trainer *trainer) {
     const ls_progress *run = ls_trainer_progress(trainer);
-    if (task_named(ls_trainer_recipe(trainer)->task) != TASK_EMBED || !run->eval_size || run->checkpoint_step >= 0)
+    if (task_named(ls_trainer_recipe(trainer)->task) != TASK_EMBED || !run->eval_size ||
+        run->checkpoint_step >= 0)
         return NULL;
     ls_status status = ls_trainer_validate(trainer);
     if (status == LS_ERR_CANCELLED) {
@@ -188,10 +192,11 @@ static ls_trainer *create_trainer(const settings *given, ls_model **model) {
         recipe_read_subset(&recipe, given->train.subset_file, ls_dataset_size(data.train.dataset));
     *model = load_model(find_model_of_run(given).path);
     if (!given->recipe.task)
-question_default_task(&data.train, *model);
-recipe.recipe.task = task_name(data.train.kind);
+        question_default_task(&data.train, *model);
+    recipe.recipe.task = task_name(data.train.kind);
     ls_trainer *trainer;
-    check(ls_trainer_create(&trainer, *model, data.train.dataset, data.eval.dataset, &recipe.recipe, &layout));
+    check(
+        ls_trainer_create(&trainer, *model, data.train.dataset, data.eval.dataset, &recipe.recipe, &layout));
     labelled_file_free(&data.train);
     labelled_file_free(&data.eval);
     recipe_free(&recipe);
@@ -214,15 +219,15 @@ static void train(const settings *given) {
     display_warnings(&screen, trainer);
     process_set_last_words(NULL);
     bool interrupted = false;
-json_t *before = NULL;
+    json_t *before = NULL;
     if (ls_trainer_progress(trainer)->finished)
         note("The run in %s has finished; there is nothing to resume", given->out);
     else {
-before = validate_before_tuning(trainer);
+        before = validate_before_tuning(trainer);
         interrupted = fit(trainer, given, &whole);
-}
+    }
     print_result(trainer, given, before);
-json_decref(before);
+    json_decref(before);
 
     process_hold_signals(NULL, NULL);
     ls_trainer_free(trainer);
@@ -237,7 +242,8 @@ const command train_command = {
     .name = "train",
     .summary = "fine-tune a model to classify, regress, tag or embed",
     .usage = "--model M --train FILE [--eval FILE] --out DIR",
-    .description = "Fine-tunes M on labelled texts, pairs or words, and saves a Hugging Face folder that transformers loads "
+    .description = "Fine-tunes M on labelled texts, pairs or words, and saves a Hugging Face folder that "
+                   "transformers loads "
                    "too. The same recipe writes the same bytes under every layout.",
     .examples = "  lockstep train --model sentence-transformers/all-MiniLM-L6-v2 \\\n"
                 "      --train train.csv --eval test.csv --out model\n"
@@ -247,14 +253,14 @@ const command train_command = {
                 "  lockstep train --model sentence-transformers/all-MiniLM-L6-v2 \\\n"
                 "      --train all.csv --out model --resume \\\n"
                 "      --eval-fraction 0.1 --epochs 10 --patience 2 --keep-best\n"
-"  lockstep train --model distilbert/distilbert-base-uncased --task tag \\\n"
-"      --train train.conll --eval dev.conll --out tagger\n"
-"  lockstep train --model distilbert/distilbert-base-uncased --task regress \\\n"
-"      --train sts.csv --text-column a --pair-column b --out scorer\n"
-"  lockstep train --model distilbert/distilbert-base-uncased --train news.csv \\\n"
-"      --label-column topics --label-separator ';' --out topics\n"
-"  lockstep train --model intfloat/e5-small-v2 --task embed --train faq.csv \\\n"
-"      --prompt 'query: ' --pair-prompt 'passage: ' --out search\n",
+                "  lockstep train --model distilbert/distilbert-base-uncased --task tag \\\n"
+                "      --train train.conll --eval dev.conll --out tagger\n"
+                "  lockstep train --model distilbert/distilbert-base-uncased --task regress \\\n"
+                "      --train sts.csv --text-column a --pair-column b --out scorer\n"
+                "  lockstep train --model distilbert/distilbert-base-uncased --train news.csv \\\n"
+                "      --label-column topics --label-separator ';' --out topics\n"
+                "  lockstep train --model intfloat/e5-small-v2 --task embed --train faq.csv \\\n"
+                "      --prompt 'query: ' --pair-prompt 'passage: ' --out search\n",
     .operand = {.help = INPUT_HELP},
     .sections = train_sections,
     .run = train,

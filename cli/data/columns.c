@@ -68,7 +68,8 @@ void assign_column(input *in, role which, size_t column) {
     role other = role_of_column(in, column);
     if (other != ROLE_COUNT && other != which)
         fail(EXIT_BAD_INPUT, "%s: column \"%s\" cannot be both the %s and the %s", in->name,
-             ls_table_column_name(in->table, column), role_name(other < which ? other : which), role_name(other < which ? which : other));
+             ls_table_column_name(in->table, column), role_name(other < which ? other : which),
+             role_name(other < which ? which : other));
     column_list *list = &in->columns[which];
     list->items = must_have(realloc(list->items, (list->count + 1) * sizeof *list->items));
     list->items[list->count++] = column;
@@ -86,11 +87,13 @@ static void take_remembered(input *in, role which, const json_t *names) {
     for (size_t i = 0; i < json_array_size(names); i++) {
         const char *name = json_string_value(json_array_get(names, i));
         size_t column = column_named(in, name);
-        if (column != LS_NO_COLUMN && (role_of_column(in, column) == ROLE_COUNT || role_of_column(in, column) == which)) {
+        if (column != LS_NO_COLUMN &&
+            (role_of_column(in, column) == ROLE_COUNT || role_of_column(in, column) == which)) {
             assign_column(in, which, column);
             continue;
         }
-        if (name && column == LS_NO_COLUMN && which != ROLE_NEGATIVE && json_array_size(names) > 1 && !input_has_format(in, "text"))
+        if (name && column == LS_NO_COLUMN && which != ROLE_NEGATIVE && json_array_size(names) > 1 &&
+            !input_has_format(in, "text"))
             warning("%s has no column \"%s\", one of the %zu that are joined in the training texts", in->name,
                     name, json_array_size(names));
         in->columns[which].count = 0;
@@ -107,7 +110,11 @@ static void take_flagged(input *in, role which, name_list names) {
 }
 
 static bool declines_scores(const settings *given, const input_request *request) {
-    return request->kind == TASK_EMBED && given->label_column && strcmp(given->label_column, NO_SCORES) == 0;
+    if (request->kind != TASK_EMBED)
+        return false;
+    if (request->validates)
+        return !remembered(request->earlier, ROLE_LABEL);
+    return given->label_column && strcmp(given->label_column, NO_SCORES) == 0;
 }
 
 static bool is_wanted(role which, const settings *given, const input_request *request) {
@@ -137,31 +144,35 @@ static void take_named(input *in, const settings *given, const input_request *re
         if (is_wanted(which, given, request))
             take_remembered(in, which, remembered(request->earlier, which));
     for (role which = 0; which < ROLE_COUNT; which++) {
-        /* Embeddings may be trained with negatives or scores, and validated without. */
-        bool is_optional = request->validates && request->kind == TASK_EMBED && which >= ROLE_NEGATIVE;
+        /* Embeddings may be trained with negatives, and validated without. */
+        bool is_optional = request->validates && which == ROLE_NEGATIVE;
         if (is_wanted(which, given, request) && !input_has(in, which) && !is_optional)
             take_flagged(in, which, flagged(given, which));
     }
     for (role which = 0; !request->validates && which < ROLE_WEIGHT; which++) {
-        bool is_rival = (which == ROLE_LABEL && given->negative_columns.count) || (which == ROLE_NEGATIVE && input_has(in, ROLE_LABEL));
+        bool is_rival = (which == ROLE_LABEL && given->negative_columns.count) ||
+                        (which == ROLE_NEGATIVE && input_has(in, ROLE_LABEL));
         if (is_wanted(which, given, request) && !input_has(in, which) && !is_rival)
             take_remembered(in, which, remembered(request->earlier, which));
     }
 }
 
 static _Noreturn void refuse_single_texts(const input *in, const input_request *request) {
-    const char *why = request->kind == TASK_EMBED ? "a model with no head is trained and evaluated as embeddings, on pairs of texts"
-                      : request->validates        ? "the training data has pairs of texts"
-                                                  : "the model was trained on pairs of texts";
+    const char *why = request->kind == TASK_EMBED
+                          ? "a model with no head is trained and evaluated as embeddings, on pairs of texts"
+                      : request->validates ? "the training data has pairs of texts"
+                                           : "the model was trained on pairs of texts";
     buffer names = {0};
     for (size_t column = 0; column < ls_table_column_count(in->table) && names.size < 400; column++)
         buffer_printf(&names, "%s\"%s\"", column ? ", " : "", ls_table_column_name(in->table, column));
-    fail(EXIT_BAD_INPUT, "%s: %s; choose their columns with --text-column and --pair-column. It has %s", in->name, why, names.data);
+    fail(EXIT_BAD_INPUT, "%s: %s; choose their columns with --text-column and --pair-column. It has %s",
+         in->name, why, names.data);
 }
 
 static void choose_texts(input *in, const settings *given, const input_request *request) {
     bool needs_pair = request->kind == TASK_EMBED || remembered(request->earlier, ROLE_PAIR);
-    bool may_pair = needs_pair || input_has(in, ROLE_PAIR) || (!request->earlier && !input_has(in, ROLE_TEXT));
+    bool may_pair =
+        needs_pair || input_has(in, ROLE_PAIR) || (!request->earlier && !input_has(in, ROLE_TEXT));
     if (is_wanted(ROLE_PAIR, given, request) && may_pair) {
         infer_pair(in, needs_pair, request->kind == TASK_REGRESS);
         if (needs_pair && !input_has(in, ROLE_PAIR))
@@ -176,7 +187,8 @@ static void choose_answers(input *in, const settings *given, const input_request
     if (embeds && !input_has(in, ROLE_NEGATIVE) && !input_has(in, ROLE_LABEL) && !given->pair_columns.count)
         infer_negatives(in);
     if (input_has(in, ROLE_NEGATIVE) && input_has(in, ROLE_LABEL))
-        fail(EXIT_BAD_INPUT, "pairs have either scores or negatives; give --label-column or --negative-column, not both");
+        fail(EXIT_BAD_INPUT,
+             "pairs have either scores or negatives; give --label-column or --negative-column, not both");
     if (is_wanted(ROLE_LABEL, given, request) && !input_has(in, ROLE_LABEL) && !input_has(in, ROLE_NEGATIVE))
         infer_label(in, request->kind);
 }
@@ -191,16 +203,22 @@ static bool flags_name_every_column(const input *in, const settings *given) {
 
 static void print_columns(const input *in, task kind) {
     const char *introductions[] = {
-        [ROLE_TEXT] = kind == TASK_TAG && input_has(in, ROLE_LABEL) ? "words from column" : "text from column",
+        [ROLE_TEXT] =
+            kind == TASK_TAG && input_has(in, ROLE_LABEL) ? "words from column" : "text from column",
         [ROLE_PAIR] = ", paired with",
         [ROLE_NEGATIVE] = ", negatives from",
-        [ROLE_LABEL] = kind == TASK_TAG ? ", tags from" : kind == TASK_REGRESS || kind == TASK_EMBED ? ", scores from" : ", labels from",
+        [ROLE_LABEL] = kind == TASK_TAG                             ? ", tags from"
+                       : kind == TASK_REGRESS || kind == TASK_EMBED ? ", scores from"
+                                                                    : ", labels from",
         [ROLE_WEIGHT] = ", weights from",
     };
     buffer line = {0};
     for (role which = 0; which < ROLE_COUNT; which++)
         for (size_t i = 0; i < in->columns[which].count; i++)
-            buffer_printf(&line, "%s \"%s\"", !i ? introductions[which] : which == ROLE_NEGATIVE ? " and" : " +",
+            buffer_printf(&line, "%s \"%s\"",
+                          !i                       ? introductions[which]
+                          : which == ROLE_NEGATIVE ? " and"
+                                                   : " +",
                           ls_table_column_name(in->table, in->columns[which].items[i]));
     note("%s: %s", in->name, line.data);
     buffer_free(&line);
@@ -209,7 +227,8 @@ static void print_columns(const input *in, task kind) {
 void choose_columns(input *in, const settings *given, const input_request *request) {
     refuse_idle_flags(given, request);
     if (request->labelled && request->kind != TASK_TAG && input_has_format(in, "conll"))
-        fail(EXIT_BAD_INPUT, "%s is CoNLL, which is data for the task tag, not %s%s", in->name, task_name(request->kind), given->out ? " (--task tag)" : "");
+        fail(EXIT_BAD_INPUT, "%s is CoNLL, which is data for the task tag, not %s%s", in->name,
+             task_name(request->kind), given->out ? " (--task tag)" : "");
     take_named(in, given, request);
     choose_texts(in, given, request);
     choose_answers(in, given, request);

@@ -35,7 +35,7 @@ typedef struct reader {
     buffer negative_bytes;
 
     number_marks marks;
-    tally empty[2]; /* texts and pairs */
+    tally empty[2];              /* texts and pairs */
     uint64_t numbers, fractions; /* among classes */
 } reader;
 
@@ -44,7 +44,9 @@ static size_t column_of(const reader *r, role which) {
 }
 
 static bool refuse_field(reader *r, const char *noun, size_t column, const char *cause) {
-    input_refuse_row(&r->in, "the %s \"%s\" in column \"%s\" %s", noun, numeral_excerpt(r->fields[column]).text, ls_table_column_name(r->in.table, column), cause);
+    input_refuse_row(&r->in, "the %s \"%s\" in column \"%s\" %s", noun,
+                     numeral_excerpt(r->fields[column]).text, ls_table_column_name(r->in.table, column),
+                     cause);
     return false;
 }
 
@@ -60,7 +62,8 @@ static bool read_negatives(reader *r) {
             return refuse_field(r, "negative", columns->items[i], "is neither a text nor a list of texts");
         if (outcome == LIST_ABSENT)
             list_add(&r->negatives, r->fields[columns->items[i]]);
-        for (const ls_text *text = r->negatives.items; text && text < r->negatives.items + r->negatives.count; text++) {
+        for (const ls_text *text = r->negatives.items; text && text < r->negatives.items + r->negatives.count;
+             text++) {
             if (is_blank(*text))
                 continue;
             buffer_add(&r->negative_bytes, text->data, text->size);
@@ -75,8 +78,6 @@ static bool read_negatives(reader *r) {
 static bool read_texts(reader *r) {
     r->texts.count = 0;
     for (role which = ROLE_TEXT; which <= ROLE_PAIR && input_has(&r->in, which); which++) {
-if (ls_table_field_is_nested(r->in.table, column_of(r, which)) && *r->fields[column_of(r, which)].data == '[')
-return refuse_field(r, "text", column_of(r, which), "is a list; only the task tag takes lists of words");
         buffer *text = &r->joined[which];
         text->size = 0;
         input_add_text(&r->in, which, r->fields, text);
@@ -98,7 +99,8 @@ static void report_empty_texts(const reader *r) {
             fail(EXIT_BAD_INPUT, "%s: every text in column \"%s\" is empty; choose another with --%s-column",
                  r->in.name, input_column_name(&r->in, which), role_name(which));
         if (empty.count)
-            warning("%s: %" PRIu64 " empty %stext%s, first at line %" PRIu64, r->in.name, empty.count, which == ROLE_PAIR ? "second " : "", plural(empty.count), empty.first_line);
+            warning("%s: %" PRIu64 " empty %stext%s, first at line %" PRIu64, r->in.name, empty.count,
+                    which == ROLE_PAIR ? "second " : "", plural(empty.count), empty.first_line);
     }
 }
 
@@ -107,7 +109,8 @@ static void report_empty_texts(const reader *r) {
 static bool read_number(reader *r, role which, double *value) {
     bool is_weight = which == ROLE_WEIGHT;
     size_t column = column_of(r, which);
-    const char *cause = numeral_read(is_weight ? &r->marks.weights : &r->marks.scores, r->fields[column], r->line, value);
+    const char *cause =
+        numeral_read(is_weight ? &r->marks.weights : &r->marks.scores, r->fields[column], r->line, value);
     if (!cause && is_weight && *value < 0)
         cause = "is negative";
     return !cause || refuse_field(r, is_weight ? "weight" : "score", column, cause);
@@ -116,7 +119,8 @@ static bool read_number(reader *r, role which, double *value) {
 static void refuse_ambiguous(const reader *r, role which, const char *noun, const numeral_column *marks) {
     const numeral_place *doubtful = numeral_ambiguity(marks);
     if (doubtful)
-        fail(EXIT_BAD_INPUT, "%s, line %" PRIu64 ": the %s \"%s\" in column \"%s\" could have decimals or thousands; "
+        fail(EXIT_BAD_INPUT,
+             "%s, line %" PRIu64 ": the %s \"%s\" in column \"%s\" could have decimals or thousands; "
              "write the %ss with a decimal point and no separator of thousands",
              r->in.name, doubtful->line, noun, doubtful->shown.text, input_column_name(&r->in, which), noun);
 }
@@ -124,12 +128,15 @@ static void refuse_ambiguous(const reader *r, role which, const char *noun, cons
 /* Samples, by task */
 
 static bool add_texts(reader *r) {
-    return input_row_is_good(&r->in, ls_dataset_add_texts(r->dataset, r->texts.items, r->texts.count, r->labels.items, r->labels.count, r->line));
+    return input_row_is_good(&r->in, ls_dataset_add_texts(r->dataset, r->texts.items, r->texts.count,
+                                                          r->labels.items, r->labels.count, r->line));
 }
 
 static bool add_scored(reader *r) {
     double score;
-    return read_number(r, ROLE_LABEL, &score) && input_row_is_good(&r->in, ls_dataset_add_scored(r->dataset, r->texts.items, r->texts.count, score, r->line));
+    return read_number(r, ROLE_LABEL, &score) &&
+           input_row_is_good(
+               &r->in, ls_dataset_add_scored(r->dataset, r->texts.items, r->texts.count, score, r->line));
 }
 
 /* Such as [0, 1, 0], which would be read as the two labels 0 and 1. */
@@ -160,9 +167,16 @@ static bool add_labelled(reader *r) {
     if (outcome == LIST_MALFORMED)
         return refuse_field(r, "label", column, "is neither a label nor a list of strings or numbers");
     if (outcome == LIST_READ && !takes_many && !r->may_widen)
-        return refuse_field(r, "label", column, "is a list, but the task classify has one label for each sample");
+        return refuse_field(r, "label", column,
+                            "is a list, but the task classify has one label for each sample");
+    if (outcome == LIST_READ && !takes_many && ls_table_field_is_nested(r->in.table, column_of(r, ROLE_TEXT)))
+        fail(EXIT_BAD_INPUT,
+             "%s, line %" PRIu64 ": the text is a list, as the label is; give --task tag if they are words "
+                                 "and their tags, or else --task multi-label",
+             r->in.name, r->line);
     if (is_multi_hot(&r->labels))
-        return refuse_field(r, "label", column, "looks like a flag for each class; list the labels that apply instead");
+        return refuse_field(r, "label", column,
+                            "looks like a flag for each class; list the labels that apply instead");
     if (outcome == LIST_ABSENT && r->separator)
         list_add_split(&r->labels, field, r->separator);
     else if (outcome == LIST_ABSENT && !(takes_many && is_blank(field)))
@@ -182,7 +196,8 @@ static bool add_tagged(reader *r) {
         return refuse_field(r, "label", tags, "is not a list of tags");
     size_t count = r->texts.count;
     if (r->labels.count != count) {
-        input_refuse_row(&r->in, "there are %zu word%s but %zu tag%s", count, plural(count), r->labels.count, plural(r->labels.count));
+        input_refuse_row(&r->in, "there are %zu word%s but %zu tag%s", count, plural(count), r->labels.count,
+                         plural(r->labels.count));
         return false;
     }
     uint64_t *lines = allocate(count, sizeof *lines);
@@ -219,8 +234,10 @@ static void add_record(reader *r) {
 
 static const char *choose_separator(const settings *given, const input_request *request) {
     if (request->kind != TASK_MULTI_LABEL && given->label_separator)
-        fail(EXIT_BAD_INPUT, "--label-separator is for the task multi-label, not %s", task_name(request->kind));
-    const char *earlier = json_string_value(json_array_get(json_object_get(request->earlier, SEPARATOR_KEY), 0));
+        fail(EXIT_BAD_INPUT, "--label-separator is for the task multi-label, not %s",
+             task_name(request->kind));
+    const char *earlier =
+        json_string_value(json_array_get(json_object_get(request->earlier, SEPARATOR_KEY), 0));
     if (given->label_separator || request->kind != TASK_MULTI_LABEL)
         return given->label_separator;
     return earlier && *earlier ? earlier : NULL;
@@ -252,7 +269,8 @@ static void reader_close(reader *r) {
     list_free(&r->negatives);
 }
 
-labelled_file labelled_file_read(const char *path, const settings *given, input_request request, bool may_widen) {
+labelled_file labelled_file_read(const char *path, const settings *given, input_request request,
+                                 bool may_widen) {
     request.labelled = request.takes_pairs = true;
     if (request.kind == TASK_TAG && given->text_columns.count > 1)
         fail(EXIT_BAD_INPUT, "the task tag takes one --text-column, which holds the words");

@@ -13,7 +13,8 @@ typedef struct labelled_file {
 } labelled_file;
 
 /* Reads every record. With `may_widen`, a list of labels turns the task classify into multi-label. */
-labelled_file labelled_file_read(const char *path, const settings *given, input_request request, bool may_widen);
+labelled_file labelled_file_read(const char *path, const settings *given, input_request request,
+                                 bool may_widen);
 
 void labelled_file_free(labelled_file *file);
 

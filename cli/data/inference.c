@@ -73,7 +73,7 @@ static ls_status ask_table(const input *in, role which, size_t taken, size_t *co
 
 /* The library passes over one column at a time, and several may be taken. */
 static void take_tables_choice(input *in, role which) {
-    size_t column, taken = 0;
+    size_t column = LS_NO_COLUMN, taken = 0;
     ls_status status = LS_OK;
     for (role other = 0; other < ROLE_COUNT; other++)
         for (size_t i = 0; i < in->columns[other].count && (i == 0 || other != ROLE_TEXT); i++, taken++) {
@@ -84,8 +84,14 @@ static void take_tables_choice(input *in, role which) {
             }
         }
     check(taken ? status : ask_table(in, which, LS_NO_COLUMN, &column));
+    if (taken && which == ROLE_LABEL && role_of_column(in, column) == ROLE_TEXT &&
+        !input_has(in, ROLE_WEIGHT))
+        fail(EXIT_BAD_INPUT,
+             "%s: column \"%s\" cannot be both the text and the label (name the label's with --label-column)",
+             in->name, ls_table_column_name(in->table, column));
     if (taken)
-        fail(EXIT_BAD_INPUT, "%s: no column seems to hold the %s; choose one with --%s-column", in->name, role_name(which), role_name(which));
+        fail(EXIT_BAD_INPUT, "%s: no column seems to hold the %s; choose one with --%s-column", in->name,
+             role_name(which), role_name(which));
     assign_column(in, which, column);
 }
 
@@ -99,7 +105,8 @@ static size_t half_of_pair(const input *in, role which, const char *names) {
 static bool find_pair_by_names(const input *in, size_t pair[static 2]) {
     size_t found = 0;
     for (size_t i = 0; i < COUNT(pair_names); i++) {
-        size_t first = half_of_pair(in, ROLE_TEXT, pair_names[i].first), second = half_of_pair(in, ROLE_PAIR, pair_names[i].second);
+        size_t first = half_of_pair(in, ROLE_TEXT, pair_names[i].first),
+               second = half_of_pair(in, ROLE_PAIR, pair_names[i].second);
         if (first == LS_NO_COLUMN || second == LS_NO_COLUMN)
             continue;
         pair[0] = first;
@@ -117,7 +124,8 @@ static bool is_text_without(const input *in, size_t column, size_t taken) {
 /* Two columns are as good a text as each other, and better than any third. */
 static bool are_twins(const input *in, size_t first, size_t second) {
     size_t chosen;
-    return ask_table(in, ROLE_TEXT, LS_NO_COLUMN, &chosen) == LS_ERR_ARGUMENT && is_text_without(in, first, second) && is_text_without(in, second, first);
+    return ask_table(in, ROLE_TEXT, LS_NO_COLUMN, &chosen) == LS_ERR_ARGUMENT &&
+           is_text_without(in, first, second) && is_text_without(in, second, first);
 }
 
 static bool may_be(const input *in, role which, size_t column) {
@@ -127,7 +135,8 @@ static bool may_be(const input *in, role which, size_t column) {
 static bool find_pair_by_content(const input *in, size_t pair[static 2]) {
     for (pair[1] = 1; pair[1] < width(in); pair[1]++)
         for (pair[0] = 0; pair[0] < pair[1]; pair[0]++)
-            if (may_be(in, ROLE_TEXT, pair[0]) && may_be(in, ROLE_PAIR, pair[1]) && are_twins(in, pair[0], pair[1]))
+            if (may_be(in, ROLE_TEXT, pair[0]) && may_be(in, ROLE_PAIR, pair[1]) &&
+                are_twins(in, pair[0], pair[1]))
                 return true;
     return false;
 }
@@ -159,7 +168,7 @@ void infer_negatives(input *in) {
 }
 
 void infer_text(input *in) {
-take_tables_choice(in, ROLE_TEXT);
+    take_tables_choice(in, ROLE_TEXT);
 }
 
 static bool take_score(input *in) {
@@ -169,7 +178,8 @@ static bool take_score(input *in) {
 static bool take_by_task(input *in, task kind) {
     switch (kind) {
     case TASK_EMBED:
-        if (!take_score(in) && is_narrow_and_headerless(in) && is_text_without(in, in->columns[ROLE_PAIR].items[0], in->columns[ROLE_TEXT].items[0]))
+        if (!take_score(in) && is_narrow_and_headerless(in) &&
+            is_text_without(in, in->columns[ROLE_PAIR].items[0], in->columns[ROLE_TEXT].items[0]))
             take_only(in, ROLE_LABEL, NULL);
         return true;
     case TASK_REGRESS:

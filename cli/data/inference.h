@@ -4,8 +4,8 @@
 
 #include "input.h"
 
-/* Fills in the text, the pair, both or neither. Known names decide, such as premise and hypothesis. In a narrow
- * table so does content, if a pair is `needed` or `likely`. */
+/* Fills in the text, the pair, both or neither. Known names decide, such as premise and hypothesis. In a
+ * narrow table so does content, if a pair is `needed` or `likely`. */
 void infer_pair(input *in, bool needed, bool likely);
 
 void infer_negatives(input *in);

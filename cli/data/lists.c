@@ -76,7 +76,8 @@ static char next_mark(ls_text cell, size_t *at) {
     return (char)(*at < cell.size ? cell.data[(*at)++] : '\0');
 }
 
-list_outcome list_read(text_list *list, const input *in, const ls_text *fields, size_t column, bool expected) {
+list_outcome list_read(text_list *list, const input *in, const ls_text *fields, size_t column,
+                       bool expected) {
     list->count = 0;
     json_decref(list->parsed);
     list->parsed = NULL;
@@ -85,7 +86,8 @@ list_outcome list_read(text_list *list, const input *in, const ls_text *fields, 
 
     size_t at = 0;
     ls_text cell = fields[column];
-    if (!(expected || input_has_format(in, "csv") || input_has_format(in, "tsv")) || next_mark(cell, &at) != '[')
+    if (!(expected || input_has_format(in, "csv") || input_has_format(in, "tsv")) ||
+        next_mark(cell, &at) != '[')
         return LIST_ABSENT;
     char first = next_mark(cell, &at);
     bool is_quoted = first == '"' || first == '\'';

@@ -6,7 +6,12 @@
 
 answers answers_create(const stream *flow, const runner *engine) {
     size_t width = ls_model_label_count(engine->model);
-    return (answers){flow, engine->model, engine->context, width, .outputs = allocate(BLOCK_ROWS * width, sizeof(float)), .choices = allocate(width, sizeof(choice))};
+    return (answers){flow,
+                     engine->model,
+                     engine->context,
+                     width,
+                     .outputs = allocate(BLOCK_ROWS * width, sizeof(float)),
+                     .choices = allocate(width, sizeof(choice))};
 }
 
 void answers_free(answers *block) {
@@ -20,7 +25,8 @@ void compute_outputs(answers *block) {
     const stream *flow = block->flow;
     const ls_text_options *options = &flow->given->text;
     if (input_has(&flow->in, ROLE_PAIR))
-        check(ls_predict_pairs(block->context, flow->texts, flow->pairs, flow->count, options, block->outputs));
+        check(
+            ls_predict_pairs(block->context, flow->texts, flow->pairs, flow->count, options, block->outputs));
     else
         check(ls_predict(block->context, flow->texts, flow->count, options, block->outputs));
 }

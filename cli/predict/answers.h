@@ -18,7 +18,7 @@ typedef struct answers {
     size_t width;    /* the model's outputs */
     float *outputs;  /* [BLOCK_ROWS, width] */
     choice *choices; /* [width]: scratch */
-ls_entities *in_texts, *in_words;
+    ls_entities *in_texts, *in_words;
 } answers;
 
 typedef struct answer_kind {

@@ -14,7 +14,8 @@ static void find_entities(answers *block) {
     ls_entities_free(block->in_texts);
     ls_entities_free(block->in_words);
     check(ls_tag_texts(&block->in_texts, block->context, texts, flow->count, &flow->given->text));
-    check(ls_tag_words(&block->in_words, block->context, flow->words.items, flow->word_counts, flow->count, &flow->given->text));
+    check(ls_tag_words(&block->in_words, block->context, flow->words.items, flow->word_counts, flow->count,
+                       &flow->given->text));
     free(texts);
 }
 
@@ -23,7 +24,8 @@ static const ls_entity *entity_at(const answers *block, size_t row, size_t index
 }
 
 static ls_text text_of(const answers *block, size_t row, const ls_entity *entity) {
-    return (ls_text){block->flow->texts[row].data + entity->bytes.start, entity->bytes.end - entity->bytes.start};
+    return (ls_text){block->flow->texts[row].data + entity->bytes.start,
+                     entity->bytes.end - entity->bytes.start};
 }
 
 static json_t *entity_names(const answers *block, bool as_csv) {
@@ -41,7 +43,8 @@ static void add_json_entities(answers *block, size_t row, buffer *line) {
         buffer_add_json(line, json_string(entity->type));
         buffer_add_string(line, ", \"text\": ");
         buffer_add_json(line, json_stringn_nocheck(text.data, text.size));
-        buffer_printf(line, ", \"start\": %zu, \"end\": %zu, \"score\": ", entity->chars.start, entity->chars.end);
+        buffer_printf(line, ", \"start\": %zu, \"end\": %zu, \"score\": ", entity->chars.start,
+                      entity->chars.end);
         buffer_add_float(line, entity->score);
         buffer_add_string(line, "}");
     }

@@ -89,7 +89,8 @@ const answer_kind class_answers = {compute_outputs, class_names, add_json_class,
 static size_t count_above_threshold(answers *block, size_t row) {
     rank(block, row);
     size_t count = 0;
-    while (count < top_k(block, block->width) && block->choices[count].score > threshold_of(block->flow->given))
+    while (count < top_k(block, block->width) &&
+           block->choices[count].score > threshold_of(block->flow->given))
         count++;
     return count;
 }
@@ -125,4 +126,5 @@ static void add_csv_label_set(answers *block, size_t row, buffer *line) {
     }
 }
 
-const answer_kind label_set_answers = {compute_outputs, label_set_names, add_json_label_set, add_csv_label_set};
+const answer_kind label_set_answers = {compute_outputs, label_set_names, add_json_label_set,
+                                       add_csv_label_set};

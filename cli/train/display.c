@@ -12,7 +12,8 @@ enum {
 };
 
 void display_warnings(display *screen, const ls_trainer *trainer) {
-    for (const char *text; (text = ls_trainer_warning(trainer, screen->warnings_shown)); screen->warnings_shown++)
+    for (const char *text; (text = ls_trainer_warning(trainer, screen->warnings_shown));
+         screen->warnings_shown++)
         warning("%s", text);
 }
 
@@ -32,18 +33,20 @@ static void print_plan(const ls_trainer *trainer) {
     const ls_layout *layout = ls_trainer_layout(trainer);
     const ls_progress *run = ls_trainer_progress(trainer);
     double epochs = (double)run->total_steps / (double)run->steps_per_epoch;
-buffer goal = {0};
-describe_goal(trainer, &goal);
+    buffer goal = {0};
+    describe_goal(trainer, &goal);
     note("Training on %" PRIu64 " sample%s %s with %" PRId32 " thread%s (%s)", run->train_size,
          plural(run->train_size), goal.data, layout->threads, plural((uint64_t)layout->threads), layout->isa);
-buffer_free(&goal);
+    buffer_free(&goal);
     if (recipe->eval_fraction > 0)
         note("Holding out %" PRIu64 " sample%s to validate on", run->eval_size, plural(run->eval_size));
     if (layout->max_memory) {
         char pieces[64] = "whole batches";
         if (layout->micro_batch)
-            snprintf(pieces, sizeof pieces, "micro-batches of %" PRId32 " of the longest texts", layout->micro_batch);
-        note("To fit %" PRIu64 " MiB: %s, %s recomputation", layout->max_memory >> 20, pieces, layout->recompute ? "with" : "without");
+            snprintf(pieces, sizeof pieces, "micro-batches of %" PRId32 " of the longest texts",
+                     layout->micro_batch);
+        note("To fit %" PRIu64 " MiB: %s, %s recomputation", layout->max_memory >> 20, pieces,
+             layout->recompute ? "with" : "without");
     }
     note("Recipe: %.3g epoch%s (%" PRId64 " step%s), batch size %" PRId32
          ", lr %g (head %g, %s, warm-up %g), max length %" PRId32 ", seed %" PRIu64,
@@ -67,7 +70,8 @@ static void show_bar(display *screen, const ls_progress *run) {
     if (run->validated)
         snprintf(detail, sizeof detail, "validating %" PRIu64 " of %" PRIu64, run->validated, run->eval_size);
     else
-        snprintf(detail, sizeof detail, "loss %.4f, %.0f samples/s", screen->loss, (double)run->samples / run->seconds);
+        snprintf(detail, sizeof detail, "loss %.4f, %.0f samples/s", screen->loss,
+                 (double)run->samples / run->seconds);
     progress_show(&screen->meter, title, fraction_done(run), detail);
 }
 
@@ -76,25 +80,29 @@ void display_validation(const ls_trainer *trainer) {
     const ls_recipe *recipe = ls_trainer_recipe(trainer);
     const ls_metrics *metrics = ls_trainer_metrics(trainer);
     bool marked = (recipe->patience || recipe->keep_best) && run->best_step == run->step;
-buffer figures = {0};
-add_metrics_line(&figures, metrics);
-if (run->step)
-    note("Epoch %.4g, step %" PRId64 ": validation %s%s", (double)run->step / (double)run->steps_per_epoch, run->step, figures.data, marked ? " (best so far)" : "");
-else
-note("Before tuning: validation %s", figures.data);
-buffer_free(&figures);
+    buffer figures = {0};
+    add_metrics_line(&figures, metrics);
+    if (run->step)
+        note("Epoch %.4g, step %" PRId64 ": validation %s%s",
+             (double)run->step / (double)run->steps_per_epoch, run->step, figures.data,
+             marked ? " (best so far)" : "");
+    else
+        note("Before tuning: validation %s", figures.data);
+    buffer_free(&figures);
 }
 
 static void print_end(const display *screen, const ls_trainer *trainer) {
     const ls_progress *run = ls_trainer_progress(trainer);
     const ls_recipe *recipe = ls_trainer_recipe(trainer);
     if (run->stopped)
-        note("Stopping early: the %s has not improved for %" PRId32 " validation%s", recipe->monitor, recipe->patience,
-             plural((uint64_t)recipe->patience));
-    note("Trained %" PRId64 " step%s in %s, %.0f samples/s, loss %.4f", run->step, plural((uint64_t)run->step),
-         format_duration(run->seconds).text, (double)run->samples / run->seconds, screen->steps_seen ? screen->loss : run->loss);
+        note("Stopping early: the %s has not improved for %" PRId32 " validation%s", recipe->monitor,
+             recipe->patience, plural((uint64_t)recipe->patience));
+    note("Trained %" PRId64 " step%s in %s, %.0f samples/s, loss %.4f", run->step,
+         plural((uint64_t)run->step), format_duration(run->seconds).text, (double)run->samples / run->seconds,
+         screen->steps_seen ? screen->loss : run->loss);
     if (recipe->keep_best)
-        note("Keeping the weights of step %" PRId64 ", which had the best %s", run->best_step, recipe->monitor);
+        note("Keeping the weights of step %" PRId64 ", which had the best %s", run->best_step,
+             recipe->monitor);
 }
 
 static ls_status on_event(void *user, ls_trainer *trainer, ls_event event) {
@@ -110,7 +118,8 @@ static ls_status on_event(void *user, ls_trainer *trainer, ls_event event) {
         break;
     case LS_EVENT_BATCH_END:
         screen->steps_seen++;
-        screen->loss += (run->loss - screen->loss) / (double)(screen->steps_seen < LOSS_WINDOW ? screen->steps_seen : LOSS_WINDOW);
+        screen->loss += (run->loss - screen->loss) /
+                        (double)(screen->steps_seen < LOSS_WINDOW ? screen->steps_seen : LOSS_WINDOW);
         show_bar(screen, run);
         break;
     case LS_EVENT_VALIDATION_BATCH_END:

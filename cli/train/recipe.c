@@ -41,7 +41,8 @@ static void add_groups(full_recipe *full, const string_list *rates, const string
         if (i < rates->count)
             group->learning_rate = read_pair(full, "--lr-for", rates->items[i], &group->pattern);
         else
-            group->weight_decay = read_pair(full, "--weight-decay-for", decays->items[i - rates->count], &group->pattern);
+            group->weight_decay =
+                read_pair(full, "--weight-decay-for", decays->items[i - rates->count], &group->pattern);
     }
 }
 
@@ -50,9 +51,9 @@ void recipe_assemble(full_recipe *full, const settings *given) {
     ls_recipe *recipe = &full->recipe;
     recipe->optimizer_options = &given->train.optimizer;
     recipe->prompt = given->text.prompt;
-recipe->prompt_name = given->text.prompt_name;
-recipe->pair_prompt = given->text.pair_prompt;
-recipe->pair_prompt_name = given->text.pair_prompt_name;
+    recipe->prompt_name = given->text.prompt_name;
+    recipe->pair_prompt = given->text.pair_prompt;
+    recipe->pair_prompt_name = given->text.pair_prompt_name;
     recipe->frozen = given->train.frozen.items;
     recipe->frozen_count = given->train.frozen.count;
     add_class_weights(full, &given->train.class_weights);
@@ -70,9 +71,10 @@ recipe->pair_prompt_name = given->text.pair_prompt_name;
 static size_t sample_number(const ls_table *table, const char *path, ls_text field, size_t samples) {
     char *digits = must_have(strndup(field.data, field.size)), *end;
     uintmax_t number = strtoumax(digits, &end, 10);
-    if (number < 1 || number > samples || strchr(digits, '-') || !is_blank((ls_text){end, field.size - (size_t)(end - digits)}))
-        fail(EXIT_BAD_INPUT, "%s, line %" PRIu64 ": \"%.40s\" is not the number of a sample, from 1 to %zu", path,
-             ls_table_line(table), digits, samples);
+    if (number < 1 || number > samples || strchr(digits, '-') ||
+        !is_blank((ls_text){end, field.size - (size_t)(end - digits)}))
+        fail(EXIT_BAD_INPUT, "%s, line %" PRIu64 ": \"%.40s\" is not the number of a sample, from 1 to %zu",
+             path, ls_table_line(table), digits, samples);
     free(digits);
     return (size_t)number;
 }
@@ -88,7 +90,8 @@ void recipe_read_subset(full_recipe *full, const char *path, size_t samples) {
     for (const ls_text *fields; check(ls_table_next(table, &fields)), fields;) {
         size_t index = sample_number(table, path, fields[0], samples) - 1;
         if (lines[index])
-            fail(EXIT_BAD_INPUT, "%s, line %" PRIu64 ": sample %zu is on line %" PRIu64 " already", path, ls_table_line(table), index + 1, lines[index]);
+            fail(EXIT_BAD_INPUT, "%s, line %" PRIu64 ": sample %zu is on line %" PRIu64 " already", path,
+                 ls_table_line(table), index + 1, lines[index]);
         lines[index] = ls_table_line(table);
         full->subset[full->recipe.subset_count++] = index;
     }
