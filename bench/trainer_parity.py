@@ -20,7 +20,7 @@ def command(model: str, loop: str, steps: int, threads: int) -> str:
 
 
 def between_steps(model: str, threads: int) -> tuple[float, float]:
-    """The microseconds a step that each loop spends outside the steps' own clocks. Both give the same bits."""
+    """The microseconds a step that each loop spends outside the steps, having checked their bits."""
     steps = STEPS[model] * LONG_RUN
     records = [
         json.loads(subprocess.check_output(command(model, loop, steps, threads), shell=True))

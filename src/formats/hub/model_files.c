@@ -31,8 +31,12 @@ static ls_status gather_tokenizer(const ls_model_files *files) {
     LS_TRY(find(files, "tokenizer.json", true, &exists));
     if (!exists)
         LS_TRY(find(files, "vocab.txt", true, &exists));
-    if (!exists)
-        return ls_fail(LS_ERR_NOT_FOUND, "%s has no tokenizer.json or vocab.txt", files->model);
+    if (!exists) {
+        LS_TRY(find(files, "vocab.json", true, &exists));
+        if (!exists)
+            return ls_fail(LS_ERR_NOT_FOUND, "%s has no tokenizer.json, vocab.txt or vocab.json", files->model);
+        LS_TRY(gather_essential(files, "merges.txt"));
+    }
     LS_TRY(gather_optional(files, "tokenizer_config.json"));
     LS_TRY(gather_optional(files, "special_tokens_map.json"));
     return gather_optional(files, "added_tokens.json");
