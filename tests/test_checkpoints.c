@@ -342,6 +342,87 @@ static void an_old_model_stays_whole_until_the_run_that_replaces_it_ends(void **
     assert_ends_as_unbroken();
 }
 
+static void what_is_not_this_runs_own_is_never_removed(void **state) {
+    (void)state;
+    scratch_file("run/checkpoints/step-000200/other.pth", "x", 1);
+    folder_options.overwrite = true;
+    assert_open_fails(LS_ERR_ARGUMENT, "another program's");
+    assert_true(exists("run/checkpoints/step-000200/other.pth"));
+    ls_remove_tree(scratch_path("run").text);
+
+    run_until(3, 0);
+    ls_model *usual = plan.model;
+    plan.model = load_model(scratch_path("run/checkpoints/step-000003").text);
+    folder_options.resume = false;
+    assert_open_fails(LS_ERR_ARGUMENT, "copy it elsewhere");
+    ls_model_free(plan.model);
+    plan.model = usual;
+
+    folder_options = (ls_folder_options){sizeof folder_options, .resume = true};
+    copy_fixture("distilbert-classifier", "run");
+    assert_open_fails(LS_ERR_EXISTS, "already holds a model");
+    scratch_file("run/checkpoints/metrics.csv", "mine", 4);
+    folder_options.overwrite = true;
+    assert_open_fails(LS_ERR_ARGUMENT, "another program's");
+}
+
+static void a_finished_run_and_the_one_that_replaces_it_are_told_apart(void **state) {
+    (void)state;
+    folder_options.keep_checkpoints = 1;
+    run_until(0, 0);
+    plan.recipe.seed++;
+    folder_options = (ls_folder_options){sizeof folder_options, .resume = true, .overwrite = true};
+    run_until(5, 0);
+    assert_false(exists("run/checkpoints/step-000014"));
+    scratch_file("run/.lockstep.lock", "", 0); /* as if it had been killed */
+    folder_options.overwrite = folder_options.resume = false;
+    assert_open_fails(LS_ERR_EXISTS, "unfinished run");
+    folder_options.resume = true;
+    plan.recipe.seed--;
+    run_until(0, 0);
+    assert_true(exists("run/checkpoints/step-000005"));
+    plan.recipe.seed++;
+    assert_ends_as_unbroken();
+
+    ls_model_free(plan.model);
+    plan.model = load_model(scratch_path("run").text);
+    folder_options.overwrite = true;
+    assert_open_fails(LS_ERR_ARGUMENT, "would train it again");
+}
+
+static void a_second_checkpoint_in_one_step_holds_what_happened_between(void **state) {
+    (void)state;
+    ls_trainer *trainer = opened();
+    assert_ok(ls_trainer_step(trainer));
+    assert_ok(ls_trainer_checkpoint(trainer));
+    assert_ok(ls_trainer_validate(trainer));
+    ls_trainer_stop(trainer);
+    assert_ok(ls_trainer_checkpoint(trainer));
+    ls_trainer_free(trainer);
+    trainer = opened();
+    assert_true(ls_trainer_progress(trainer)->stopped && ls_trainer_progress(trainer)->best_step == 1);
+    ls_trainer_free(trainer);
+    damage(scratch_path("run/checkpoints/step-000001/steps.bin").text, 0);
+    plan.recipe.seed++;
+    assert_open_fails(LS_ERR_ARGUMENT, "seed was 42"); /* though no checkpoint can say so */
+}
+
+static ls_status stop_at_checkpoint(void *user, ls_trainer *trainer, ls_event event) {
+    (void)user;
+    if (event == LS_EVENT_CHECKPOINT)
+        ls_trainer_stop(trainer);
+    return LS_OK;
+}
+
+static void stopping_at_a_checkpoint_trains_no_further(void **state) {
+    (void)state;
+    ls_trainer *trainer = opened();
+    add_callback(trainer, stop_at_checkpoint, NULL);
+    assert_ok(fit_until(trainer, 0, 4));
+    assert_true(ls_trainer_progress(trainer)->step == 4 && ls_trainer_progress(trainer)->finished);
+    ls_trainer_free(trainer);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, plan_tear_down)
 
 int main(void) {
@@ -357,6 +438,10 @@ int main(void) {
         TEST(two_live_runs_cannot_share_a_folder),
         TEST(the_last_k_stay_and_are_models),
         TEST(an_old_model_stays_whole_until_the_run_that_replaces_it_ends),
+        TEST(what_is_not_this_runs_own_is_never_removed),
+        TEST(a_finished_run_and_the_one_that_replaces_it_are_told_apart),
+        TEST(a_second_checkpoint_in_one_step_holds_what_happened_between),
+        TEST(stopping_at_a_checkpoint_trains_no_further),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

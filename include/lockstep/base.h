@@ -31,10 +31,10 @@ typedef enum ls_status {
     LS_ERR_IO = 7,          /* reading or writing failed */
     LS_ERR_NETWORK = 8,     /* a download failed */
     LS_ERR_NOMEM = 9,       /* memory or threads ran out */
-    LS_ERR_NUMERIC = 10,    /* a NaN or an infinity arose */
+    LS_ERR_NUMERIC = 10,    /* a NaN or an infinity arose, or compared values are not close */
     LS_ERR_CANCELLED = 11,  /* the caller asked to stop */
     LS_ERR_INTERNAL = 12,   /* a bug in lockstep */
-LS_ERR_BUSY = 13 /* another run is using the output */
+    LS_ERR_BUSY = 13        /* another run is using the output */
 } ls_status;
 
 /* The value of a setting that lockstep should choose. */

@@ -3,6 +3,7 @@
 #define LOCKSTEP_LOCKSTEP_H
 
 #include <lockstep/base.h>
+#include <lockstep/closeness.h>
 #include <lockstep/context.h>
 #include <lockstep/dataset.h>
 #include <lockstep/entities.h>

@@ -27,7 +27,8 @@ static ls_status sanity_check(const session *s) {
     if (trainer->progress.step > 0 || trainer->progress.eval_size == 0 || s->options.sanity_batches == 0)
         return LS_OK;
     LS_TRY(ls_announce(trainer, LS_EVENT_SANITY_CHECK_START));
-    LS_TRY(ls_sanity_check(trainer, (size_t)s->options.sanity_batches * (size_t)trainer->course.recipe.batch_size));
+    LS_TRY(ls_sanity_check(trainer,
+                           (size_t)s->options.sanity_batches * (size_t)trainer->course.recipe.batch_size));
     return ls_announce(trainer, LS_EVENT_SANITY_CHECK_END);
 }
 
@@ -58,12 +59,14 @@ static ls_status close_step(ls_trainer *trainer) {
         LS_TRY(ls_validate(trainer, after_validation_chunk));
         LS_TRY(ls_announce(trainer, LS_EVENT_VALIDATION_END));
     }
-    if (!trainer->open_epoch || (!has_ended(progress) && progress->step < trainer->open_epoch * progress->steps_per_epoch))
+    if (!trainer->open_epoch ||
+        (!has_ended(progress) && progress->step < trainer->open_epoch * progress->steps_per_epoch))
         return LS_OK;
     trainer->open_epoch = 0;
     return ls_announce(trainer, LS_EVENT_EPOCH_END);
 }
 
+/* One from earlier in the same step will do, since resuming makes up what that step still owed. */
 static ls_status checkpoint(ls_trainer *trainer) {
     trainer->wants_checkpoint = false;
     if (!trainer->folder.path || trainer->progress.checkpoint_step == trainer->progress.step)
@@ -77,11 +80,12 @@ static ls_status keep_records(session *s, double now) {
     const ls_fit_options *o = &s->options;
     if (now - s->logged >= LOG_SECONDS) {
         bool chart = now - s->charted >= CHART_SECONDS;
-        LS_TRY(ls_logs_append(&trainer->folder.logs, &trainer->history, chart));
+        LS_TRY(ls_run_folder_log(trainer, chart));
         s->logged = now;
         s->charted = chart ? now : s->charted;
     }
-    if (!trainer->wants_checkpoint && !(o->checkpoint_every && trainer->progress.step % o->checkpoint_every == 0) &&
+    if (!trainer->wants_checkpoint &&
+        !(o->checkpoint_every && trainer->progress.step % o->checkpoint_every == 0) &&
         !(o->checkpoint_seconds > 0 && now - s->checkpointed >= o->checkpoint_seconds))
         return LS_OK;
     LS_TRY(checkpoint(trainer));
@@ -105,7 +109,8 @@ static ls_status run_steps(session *s) {
             if (trainer->folder.path)
                 LS_TRY(keep_records(s, now));
         }
-        LS_TRY(run_batch(trainer));
+        if (!has_ended(progress)) /* by a callback that heard of a checkpoint */
+            LS_TRY(run_batch(trainer));
     }
 }
 

@@ -29,6 +29,12 @@ ls_status ls_monitor_prepare(ls_trainer *trainer) {
         return ls_fail(LS_ERR_ARGUMENT,
                        "%s needs evaluation data, or a fraction of the training data held out",
                        recipe->patience ? "early stopping" : "keeping the best weights");
+    if (recipe->min_delta > 0 && !recipe->patience)
+        return ls_fail(LS_ERR_ARGUMENT, "a least improvement is for early stopping, which needs a patience");
+    if (trainer->progress.eval_size == 0 &&
+        (monitor->metric > 0 || recipe->eval_every != trainer->course.steps_per_epoch))
+        LS_TRY(
+            ls_warn(&trainer->warnings, "there is no evaluation data, so nothing is validated or monitored"));
     if (!recipe->keep_best)
         return LS_OK;
     monitor->best_bytes = ls_changing_floats_before(trainer, trainer->weights.count) * sizeof(float);

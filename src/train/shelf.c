@@ -1,8 +1,10 @@
 #include "train/shelf.h"
 
+#include "formats/checksums.h"
 #include "train/checkpoint.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -34,6 +36,11 @@ int64_t ls_shelf_latest(const char *folder, int64_t limit) {
     return latest_with(folder, limit, "");
 }
 
+bool ls_shelf_is_marked(const char *folder, int64_t step) {
+    ls_path path;
+    return path_of(&path, folder, step, "/" LS_CHECKSUMS_FILE) == LS_OK && ls_is_file(path.text);
+}
+
 /* Moves a checkpoint to a name with a suffix, which it takes from any that had it. */
 static ls_status set_aside(const char *folder, int64_t step, const char *suffix) {
     ls_path from, to;
@@ -55,8 +62,9 @@ ls_status ls_shelf_resume(ls_trainer *trainer, const char *folder) {
             trainer->progress.checkpoint_step = trainer->progress.step;
             break;
         }
-        LS_TRY(ls_warn(&trainer->warnings, "the checkpoint %s is damaged (%s), so the run goes back to %s", path.text,
-                       ls_last_error(), ls_shelf_latest(folder, step) >= 0 ? "the one before" : "its start"));
+        LS_TRY(ls_warn(&trainer->warnings, "the checkpoint %s is damaged (%s), so the run goes back to %s",
+                       path.text, ls_last_error(),
+                       ls_shelf_latest(folder, step) >= 0 ? "the one before" : "its start"));
     }
     for (int64_t damaged; (damaged = ls_shelf_latest(folder, INT64_MAX)) > step;)
         LS_TRY(set_aside(folder, damaged, DAMAGED));
@@ -69,12 +77,11 @@ ls_status ls_shelf_add(ls_trainer *trainer, const char *folder) {
     LS_TRY(path_of(&whole, folder, trainer->progress.step, ""));
     ls_remove_tree(partial.text);
     ls_status status = ls_checkpoint_write(trainer, partial.text);
-    if (status == LS_OK && rename(partial.text, whole.text) != 0)
+    unsigned how = ls_is_folder(whole.text) ? RENAME_EXCHANGE : 0;
+    if (status == LS_OK && renameat2(AT_FDCWD, partial.text, AT_FDCWD, whole.text, how) != 0)
         status = ls_fail_errno("write", whole.text);
-    if (status != LS_OK) {
-        ls_remove_tree(partial.text);
-        return status;
-    }
+    ls_remove_tree(partial.text);
+    LS_TRY(status);
     *strrchr(whole.text, '/') = '\0';
     ls_sync_folder(whole.text);
     ls_sync_folder(folder);

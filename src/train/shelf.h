@@ -10,9 +10,14 @@
 /* The latest step below `limit` that has a checkpoint; -1 for none. */
 int64_t ls_shelf_latest(const char *folder, int64_t limit);
 
-/* Loads the newest that is whole, if there is one, and only then sets the damaged ones aside, with a warning. */
+/* Whether it looks like lockstep's, whole or not. */
+bool ls_shelf_is_marked(const char *folder, int64_t step);
+
+/* Loads the newest that is whole, if there is one, and only then sets the damaged ones aside, with a warning.
+ */
 LS_NODISCARD ls_status ls_shelf_resume(ls_trainer *trainer, const char *folder);
 
+/* It replaces one of the same step. */
 LS_NODISCARD ls_status ls_shelf_add(ls_trainer *trainer, const char *folder);
 
 /* Removes all but the newest `keep`, and whatever a crash left half written. */
