@@ -25,7 +25,7 @@ def segment_count(config: Any) -> int:
 
 
 def logits_of(model: Any, ids: list[int], segments: list[int]) -> torch.Tensor:
-    """One sample at a time, because padding would change MobileBERT's trigrams. The result is [rows, labels]."""
+    """[rows, labels]. It takes one sample, because padding would change MobileBERT's trigrams."""
     inputs = {"input_ids": torch.tensor([ids]), "attention_mask": torch.ones(1, len(ids), dtype=torch.long)}
     if segment_count(model.config):
         inputs["token_type_ids"] = torch.tensor([segments])

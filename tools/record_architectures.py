@@ -1,7 +1,7 @@
 """Writes a tiny random model of each architecture into tests/fixtures/architectures.
 
-Each folder holds the weights of both heads, and for each head the logits, loss and gradients that transformers
-gives in float64 on one batch. Run it with tools/peer-python.sh.
+Each folder holds the weights of both heads, and for each head the logits, loss and gradients that
+transformers gives in float64 on one batch. Run it with tools/peer-python.sh.
 """
 
 import argparse
@@ -112,7 +112,7 @@ def write_tokenizer(folder: Path, borrowed: str | None) -> int:
 
 
 def random_batch(config: Any, seed: int) -> Batch:
-    """Pairs, where the model has segments. One text is as long as the model allows, and one holds a pad token."""
+    """Pairs, if the model has segments. One text nears the longest allowed, and one holds a pad token."""
     generator = random.Random(seed)
     lengths = [7, 1, config.max_position_embeddings - 2, 18, 3]
     ids = [generator.choices(range(config.vocab_size), k=length) for length in lengths]
