@@ -62,5 +62,11 @@ static ls_value tag(ls_builder *b, const ls_encoder *encoder, size_t labels) {
     return ls_block_classifier(b, encoder->hidden, head_dropout(b), labels);
 }
 
-const ls_architecture ls_albert = {"albert", "albert.", "Albert", "AlbertForSequenceClassification",
-                                   encode,   classify,  tag};
+const ls_architecture ls_albert = {
+    .model_type = "albert",
+    .prefix = "albert.",
+    .class_stem = "Albert",
+    .encode = encode,
+    .classify = classify,
+    .tag = tag,
+};

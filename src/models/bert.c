@@ -108,5 +108,11 @@ ls_value ls_bert_tag(ls_builder *b, const ls_encoder *encoder, size_t labels) {
     return ls_block_classifier(b, encoder->hidden, ls_bert_head_dropout(b, encoder), labels);
 }
 
-const ls_architecture ls_bert = {"bert", "bert.",  "Bert",     "BertForSequenceClassification",
-                                 encode, classify, ls_bert_tag};
+const ls_architecture ls_bert = {
+    .model_type = "bert",
+    .prefix = "bert.",
+    .class_stem = "Bert",
+    .encode = encode,
+    .classify = classify,
+    .tag = ls_bert_tag,
+};

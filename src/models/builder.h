@@ -118,7 +118,6 @@ typedef struct ls_architecture {
     const char *model_type;
     const char *prefix;     /* of the encoder's tensors, which a checkpoint without a head leaves off */
     const char *class_stem; /* what transformers puts before Model, ForTokenClassification and the like */
-    const char *classifier_class;
     ls_encoder (*encode)(ls_builder *b);
     /* The logits of each sample, and of each token. The layer that makes them is declared last. */
     ls_value (*classify)(ls_builder *b, const ls_encoder *encoder, size_t labels);

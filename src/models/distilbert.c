@@ -50,4 +50,10 @@ static ls_value tag(ls_builder *b, const ls_encoder *encoder, size_t labels) {
 }
 
 const ls_architecture ls_distilbert = {
-    "distilbert", "distilbert.", "DistilBert", "DistilBertForSequenceClassification", encode, classify, tag};
+    .model_type = "distilbert",
+    .prefix = "distilbert.",
+    .class_stem = "DistilBert",
+    .encode = encode,
+    .classify = classify,
+    .tag = tag,
+};

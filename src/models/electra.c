@@ -27,5 +27,11 @@ static ls_value classify(ls_builder *b, const ls_encoder *encoder, size_t labels
     return ls_block_dense_classifier(b, encoder, LS_GELU, ls_bert_head_dropout(b, encoder), labels);
 }
 
-const ls_architecture ls_electra = {"electra", "electra.", "Electra",  "ElectraForSequenceClassification",
-                                    encode,    classify,   ls_bert_tag};
+const ls_architecture ls_electra = {
+    .model_type = "electra",
+    .prefix = "electra.",
+    .class_stem = "Electra",
+    .encode = encode,
+    .classify = classify,
+    .tag = ls_bert_tag,
+};

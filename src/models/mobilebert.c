@@ -83,5 +83,10 @@ static ls_value classify(ls_builder *b, const ls_encoder *encoder, size_t labels
 }
 
 const ls_architecture ls_mobilebert = {
-    "mobilebert", "mobilebert.", "MobileBert", "MobileBertForSequenceClassification",
-    encode,       classify,      ls_bert_tag};
+    .model_type = "mobilebert",
+    .prefix = "mobilebert.",
+    .class_stem = "MobileBert",
+    .encode = encode,
+    .classify = classify,
+    .tag = ls_bert_tag,
+};

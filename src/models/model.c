@@ -27,11 +27,6 @@ static ls_status choose_architecture(ls_model *model) {
                    type, known);
 }
 
-ls_head ls_build_head(ls_builder *b, const ls_architecture *architecture, const ls_encoder *encoder,
-                      size_t labels) {
-    return ls_head_build(b, architecture, encoder, LS_HEAD_SINGLE_LABEL, labels);
-}
-
 /* By transformers' rules. A folder that names no class is a classifier if it holds a classifier's weights. */
 static ls_head_kind head_kind(const ls_model *model, ls_builder *b, size_t labels) {
     const char *class = json_string_value(json_array_get(json_object_get(model->config, "architectures"), 0));

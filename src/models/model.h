@@ -51,9 +51,6 @@ struct ls_model {
     ls_weight_cache *cache;
 };
 
-ls_head ls_build_head(ls_builder *b, const ls_architecture *architecture, const ls_encoder *encoder,
-                      size_t labels);
-
 /* The model's graph in a precision. It borrows the nodes and parameters, and is not to be released. */
 static inline ls_graph ls_model_graph(const ls_model *model, ls_float_type precision) {
     ls_graph graph = model->graph;

@@ -133,4 +133,10 @@ static ls_value tag(ls_builder *b, const ls_encoder *encoder, size_t labels) {
 }
 
 const ls_architecture ls_modernbert = {
-    "modernbert", "model.", "ModernBert", "ModernBertForSequenceClassification", encode, classify, tag};
+    .model_type = "modernbert",
+    .prefix = "model.",
+    .class_stem = "ModernBert",
+    .encode = encode,
+    .classify = classify,
+    .tag = tag,
+};

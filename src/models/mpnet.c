@@ -55,5 +55,11 @@ static ls_value tag(ls_builder *b, const ls_encoder *encoder, size_t labels) {
     return ls_block_classifier(b, encoder->hidden, encoder->dropout, labels);
 }
 
-const ls_architecture ls_mpnet = {"mpnet", "mpnet.", "MPNet", "MPNetForSequenceClassification",
-                                  encode,  classify, tag};
+const ls_architecture ls_mpnet = {
+    .model_type = "mpnet",
+    .prefix = "mpnet.",
+    .class_stem = "MPNet",
+    .encode = encode,
+    .classify = classify,
+    .tag = tag,
+};

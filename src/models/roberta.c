@@ -37,8 +37,19 @@ static ls_value classify(ls_builder *b, const ls_encoder *encoder, size_t labels
 }
 
 const ls_architecture ls_roberta = {
-    "roberta",      "roberta.", "Roberta",  "RobertaForSequenceClassification",
-    encode_roberta, classify,   ls_bert_tag};
+    .model_type = "roberta",
+    .prefix = "roberta.",
+    .class_stem = "Roberta",
+    .encode = encode_roberta,
+    .classify = classify,
+    .tag = ls_bert_tag,
+};
+
 const ls_architecture ls_xlm_roberta = {
-    "xlm-roberta",      "roberta.", "XLMRoberta", "XLMRobertaForSequenceClassification",
-    encode_xlm_roberta, classify,   ls_bert_tag};
+    .model_type = "xlm-roberta",
+    .prefix = "roberta.",
+    .class_stem = "XLMRoberta",
+    .encode = encode_xlm_roberta,
+    .classify = classify,
+    .tag = ls_bert_tag,
+};
