@@ -135,10 +135,11 @@ static void the_score_counts_every_word_as_tagging_decides_it(void **state) {
             word_list guess = {.count = real.words.count};
             ls_entities *found;
             assert_ok(ls_tag_words(&found, context, real.words.items, &guess.count, 1, LENGTH(lengths[l])));
-            for (size_t word = 0; word < guess.count; word++, words++) {
+            for (size_t word = 0; word < guess.count; word++) {
                 ls_text tag = guess.items[word] = text_of(ls_entities_word_tag(found, 0, word));
                 right += strncmp(tag.data, real.tags.items[word].data, tag.size) == 0;
             }
+            words += (double)guess.count;
             count_entities(&counts, &real.tags, &guess);
             ls_entities_free(found);
         }

@@ -54,8 +54,10 @@ typedef struct entity_counts {
 
 /* Types differ in their first letter. */
 static inline void count_entities(entity_counts *counts, const word_list *truth, const word_list *guess) {
-    for (size_t start = 0; start < truth->count; start++)
-        for (size_t end = start + 1; end <= truth->count; end++) {
+    size_t count = LS_MIN(truth->count, guess->count);
+    assert_int_equal(truth->count, guess->count);
+    for (size_t start = 0; start < count; start++)
+        for (size_t end = start + 1; end <= count; end++) {
             bool real = is_entity(truth, start, end), found = is_entity(guess, start, end);
             counts->real += real;
             counts->found += found;
