@@ -7,6 +7,7 @@
 #include <string.h>
 
 #define DIGITS "0123456789"
+#define MINUS_SIGN "\u2212" /* as Swedish and other spreadsheets write it */
 
 enum {
     MAX_NUMERAL_BYTES = 400 /* the largest double in full */
@@ -92,6 +93,10 @@ const char *numeral_read(numeral_column *column, ls_text field, uint64_t line, d
         return "is not a number";
     if (!*text)
         return "is empty";
+    if (strncmp(text, MINUS_SIGN, strlen(MINUS_SIGN)) == 0) {
+        memmove(text + 1, text + strlen(MINUS_SIGN), strlen(text) - strlen(MINUS_SIGN) + 1);
+        *text = '-';
+    }
     char *digits = text + (*text == '+' || *text == '-');
     if (normalise_marks(digits, column, (numeral_place){line, numeral_excerpt(field)}) &&
         !digits[strspn(digits, DIGITS ".eE+-")])

@@ -116,6 +116,11 @@ static void label_sets_read_alike_as_arrays_and_as_split_fields(void **state) {
     json_t *run = object_of(TRAIN("json.csv", "--quiet"));
     assert_int_equal(json_array_size(json_object_get(json_object_get(run, "eval"), "classes")), 2);
     assert_weights(run, object_of(TRAIN("python.csv", "--quiet")), true);
+    write_scratch("ids.csv", "text,labels\ngood,\"[3, 7]\"\nbad,[7]\n");
+    write_scratch("numpy.csv", "text,labels\ngood,[3 7]\nbad,['7' '7']\n");
+    run = object_of(TRAIN("ids.csv", "--task=multi-label"));
+    assert_weights(run, object_of(TRAIN("numpy.csv", "--task=multi-label")), true);
+    assert_null(strstr(assert_succeeds(TRAIN("ids.csv", "--task=classify"))->err, "multi-label"));
 
     write_scratch("hot.jsonl",
                   "{\"text\": \"a\", \"labels\": [2]}\n{\"text\": \"b\", \"labels\": [0, 1.0, 0]}\n");
@@ -179,21 +184,27 @@ static void predicted_values_give_the_loss_of_the_validation(void **state) {
 static void scores_are_read_as_spreadsheets_write_them(void **state) {
     (void)state;
     write_scratch("points.csv", "text,score\ngood,0.5\nbad,-1234.25\n");
-    write_scratch("commas.csv", "text;score\ngood;0,5\nday;n/a\nbad;-1.234,25\n");
+    write_scratch("commas.csv", "text;score\ngood;0,5\nday;n/a\nbad;\u2212"
+                                "1.234,25\n");
     assert_refused(TRAIN("commas.csv", "--task=regress"), 2,
                    "commas.csv, line 3: the score \"n/a\" in column \"score\" is not a number");
     json_t *run = object_of(TRAIN("points.csv", "--task=regress"));
     assert_weights(run, object_of(TRAIN("commas.csv", "--task=regress", "--skip-bad-rows")), true);
+    write_scratch("subset.txt", "1\n2\n");
+    assert_refused(TRAIN("commas.csv", "--task=regress", "--skip-bad-rows", "--subset=subset.txt"), 2,
+                   "would shift them");
     write_scratch("doubtful.csv", "text;score\ngood;2\nbad;1,234\n");
     assert_refused(TRAIN("doubtful.csv", "--task=regress"), 2, "line 3: the score \"1,234\"");
 }
 
-static void an_id_is_never_taken_for_half_of_a_pair(void **state) {
+static void ids_and_negatives_are_never_taken_for_half_of_a_pair(void **state) {
     (void)state;
     write_scratch("ids.csv", "1,The film was good.,4.5\n2,The book was bad.,1.5\n3,A man had a day.,2.5\n");
     const outcome *result = assert_succeeds(TRAIN("ids.csv", "--task=regress", "--label-column=3"));
     assert_contains(result->err, "text from column \"2\", scores from \"3\"");
     assert_refused(TRAIN("ids.csv", "--task=embed"), 2, "on pairs of texts");
+    write_scratch("answers.csv", "positive,negative\nthe good film,a bad book\nthe long day,a dull man\n");
+    assert_refused(TRAIN("answers.csv", "--task=embed"), 2, "on pairs of texts");
 }
 
 static void tags_read_alike_from_conll_and_from_json(void **state) {
@@ -282,7 +293,7 @@ int main(void) {
         cmocka_unit_test(the_threshold_decides_which_labels_are_given),
         cmocka_unit_test(predicted_values_give_the_loss_of_the_validation),
         cmocka_unit_test(scores_are_read_as_spreadsheets_write_them),
-        cmocka_unit_test(an_id_is_never_taken_for_half_of_a_pair),
+        cmocka_unit_test(ids_and_negatives_are_never_taken_for_half_of_a_pair),
         cmocka_unit_test(tags_read_alike_from_conll_and_from_json),
         cmocka_unit_test(entities_have_offsets_in_characters),
         cmocka_unit_test(embeddings_are_evaluated_before_and_after),

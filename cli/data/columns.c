@@ -2,6 +2,7 @@
 
 #include "data/inference.h"
 #include "message.h"
+#include "numerals.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +10,10 @@
 
 /* For --label-column, where scores are optional. */
 #define NO_SCORES "none"
+
+enum {
+    LISTED_COLUMNS = 20
+};
 
 typedef struct name_list {
     const char *const *items;
@@ -54,6 +59,10 @@ const char **column_names_in(const json_t *earlier) {
         for (size_t i = 0; i < json_array_size(remembered(earlier, which)); i++)
             *next++ = json_string_value(json_array_get(remembered(earlier, which), i));
     return names;
+}
+
+bool is_headerless(const input *in) {
+    return strcmp(ls_table_column_name(in->table, 0), "1") == 0;
 }
 
 role role_of_column(const input *in, size_t column) {
@@ -157,16 +166,33 @@ static void take_named(input *in, const settings *given, const input_request *re
     }
 }
 
+static void describe_columns(const input *in, buffer *out) {
+    size_t count = ls_table_column_count(in->table), column = 0;
+    if (is_headerless(in)) {
+        buffer_printf(out, "It has no header, and %zu column%s", count, plural(count));
+        return;
+    }
+    buffer_printf(out, "Its %s", count == 1 ? "only column is" : "columns are");
+    for (; column < count && column < LISTED_COLUMNS; column++) {
+        const char *name = ls_table_column_name(in->table, column);
+        buffer_printf(out, "%s \"%s\"", column ? "," : "",
+                      numeral_excerpt((ls_text){name, strlen(name)}).text);
+    }
+    if (column < count)
+        buffer_printf(out, " and %zu more", count - column);
+    if (input_has_format(in, "csv") || input_has_format(in, "tsv"))
+        buffer_add_string(out, "; if that row is a record, give --no-header");
+}
+
 static _Noreturn void refuse_single_texts(const input *in, const input_request *request) {
-    const char *why = request->kind == TASK_EMBED
+    const char *why = request->validates ? "the training data has pairs of texts"
+                      : request->kind == TASK_EMBED
                           ? "a model with no head is trained and evaluated as embeddings, on pairs of texts"
-                      : request->validates ? "the training data has pairs of texts"
-                                           : "the model was trained on pairs of texts";
-    buffer names = {0};
-    for (size_t column = 0; column < ls_table_column_count(in->table) && names.size < 400; column++)
-        buffer_printf(&names, "%s\"%s\"", column ? ", " : "", ls_table_column_name(in->table, column));
-    fail(EXIT_BAD_INPUT, "%s: %s; choose their columns with --text-column and --pair-column. It has %s",
-         in->name, why, names.data);
+                          : "the model was trained on pairs of texts";
+    buffer columns = {0};
+    describe_columns(in, &columns);
+    fail(EXIT_BAD_INPUT, "%s: %s; choose their columns with --text-column and --pair-column. %s", in->name,
+         why, columns.data);
 }
 
 static void choose_texts(input *in, const settings *given, const input_request *request) {

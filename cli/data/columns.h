@@ -13,6 +13,8 @@ void choose_columns(input *in, const settings *given, const input_request *reque
 
 /* For inference. */
 
+bool is_headerless(const input *in);
+
 void assign_column(input *in, role which, size_t column);
 
 /* ROLE_COUNT for a column that is free. */

@@ -129,6 +129,8 @@ static bool are_twins(const input *in, size_t first, size_t second) {
 }
 
 static bool may_be(const input *in, role which, size_t column) {
+    if (is_called(in, column, NEGATIVE_NAMES, true))
+        return false;
     return input_has(in, which) ? in->columns[which].items[0] == column : is_free(in, column);
 }
 
@@ -142,7 +144,7 @@ static bool find_pair_by_content(const input *in, size_t pair[static 2]) {
 }
 
 static bool is_narrow_and_headerless(const input *in) {
-    return width(in) <= 3 && strcmp(ls_table_column_name(in->table, 0), "1") == 0;
+    return width(in) <= 3 && is_headerless(in);
 }
 
 void infer_pair(input *in, bool needed, bool likely) {

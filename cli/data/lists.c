@@ -2,6 +2,7 @@
 
 #include "message.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -24,28 +25,49 @@ void list_add_split(text_list *list, ls_text field, const char *separator) {
     }
 }
 
-/* pandas writes a list into a cell as ['a', "it's"]. This gives each string JSON's quotes. */
-static void add_requoted(buffer *out, ls_text cell) {
-    char open = '\0';
-    for (size_t i = 0; i < cell.size; i++) {
-        const char *c = cell.data + i;
-        if (open && *c == '\\' && i + 1 < cell.size) {
-            bool is_apostrophe = cell.data[++i] == '\'';
-            buffer_add(out, c + is_apostrophe, 2U - is_apostrophe);
-        } else if (open ? *c == open : *c == '\'' || *c == '"') {
-            open = (char)(open ? '\0' : *c);
-            buffer_add_string(out, "\"");
-        } else if (*c == '"') {
-            buffer_add_string(out, "\\\"");
+/* Adds the string that starts at `at` in JSON's quotes, and returns where it ends. */
+static size_t add_python_string(buffer *out, ls_text cell, size_t at) {
+    char quote = cell.data[at];
+    buffer_add_string(out, "\"");
+    for (at++; at < cell.size && cell.data[at] != quote; at++) {
+        bool is_escape = cell.data[at] == '\\' && at + 1 < cell.size;
+        at += is_escape;
+        if (is_escape ? cell.data[at] != '\'' : cell.data[at] == '"')
+            buffer_add_string(out, "\\");
+        buffer_add(out, cell.data + at, 1);
+    }
+    buffer_add_string(out, "\"");
+    return at + 1;
+}
+
+static size_t add_python_number(buffer *out, ls_text cell, size_t at) {
+    buffer_add_string(out, "\"");
+    for (; at < cell.size && (isdigit((unsigned char)cell.data[at]) || cell.data[at] == '.'); at++)
+        buffer_add(out, cell.data + at, 1);
+    buffer_add_string(out, "\"");
+    return at;
+}
+
+/* pandas writes a list into a cell as ['a', "it's"], and an array as ['a' 'b'] or [3 7]. This makes either a
+ * JSON array of strings. */
+static void add_as_json(buffer *out, ls_text cell) {
+    bool after_item = false;
+    for (size_t at = 0; at < cell.size;) {
+        char c = cell.data[at];
+        if (c == '\'' || c == '"' || isdigit((unsigned char)c)) {
+            buffer_add_string(out, after_item ? "," : "");
+            at = (isdigit((unsigned char)c) ? add_python_number : add_python_string)(out, cell, at);
+            after_item = true;
         } else {
-            buffer_add(out, c, 1);
+            buffer_add(out, cell.data + at++, 1);
+            after_item &= c != ',';
         }
     }
 }
 
 static bool read_python_list(text_list *list, ls_text cell) {
     buffer json = {0};
-    add_requoted(&json, cell);
+    add_as_json(&json, cell);
     list->parsed = json_loadb(json.data, json.size, JSON_ALLOW_NUL, NULL);
     buffer_free(&json);
     for (size_t i = 0; i < json_array_size(list->parsed); i++) {
@@ -96,7 +118,7 @@ list_outcome list_read(text_list *list, const input *in, const ls_text *fields, 
     if (read_json_list(list, in, column) || read_python_list(list, cell))
         return LIST_READ;
     list->count = 0;
-    return expected && is_quoted ? LIST_MALFORMED : LIST_ABSENT;
+    return is_quoted && (expected || cell.data[cell.size - 1] == ']') ? LIST_MALFORMED : LIST_ABSENT;
 }
 
 void list_free(text_list *list) {
