@@ -105,12 +105,13 @@ def record(case: dict[str, Any], rows: list[list[str]], scores: list[float]) -> 
 
 
 def show_saved(folders: list[str]) -> None:
+    """One text at a time, since padding reaches MobileBERT's last token through its trigrams."""
     texts = sys.stdin.read().splitlines()
     for folder in folders:
         _, loading = AutoModel.from_pretrained(folder, output_loading_info=True)
         if any(loading.values()):
             sys.exit(f"{folder}: {loading}")
-        print(json.dumps(SentenceTransformer(folder, device="cpu").encode(texts).tolist()))
+        print(json.dumps(SentenceTransformer(folder, device="cpu").encode(texts, batch_size=1).tolist()))
 
 
 def main() -> None:
