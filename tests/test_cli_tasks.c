@@ -193,6 +193,9 @@ static void scores_are_read_as_spreadsheets_write_them(void **state) {
     write_scratch("subset.txt", "1\n2\n");
     assert_refused(TRAIN("commas.csv", "--task=regress", "--skip-bad-rows", "--subset=subset.txt"), 2,
                    "would shift them");
+    write_scratch("bare.csv", "The film was good.;4,5\nThe book was bad.;1,5\nA man had a day.;2,0\n");
+    assert_refused(TRAIN("bare.csv", "--task=regress"), 2, "--delimiter");
+    assert_succeeds(TRAIN("bare.csv", "--task=regress", "--delimiter=;"));
     write_scratch("doubtful.csv", "text;score\ngood;2\nbad;1,234\n");
     assert_refused(TRAIN("doubtful.csv", "--task=regress"), 2, "line 3: the score \"1,234\"");
 }

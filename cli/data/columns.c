@@ -169,7 +169,8 @@ static void take_named(input *in, const settings *given, const input_request *re
 static void describe_columns(const input *in, buffer *out) {
     size_t count = ls_table_column_count(in->table), column = 0;
     if (is_headerless(in)) {
-        buffer_printf(out, "It has no header, and %zu column%s", count, plural(count));
+        buffer_printf(out, "It has no header, and %zu column%s; if it has more, give its --delimiter", count,
+                      plural(count));
         return;
     }
     buffer_printf(out, "Its %s", count == 1 ? "only column is" : "columns are");

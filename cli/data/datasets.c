@@ -1,9 +1,11 @@
 #include "data/datasets.h"
 
+#include "data/columns.h"
 #include "data/lists.h"
 #include "message.h"
 #include "numerals.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -35,6 +37,7 @@ typedef struct reader {
     buffer negative_bytes;
 
     number_marks marks;
+    uint64_t half_scores;
     tally empty[2];              /* texts and pairs */
     uint64_t numbers, fractions; /* among classes */
 } reader;
@@ -125,6 +128,26 @@ static void refuse_ambiguous(const reader *r, role which, const char *noun, cons
              r->in.name, doubtful->line, noun, doubtful->shown.text, input_column_name(&r->in, which), noun);
 }
 
+/* With no header, `some text;4,5` splits as well at its decimal comma as at its semicolon. */
+static bool ends_in_half_a_score(ls_text text) {
+    size_t at = text.size;
+    while (at && isdigit((unsigned char)text.data[at - 1]))
+        at--;
+    if (at == text.size)
+        return false;
+    at -= at && text.data[at - 1] == '-';
+    return at && (text.data[at - 1] == ';' || text.data[at - 1] == '\t');
+}
+
+static void refuse_split_scores(const reader *r, const settings *given) {
+    if (r->half_scores && r->half_scores == ls_dataset_size(r->dataset) && !given->table.delimiter &&
+        is_headerless(&r->in))
+        fail(EXIT_BAD_INPUT,
+             "%s: the rows seem to have been split at the scores' decimal commas; give the file's "
+             "--delimiter, such as ';'",
+             r->in.name);
+}
+
 /* Samples, by task */
 
 static bool add_texts(reader *r) {
@@ -134,6 +157,7 @@ static bool add_texts(reader *r) {
 
 static bool add_scored(reader *r) {
     double score;
+    r->half_scores += ends_in_half_a_score(r->texts.items[r->texts.count - 1]);
     return read_number(r, ROLE_LABEL, &score) &&
            input_row_is_good(
                &r->in, ls_dataset_add_scored(r->dataset, r->texts.items, r->texts.count, score, r->line));
@@ -172,7 +196,7 @@ static bool add_labelled(reader *r) {
     if (outcome == LIST_READ && !takes_many && ls_table_field_is_nested(r->in.table, column_of(r, ROLE_TEXT)))
         fail(EXIT_BAD_INPUT,
              "%s, line %" PRIu64 ": the text is a list, as the label is; give --task tag if they are words "
-                                 "and their tags, or else --task multi-label",
+             "and their tags, or else --task multi-label",
              r->in.name, r->line);
     if (is_multi_hot(&r->labels))
         return refuse_field(r, "label", column,
@@ -283,6 +307,7 @@ labelled_file labelled_file_read(const char *path, const settings *given, input_
         r.line = ls_table_line(r.in.table);
         add_record(&r);
     }
+    refuse_split_scores(&r, given);
     refuse_ambiguous(&r, ROLE_LABEL, "score", &r.marks.scores);
     refuse_ambiguous(&r, ROLE_WEIGHT, "weight", &r.marks.weights);
     report_empty_texts(&r);
