@@ -57,7 +57,7 @@ def evaluate(
             "spearman": spearmanr(cosines, scores)[0],
             "pearson": pearsonr(cosines, scores)[0],
         }
-    corpus = {text: text for row in rows for text in row[1:]}
+    corpus: dict[str, Any] = {text: text for row in rows for text in row[1:]}
     relevant = {row[0]: {other[1] for other in rows if other[0] == row[0]} for row in rows}
     found = InformationRetrievalEvaluator(
         {text: text for text in relevant},
