@@ -50,7 +50,6 @@ static void add_task_flags(json_t *recipe, const settings *given) {
     json_put(recipe, "query", json_for_argument(given->query));
     json_put(recipe, "top_k", count_or_null(given->top_k));
     json_put(recipe, "threshold", given->threshold == LS_AUTO ? json_null() : json_real(given->threshold));
-    json_put(recipe, "text_columns", list_or_null(&given->text_columns));
     json_put(recipe, "pair_columns", list_or_null(&given->pair_columns));
     json_put(recipe, "negative_columns", list_or_null(&given->negative_columns));
     json_put(recipe, "label_column", json_for_argument(given->label_column));
