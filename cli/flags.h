@@ -33,7 +33,7 @@ typedef struct flag {
     const char *placeholder; /* for the value, in --help */
     flag_kind kind;
     size_t field;  /* its offset in struct settings */
-    int least;     /* the smallest integer allowed */
+    int least;     /* the smallest integer allowed; 1 also refuses a time of 0 */
     bool required; /* for a FLAG_NAME */
     const char *help;
     const char *otherwise; /* the default in words; NULL: the field's initial value, if it has one */

@@ -23,7 +23,7 @@ typedef struct settings {
     int32_t top_k;
     train_settings train;
     parity_settings parity;
-    bool resume, skip_bad_rows, overwrite, json, quiet;
+    bool resume, skip_bad_rows, overwrite, offsets, json, quiet;
 } settings;
 
 /* For a flag's `field`. */

@@ -26,7 +26,7 @@ static void an_inconsistent_or_unsupported_configuration_is_named(void **state) 
         {"{\"num_attention_heads\": 0}", LS_ERR_FORMAT, "num_attention_heads must be a number from 1"},
         {"{\"hidden_size\": \"40\"}", LS_ERR_FORMAT, "hidden_size must be a number"},
         {"{\"vocab_size\": 1e300}", LS_ERR_FORMAT, "vocab_size must be a number"},
-        {"{\"hidden_act\": \"swish\"}", LS_ERR_UNSUPPORTED, "hidden_act \"swish\""},
+        {"{\"hidden_act\": \"mish\"}", LS_ERR_UNSUPPORTED, "hidden_act \"mish\""},
         {"{\"position_embedding_type\": \"alibi\"}", LS_ERR_UNSUPPORTED, "\"alibi\""},
         {"{\"problem_type\": \"ranking\"}", LS_ERR_UNSUPPORTED, "problem_type \"ranking\""},
         {"{\"is_decoder\": true}", LS_ERR_UNSUPPORTED, "is_decoder"},

@@ -28,6 +28,8 @@ find src include cli examples -name '*.[ch]' -exec awk -v layers="$layers" '
         nested = split(header, parts, "/") > 1
         if (header ~ /(^|\/)\.\.?\// || header ~ /^(src)?\//)
             refuse("includes " header " by a path that hides its layer")
+        else if (path[1] == "cli" && system("test -f cli/" header) == 0)
+            next
         else if (nested && (parts[1] in rank) && rank[parts[1]] > own)
             refuse("includes " header (own ? ", from a later layer" : ", which is not public"))
     }

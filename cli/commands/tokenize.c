@@ -20,14 +20,25 @@ static void encode(const ls_tokenizer *tokenizer, ls_text text, token_ids *ids) 
     check(ls_tokenizer_encode(tokenizer, text, ids->items, ids->capacity, &ids->count));
 }
 
-static void write_ids(output *out, const token_ids *ids) {
+static void write_number(output *out, const char *before, uint64_t number) {
+    char digits[DECIMAL_SIZE];
+    buffer_add_string(&out->pending, before);
+    buffer_add(&out->pending, digits, decimal_from_integer(digits, number));
+    output_flush_if_full(out);
+}
+
+/* `offsets` is written only if `with_offsets`. */
+static void write_record(output *out, const int32_t *ids, const ls_text_span *offsets, size_t count,
+                         bool with_offsets) {
     buffer_add_string(&out->pending, "{\"ids\": [");
-    for (size_t i = 0; i < ids->count; i++) {
-        char digits[DECIMAL_SIZE];
-        if (i)
-            buffer_add_string(&out->pending, ", ");
-        buffer_add(&out->pending, digits, decimal_from_integer(digits, (uint64_t)ids->items[i]));
-        output_flush_if_full(out);
+    for (size_t i = 0; i < count; i++)
+        write_number(out, i ? ", " : "", (uint64_t)ids[i]);
+    if (with_offsets)
+        buffer_add_string(&out->pending, "], \"offsets\": [");
+    for (size_t i = 0; with_offsets && i < count; i++) {
+        write_number(out, i ? ", [" : "[", offsets[i].start);
+        write_number(out, ", ", offsets[i].end);
+        buffer_add_string(&out->pending, "]");
     }
     buffer_add_string(&out->pending, "]}\n");
 }
@@ -44,18 +55,28 @@ static void tokenize(const settings *given) {
 
     token_ids ids = {.capacity = 1024};
     ids.items = allocate(ids.capacity, sizeof *ids.items);
+    ls_encoding *encoding;
+    check(ls_encoding_create(&encoding, tokenizer, NULL));
     while (stream_next(&flow))
         for (size_t row = 0; row < flow.count; row++) {
-            encode(tokenizer, flow.texts[row], &ids);
-            write_ids(&flow.out, &ids);
+            if (given->offsets) {
+                check(ls_encoding_set_text(encoding, flow.texts[row]));
+                write_record(&flow.out, ls_encoding_ids(encoding), ls_encoding_char_offsets(encoding),
+                             ls_encoding_length(encoding), true);
+            } else {
+                encode(tokenizer, flow.texts[row], &ids);
+                write_record(&flow.out, ids.items, NULL, ids.count, false);
+            }
         }
     stream_close(&flow);
+    ls_encoding_free(encoding);
     free(ids.items);
     ls_tokenizer_free(tokenizer);
 }
 
 static const flag output_flags[] = {
     {"--out", "X.jsonl", FLAG_NAME, SETTING(out), .help = "where to write", .otherwise = "standard output"},
+    {"--offsets", NULL, FLAG_SWITCH, SETTING(offsets), .help = "add each token's [start, end] in characters"},
     {0},
 };
 

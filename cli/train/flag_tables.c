@@ -138,7 +138,7 @@ static const flag checkpoint_flags[] = {
      .help = "leave the last K in the finished folder", .otherwise = "none; two while it runs"},
     {"--stop-after", "STEPS", FLAG_INT64, SETTING(train.fit.stop_after), .least = 1,
      .help = "pause with a checkpoint once the run has this many steps"},
-    {"--max-time", "TIME", FLAG_SECONDS, SETTING(train.fit.max_seconds),
+    {"--max-time", "TIME", FLAG_SECONDS, SETTING(train.fit.max_seconds), .least = 1,
      .help = "pause with a checkpoint, and exit 75, after this long: 90, 45m, 2h or 1:30:00"},
     {0},
 };

@@ -57,7 +57,7 @@ ls_status ls_staging_check_room(const char *folder, uint64_t bytes) {
     if (!ls_is_folder(nearest.text))
         return ls_fail(LS_ERR_ARGUMENT, "%s exists and is not a folder", nearest.text);
 
-    LS_TRY(ls_path_format(&probe, "%s/.lockstep-XXXXXX", nearest.text));
+    LS_TRY(ls_path_format(&probe, "%s/.lockstep-staging-XXXXXX", nearest.text));
     int fd = mkostemp(probe.text, O_CLOEXEC);
     if (fd < 0)
         return ls_fail_errno("write to the folder", folder);
@@ -77,7 +77,7 @@ ls_status ls_staging_begin(ls_staging *staging, const char *folder, ls_file_set 
     *staging = (ls_staging){.folder = folder, .set = set, .made_folder = !ls_is_folder(folder), .fd = -1};
     ls_path path;
     LS_TRY(ls_make_folders(folder));
-    LS_TRY(ls_path_format(&path, "%s/.lockstep-XXXXXX", folder));
+    LS_TRY(ls_path_format(&path, "%s/.lockstep-staging-XXXXXX", folder));
     if (!mkdtemp(path.text))
         return ls_fail_errno("write to the folder", folder);
     staging->hidden = path;
@@ -194,5 +194,5 @@ void ls_staging_end(ls_staging *staging) {
 }
 
 void ls_staging_remove_leftovers(const char *folder) {
-    ls_remove_matching(folder, (const char *const[]){".lockstep-??????", NULL});
+    ls_remove_matching(folder, (const char *const[]){".lockstep-staging-??????", NULL});
 }

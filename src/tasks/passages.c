@@ -1,6 +1,5 @@
 #include "tasks/passages.h"
 
-#include "text/single_template.h"
 #include "text/unicode.h"
 
 ls_status ls_passages_init(ls_passages *passages, const ls_tokenizer *tokenizer, size_t max_length,

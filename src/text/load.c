@@ -215,6 +215,10 @@ void ls_tokenizer_free(ls_tokenizer *tokenizer) {
     ls_free(tokenizer);
 }
 
+const ls_template *ls_tokenizer_single_template(const ls_tokenizer *tokenizer) {
+    return &tokenizer->post_processor.single;
+}
+
 size_t ls_tokenizer_special_count(const ls_tokenizer *tokenizer) {
     return tokenizer->post_processor.single.special_count;
 }

@@ -25,10 +25,10 @@ typedef struct ls_char_run {
 } ls_char_run;
 
 typedef struct ls_normalizer_step ls_normalizer_step;
-typedef ls_status ls_rewrite(const ls_normalizer_step *step, ls_char_run *run);
+typedef ls_status ls_text_rewrite(const ls_normalizer_step *step, ls_char_run *run);
 
 struct ls_normalizer_step {
-    ls_rewrite *rewrite;
+    ls_text_rewrite *rewrite;
     unsigned classes;          /* ls_drop_classes */
     bool compatible, composes; /* ls_normal_form */
     bool left, right;          /* ls_strip */
@@ -38,10 +38,10 @@ struct ls_normalizer_step {
     ls_charsmap map; /* ls_apply_charsmap */
 };
 
-ls_rewrite ls_drop_classes, ls_unify_spaces, ls_pad_ideographs, ls_lowercase, ls_normal_form;
+ls_text_rewrite ls_drop_classes, ls_unify_spaces, ls_pad_ideographs, ls_lowercase, ls_normal_form;
 
 /* These look further than a character and its marks, so they must see a text whole. */
-ls_rewrite ls_strip, ls_replace, ls_apply_charsmap;
+ls_text_rewrite ls_strip, ls_replace, ls_apply_charsmap;
 
 /* Starts a run with `text`, whose first byte is at `origin`. */
 LS_NODISCARD ls_status ls_char_run_read(ls_char_run *run, ls_text text, size_t origin);

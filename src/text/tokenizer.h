@@ -2,6 +2,8 @@
 #ifndef LS_TEXT_TOKENIZER_H
 #define LS_TEXT_TOKENIZER_H
 
+#include "text/post_processor.h"
+
 #include <lockstep/tokenizer.h>
 
 /* As ls_tokenizer_load(). `lowers_first` is sentence-transformers' do_lower_case. */
@@ -27,6 +29,9 @@ LS_NODISCARD ls_status ls_tokenizer_append_pair(const ls_tokenizer *tokenizer, l
 /* The number of special tokens around one text, and around a pair. */
 size_t ls_tokenizer_special_count(const ls_tokenizer *tokenizer);
 size_t ls_tokenizer_pair_special_count(const ls_tokenizer *tokenizer);
+
+/* For callers that cut a text's tokens into windows, and put the special tokens around each. */
+const ls_template *ls_tokenizer_single_template(const ls_tokenizer *tokenizer);
 
 /* One more than the largest id that the tokenizer can give. */
 size_t ls_tokenizer_id_limit(const ls_tokenizer *tokenizer);

@@ -84,6 +84,15 @@ static size_t evaluation_bytes(const ls_trainer *trainer) {
     return ls_frame_bytes(&trainer->tuning.eval_plan, LS_MIN(tokens, all.samples), tokens);
 }
 
+/* Tuning embeddings holds a batch's, with their gradient and the loss's scratch, and all of a validation's. */
+static size_t embedding_bytes(const ls_trainer *trainer, extent batch) {
+    const ls_task *task = &trainer->tuning.task;
+    if (task->kind != &ls_task_embed)
+        return 0;
+    size_t width = trainer->subject.graph.nodes[task->outputs[0]].type.width;
+    return (batch.samples * (5 * width + LS_BLOCK) + trainer->tuning.eval.count * 3 * width) * sizeof(float);
+}
+
 /* A bound on the process's peak, with the buffer through which the largest parameter is saved. */
 static size_t peak_bytes(const ls_trainer *trainer, const ls_plan *plan, extent batch,
                          ls_chunk_limits limits) {
@@ -98,7 +107,7 @@ static size_t peak_bytes(const ls_trainer *trainer, const ls_plan *plan, extent 
     }
     size_t step = chunk_bytes(plan, chunk_samples(batch, limits), tokens),
            evaluation = evaluation_bytes(trainer);
-    return bytes + largest + LS_MAX(step, evaluation);
+    return bytes + largest + embedding_bytes(trainer, batch) + LS_MAX(step, evaluation);
 }
 
 static ls_chunk_limits usual_limits(const ls_trainer *trainer, const ls_plan *plan) {
