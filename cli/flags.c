@@ -98,7 +98,8 @@ static double parse_seconds(const flag *which, const char *value) {
     if (!(seconds >= 0 && seconds < 1e12))
         fail(EXIT_BAD_INPUT, "%s takes a time such as 90 (seconds), 45m, 2h or 1:30:00, not '%s'",
              which->name, value);
-if (seconds == 0 && which->least) fail(EXIT_BAD_INPUT, "%s must be more than 0", which->name);
+    if (seconds == 0 && which->least)
+        fail(EXIT_BAD_INPUT, "%s must be more than 0", which->name);
     return seconds;
 }
 

@@ -81,7 +81,7 @@ const flag label_flags[] = {
 
 const flag prompt_flags[] = {
     {"--prompt", "TEXT", FLAG_TEXT, SETTING(text.prompt), .help = "put this before each text to embed",
-     .otherwise = "the model's default prompt, if it has one"},
+     .otherwise = "the model's own, if it has one"},
     {"--prompt-name", "NAME", FLAG_NAME, SETTING(text.prompt_name),
      .help = "use this one of the model's prompts, such as query"},
     {0},

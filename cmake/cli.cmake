@@ -1,9 +1,9 @@
 # The command is compiled against the public headers alone.
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.c)
-pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
+pkg_check_modules(CLI_LIBRARIES REQUIRED IMPORTED_TARGET libutf8proc libxxhash)
 add_library(lockstep_cli OBJECT ${cli_sources})
 target_include_directories(lockstep_cli PRIVATE include cli)
-target_link_libraries(lockstep_cli PRIVATE PkgConfig::JANSSON PkgConfig::UTF8PROC)
+target_link_libraries(lockstep_cli PRIVATE PkgConfig::JANSSON PkgConfig::CLI_LIBRARIES)
 
 # It holds the library's objects, so the one file can be copied anywhere.
 add_executable(lockstep_command)

@@ -1,5 +1,6 @@
-/* Fine-tunes a classifier on a table of labelled texts, with the library's loop and a callback. If it is killed,
- * running it again continues from the last checkpoint. train_loop.c writes the same model with a loop of its own.
+/* Fine-tunes a classifier on a table of labelled texts, with the library's loop and a callback. If it is
+ * killed, running it again continues from the last checkpoint. train_loop.c writes the same model with a loop
+ * of its own.
  *
  *     build/example_train sentence-transformers/all-MiniLM-L6-v2 train.csv model */
 #include "labelled.h"

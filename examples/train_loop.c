@@ -28,7 +28,8 @@ int main(int argc, char **argv) {
         if (progress->step % progress->steps_per_epoch != 0)
             continue;
         check(ls_trainer_validate(trainer));
-        printf("step %" PRId64 ": accuracy %.3f\n", progress->step, ls_metrics_value(ls_trainer_metrics(trainer), "accuracy"));
+        printf("step %" PRId64 ": accuracy %.3f\n", progress->step,
+               ls_metrics_value(ls_trainer_metrics(trainer), "accuracy"));
     }
     check(ls_trainer_finish(trainer));
 

@@ -211,6 +211,16 @@ static void tokenize_joins_columns_and_reads_standard_input(void **state) {
                         "{\"ids\": [2, 119, 124, 3]}\n{\"ids\": [2, 120, 3]}\n{\"ids\": [2, 3]}\n");
 }
 
+static void tokenize_gives_a_pairs_offsets_in_characters(void **state) {
+    (void)state;
+    write_scratch("pair.csv", "text,other\ng\xC3\xB3od film, bad\n");
+    assert_string_equal(assert_succeeds(run_lockstep("tokenize", "--model", CLASSIFIER, "pair.csv",
+                                                     "--pair-column=other", "--offsets"))
+                            ->out,
+                        "{\"ids\": [2, 119, 124, 3, 120, 3], \"offsets\": [[0, 0], [0, 4], [5, 9], [0, 0], "
+                        "[1, 4], [0, 0]]}\n");
+}
+
 static void tokenize_cuts_nothing(void **state) {
     (void)state;
     enum {
@@ -298,6 +308,7 @@ int main(void) {
         cmocka_unit_test(kept_columns_that_collide_with_results_lose_nothing),
         cmocka_unit_test(eval_agrees_with_the_reference_probabilities),
         cmocka_unit_test(tokenize_joins_columns_and_reads_standard_input),
+        cmocka_unit_test(tokenize_gives_a_pairs_offsets_in_characters),
         cmocka_unit_test(tokenize_cuts_nothing),
         cmocka_unit_test(a_bad_row_stops_the_command_unless_it_may_be_skipped),
         cmocka_unit_test(guessed_text_and_blank_lines_are_mentioned),

@@ -90,7 +90,8 @@ static void a_signal_pauses_the_job_and_says_how_to_continue(void **state) {
     static const int signals[] = {SIGINT, SIGTERM, SIGUSR1};
     for (size_t i = 0; i < LS_COUNT(FORMS); i++) {
         write_scratch(FORMS[i]->out, "old\n");
-        assert_refused(stop(feed_job(JOB(FORMS[i], "-"), size_of("in.csv")), signals[i]), 75, "with --resume");
+        assert_refused(stop(feed_job(JOB(FORMS[i], "-"), size_of("in.csv")), signals[i]), 75,
+                       "with --resume");
         assert_scratch_holds(FORMS[i]->out, "old\n");
         assert_resumes(FORMS[i]);
     }
@@ -140,7 +141,8 @@ static void a_full_disk_loses_no_earlier_block(void **state) {
         size_t size = size_of(FORMS[i]->whole), limits[] = {size / 2 + 1, size / 4, size - 1};
         for (size_t run = 0; run < LS_COUNT(limits); run++) {
             launch how = {JOB(FORMS[i], "in.csv", "--resume"), .file_size_limit = limits[run]};
-            assert_contains(assert_refused(command_wait(command_start(how)), 3, "cannot write")->err, "is kept");
+            assert_contains(assert_refused(command_wait(command_start(how)), 3, "cannot write")->err,
+                            "is kept");
         }
         assert_resumes(FORMS[i]);
     }
@@ -153,14 +155,16 @@ static void a_bad_row_can_be_mended_or_skipped(void **state) {
 
     assert_succeeds(run_job(&SHEET, "late.csv", "--skip-bad-rows", "--out=skipped.csv"));
     leave_unfinished(&SHEET);
-    assert_contains(assert_succeeds(run_job(&SHEET, "late.csv", "--skip-bad-rows", "--resume"))->err, "Resuming");
+    assert_contains(assert_succeeds(run_job(&SHEET, "late.csv", "--skip-bad-rows", "--resume"))->err,
+                    "Resuming");
     move_scratch(SHEET.out, "resumed.csv");
     assert_same_file("resumed.csv", "skipped.csv");
 }
 
 static void the_count_of_cut_texts_covers_every_run(void **state) {
     (void)state;
-    char *unbroken = strdup(strstr(assert_succeeds(run_job(&MATRIX, "in.csv", "--out=cut.npy"))->err, "warning"));
+    char *unbroken =
+        strdup(strstr(assert_succeeds(run_job(&MATRIX, "in.csv", "--out=cut.npy"))->err, "warning"));
     assert_contains(unbroken, "texts were cut");
     leave_unfinished(&MATRIX);
     assert_contains(assert_succeeds(run_job(&MATRIX, "in.csv", "--resume"))->err, unbroken);
@@ -221,7 +225,8 @@ static void another_versions_record_is_left_alone(void **state) {
     static const char heading[] = "{\"version\": 2}";
     XXH128_hash_t sum = XXH3_128bits(heading, strlen(heading));
     char line[80];
-    snprintf(line, sizeof line, "%016llx%016llx %s\n", (unsigned long long)sum.high64, (unsigned long long)sum.low64, heading);
+    snprintf(line, sizeof line, "%016llx%016llx %s\n", (unsigned long long)sum.high64,
+             (unsigned long long)sum.low64, heading);
     write_scratch(PROGRESS, line);
     write_scratch(PARTIAL, "work");
     assert_refused(run_job(&MATRIX, "in.csv", "--resume"), 2, "another version");
@@ -254,7 +259,8 @@ static void changed_rows_are_refused_but_another_container_is_not(void **state) 
     (void)state;
     leave_unfinished(&VECTORS);
     write_table("other.csv", ROWS, 0, "0,bad,0");
-    assert_refused(run_job(&VECTORS, "other.csv", "--resume"), 2, "other.csv differs somewhere in rows 1 to 512");
+    assert_refused(run_job(&VECTORS, "other.csv", "--resume"), 2,
+                   "other.csv differs somewhere in rows 1 to 512");
     write_table("other.csv", ROWS, 970, "kept,,0");
     assert_refused(run_job(&VECTORS, "other.csv", "--resume"), 2, "the input changed");
     write_table("other.csv", 100, NO_ROW, NULL);
@@ -293,7 +299,8 @@ static void a_hub_name_keeps_the_revision_that_the_job_started_with(void **state
 static void unfinished_work_is_discarded_only_on_request(void **state) {
     (void)state;
     leave_unfinished(&MATRIX);
-    assert_refused(run_job(&MATRIX, "in.csv"), 2, "continue it with --resume, or discard it with --overwrite");
+    assert_refused(run_job(&MATRIX, "in.csv"), 2,
+                   "continue it with --resume, or discard it with --overwrite");
     assert_refused(run_job(&MATRIX, "misspelt.csv", "--overwrite"), 2, "misspelt.csv");
     assert_resumes(&MATRIX);
     assert_refused(run_job(&MATRIX, "late.csv", "--prompt=a "), 2, "line 1702");
@@ -319,7 +326,8 @@ static void a_finished_job_is_not_done_again(void **state) {
     }
     for (size_t i = 0; i < LS_COUNT(FORMS); i++) {
         assert_succeeds(run_job(FORMS[i], "in.csv"));
-        assert_contains(assert_succeeds(run_job(FORMS[i], "in.csv", "--resume"))->err, "already finished, with 2600 rows");
+        assert_contains(assert_succeeds(run_job(FORMS[i], "in.csv", "--resume"))->err,
+                        "already finished, with 2600 rows");
         assert_whole_and_alone(FORMS[i]);
     }
     assert_succeeds(run_job(&MATRIX, "in.csv", "--prompt=a "));

@@ -66,7 +66,9 @@ static void a_bad_row_anywhere_stops_a_shard_before_it_starts_or_is_listed_once(
     (void)state;
     assert_refused(run_job(&SHEET, "in.csv", "--shard=1/4"), 2, "line 602");
     assert_int_equal(count_scratch_entries("out"), 0);
-    const char *listed = strstr(assert_succeeds(run_job(&SHEET, "in.csv", "--shard=2/4", "--skip-bad-rows", "--out=2.csv"))->err, "line 602");
+    const char *listed = strstr(
+        assert_succeeds(run_job(&SHEET, "in.csv", "--shard=2/4", "--skip-bad-rows", "--out=2.csv"))->err,
+        "line 602");
     assert_true(listed && !strstr(listed + 1, "line 602"));
 }
 
@@ -83,7 +85,9 @@ static void a_shard_resumes_unless_the_rows_were_shared_out_differently(void **s
         assert_refused(command_wait(command_start(how)), 3, "cannot write");
         assert_refused(run_job(f, "longer.csv", "--shard=2/2", "--skip-bad-rows", "--resume"), 2,
                        "row count was 1399 and is now 1401");
-        assert_contains(assert_succeeds(run_job(f, "in.csv", "--shard=2/2", "--skip-bad-rows", "--resume"))->err, "Resuming");
+        assert_contains(
+            assert_succeeds(run_job(f, "in.csv", "--shard=2/2", "--skip-bad-rows", "--resume"))->err,
+            "Resuming");
         assert_same_file(f->out, "second");
         assert_succeeds(run_job(f, "in.csv", "--shard=2/2", "--skip-bad-rows", "--resume"));
         assert_same_file(f->out, "second");
@@ -94,7 +98,8 @@ static void shards_count_from_one_and_need_files(void **state) {
     (void)state;
     assert_refused(run_job(&SHEET, "few.csv", "--shard=0/4"), 2, "count from 1, so they are 1/4 to 4/4");
     assert_refused(run_job(&SHEET, "few.csv", "--shard=5/4"), 2, "there is no shard 5/4");
-    static const char *const malformed[] = {"1", "1/", "/2", "1/0", "-1/2", "1/2/3", " 1/2", "1/99999999999999999999"};
+    static const char *const malformed[] = {"1",    "1/",    "/2",   "1/0",
+                                            "-1/2", "1/2/3", " 1/2", "1/99999999999999999999"};
     for (size_t i = 0; i < LS_COUNT(malformed); i++)
         assert_refused(run_job(&SHEET, "few.csv", "--shard", malformed[i]), 2, "takes I/N");
     assert_refused(run_lockstep("predict", "--model=m", "few.csv", "--shard=1/2"), 2, "--shard needs --out");

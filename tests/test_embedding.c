@@ -31,7 +31,8 @@ static void add(ls_dataset *dataset, const char *const *strings, size_t count, d
                            : ls_dataset_add_scored(dataset, texts, count, score, line));
 }
 
-#define ADD(dataset, score, ...) add(dataset, (const char *[]){__VA_ARGS__}, LS_COUNT(((const char *[]){__VA_ARGS__})), score)
+#define ADD(dataset, score, ...)                                                                             \
+    add(dataset, (const char *[]){__VA_ARGS__}, LS_COUNT(((const char *[]){__VA_ARGS__})), score)
 
 static void empty(ls_dataset **dataset) {
     ls_dataset_free(*dataset);
@@ -45,14 +46,17 @@ static void use_model(const char *folder) {
 
 /* Sets `plan` to the recorded case's model, data and recipe. */
 static const json_t *use_case(size_t index) {
-    const json_t *c = json_array_get(json_object_get(recorded, "cases"), index), *rows = json_object_get(recorded, "rows");
+    const json_t *c = json_array_get(json_object_get(recorded, "cases"), index),
+                 *rows = json_object_get(recorded, "rows");
     use_model(fixture_path(json_string_value(json_object_get(c, "model"))).text);
     empty(&plan.train);
     empty(&plan.eval);
     for (size_t i = 0; i < 2 * json_array_size(rows); i++) {
         const json_t *row = json_array_get(rows, i / 2);
-        add(i % 2 ? plan.train : plan.eval, (const char *[]){text_in(row, 0), text_in(row, 1), text_in(row, 2), text_in(row, 3)},
-            (size_t)json_integer_value(json_object_get(c, "texts")), index == SCORED ? number_in(recorded, "scores", i / 2) : NAN);
+        add(i % 2 ? plan.train : plan.eval,
+            (const char *[]){text_in(row, 0), text_in(row, 1), text_in(row, 2), text_in(row, 3)},
+            (size_t)json_integer_value(json_object_get(c, "texts")),
+            index == SCORED ? number_in(recorded, "scores", i / 2) : NAN);
     }
     ls_recipe *r = &plan.recipe;
     ls_recipe_init(r, sizeof *r);
@@ -83,7 +87,8 @@ static ls_metrics *evaluate(const ls_model *model, const ls_text_options *option
 static void assert_metrics(const ls_metrics *metrics, const json_t *wanted) {
     size_t count = 0;
     for (const char *name; (name = ls_metrics_name(metrics, count)); count++)
-        assert_close(ls_metrics_value(metrics, name), json_number_value(json_object_get(wanted, name)), 1e-4, name);
+        assert_close(ls_metrics_value(metrics, name), json_number_value(json_object_get(wanted, name)), 1e-4,
+                     name);
     assert_int_equal(count, json_object_size(wanted));
 }
 
@@ -99,7 +104,8 @@ static void training_and_metrics_agree_with_sentence_transformers(void **state) 
         for (size_t step = 0; step < 20; step++) {
             assert_ok(ls_trainer_step(trainer));
             assert_close(ls_trainer_progress(trainer)->loss, number_in(c, "losses", step), 1e-4, "the loss");
-            assert_close(ls_trainer_progress(trainer)->grad_norm, number_in(c, "norms", step), 1e-3, "the norm");
+            assert_close(ls_trainer_progress(trainer)->grad_norm, number_in(c, "norms", step), 1e-3,
+                         "the norm");
         }
         assert_ok(ls_trainer_validate(trainer));
         assert_metrics(ls_trainer_metrics(trainer), json_object_get(c, "after"));
@@ -109,7 +115,8 @@ static void training_and_metrics_agree_with_sentence_transformers(void **state) 
         ls_model *saved = load_model(scratch_path("hashed").text);
         ls_metrics *again = evaluate(saved, NULL);
         for (size_t i = 0; ls_metrics_name(again, i); i++)
-            assert_true(ls_metrics_value(again, ls_metrics_name(again, i)) == ls_metrics_value(ls_trainer_metrics(trainer), ls_metrics_name(again, i)));
+            assert_true(ls_metrics_value(again, ls_metrics_name(again, i)) ==
+                        ls_metrics_value(ls_trainer_metrics(trainer), ls_metrics_name(again, i)));
         ls_metrics_free(again);
         ls_model_free(saved);
         ls_trainer_free(trainer);
@@ -119,7 +126,8 @@ static void training_and_metrics_agree_with_sentence_transformers(void **state) 
 static ls_trainer *opened(void) {
     ls_path folder = scratch_path("run");
     ls_trainer *trainer = new_trainer();
-    assert_ok(ls_trainer_open(trainer, folder.text, &(ls_folder_options){sizeof(ls_folder_options), .resume = true}));
+    assert_ok(ls_trainer_open(trainer, folder.text,
+                              &(ls_folder_options){sizeof(ls_folder_options), .resume = true}));
     return trainer;
 }
 
@@ -136,7 +144,11 @@ static void no_layout_and_no_pause_changes_the_bits(void **state) {
         size_t index;
         const char *precision;
         int64_t steps;
-    } runs[] = {{SCORED, "f32", 50}, {NEGATIVES, "f32", 50}, {DENSE, "bf16", 12}, {PAIRS, "f16", 20}, {SCORED, "f16", 12}};
+    } runs[] = {{SCORED, "f32", 50},
+                {NEGATIVES, "f32", 50},
+                {DENSE, "bf16", 12},
+                {PAIRS, "f16", 20},
+                {SCORED, "f16", 12}};
     for (size_t i = 0; i < LS_COUNT(runs); i++) {
         use_case(runs[i].index);
         plan.recipe.precision = runs[i].precision;
@@ -170,7 +182,8 @@ static void a_checkpoint_guards_the_files_of_its_modules(void **state) {
     assert_ok(ls_checksums_write(folder.text, "config.json"));
     assert_ok(ls_checksums_verify(folder.text, "config.json"));
     scratch_file("guarded/2_Dense/model.safetensors", "x", 1);
-    assert_fails(ls_checksums_verify(folder.text, "config.json"), LS_ERR_FORMAT, "2_Dense/model.safetensors does not match");
+    assert_fails(ls_checksums_verify(folder.text, "config.json"), LS_ERR_FORMAT,
+                 "2_Dense/model.safetensors does not match");
     ls_trainer_free(trainer);
 }
 
@@ -196,7 +209,8 @@ static void a_new_model_replaces_the_old_ones_modules(void **state) {
     assert_int_equal(ls_model_max_length(plan.model), 17);
     json_t *settings = load_json(folder.text, "config_sentence_transformers.json");
     assert_string_equal(json_string_value(json_object_get(settings, "default_prompt_name")), "query");
-    assert_string_equal(json_string_value(json_object_get(json_object_get(settings, "prompts"), "document")), "Query: ");
+    assert_string_equal(json_string_value(json_object_get(json_object_get(settings, "prompts"), "document")),
+                        "Query: ");
     json_decref(settings);
 }
 
@@ -241,7 +255,8 @@ static void bad_data_is_refused_with_its_file_line_and_cause(void **state) {
     assert_refused(LS_ERR_FORMAT, "pairs.csv, line 3: a score is for a pair of texts");
     start_data(5);
     plan.recipe.max_score = 4;
-    assert_refused(LS_ERR_FORMAT, "pairs.csv, line 2: the score is 5, which is beyond the maximum score of 4");
+    assert_refused(LS_ERR_FORMAT,
+                   "pairs.csv, line 2: the score is 5, which is beyond the maximum score of 4");
 }
 
 static void settings_that_cannot_apply_are_refused(void **state) {

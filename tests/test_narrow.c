@@ -84,7 +84,8 @@ static void values_round_to_the_nearest_and_ties_to_even(void **state) {
 
 static void infinities_stay_and_a_nan_becomes_quiet(void **state) {
     const format *f = *state;
-    const uint32_t bits[] = {0x7F800000, 0xFF800000, 0x7F800001, 0xFF800001, 0x7FC00000, 0x7FFFFFFF, 0xFFFFFFFF};
+    const uint32_t bits[] = {0x7F800000, 0xFF800000, 0x7F800001, 0xFF800001,
+                             0x7FC00000, 0x7FFFFFFF, 0xFFFFFFFF};
     uint16_t quiet = (uint16_t)(f->infinity | 1 << (f->fraction_bits - 1));
     const uint16_t wanted[] = {f->infinity, f->infinity | SIGN, quiet, quiet | SIGN, quiet, 0x7FFF, 0xFFFF};
     float x[LS_COUNT(bits)];
@@ -106,8 +107,9 @@ static void every_tail_stays_within_its_row(void **state) {
 }
 
 #define FOR_BOTH(test)                                                                                       \
-    {#test " (bf16)", test, NULL, release_guarded, (void *)&bf16},                                           \
-    {#test " (f16)", test, NULL, release_guarded, (void *)&f16}
+    {#test " (bf16)", test, NULL, release_guarded, (void *)&bf16}, {                                         \
+#test " (f16)", test, NULL, release_guarded, (void *)&f16                                            \
+    }
 
 int main(void) {
     const struct CMUnitTest tests[] = {

@@ -37,7 +37,8 @@ static void add_queries(size_t positive, size_t count) {
 static void prepare(size_t batch_size, uint64_t seed, double held_out) {
     ls_sampler_release(&sampler);
     ls_warnings_release(&warnings);
-    sampler = (ls_sampler){.name = "no-duplicates", .seed = seed, .batch_size = batch_size, .samples = &samples};
+    sampler =
+        (ls_sampler){.name = "no-duplicates", .seed = seed, .batch_size = batch_size, .samples = &samples};
     assert_ok(ls_sampler_prepare(&sampler, &(ls_selection){.held_out_fraction = held_out}, &warnings));
 }
 

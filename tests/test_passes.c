@@ -119,7 +119,7 @@ static void inputs_get_no_gradient_and_a_forward_sum_runs_once(void **state) {
 static double multiply_adds(const ls_plan *plan) {
     double total = 0;
     for (const ls_node *n = plan->graph.nodes + 1; n < plan->graph.nodes + plan->graph.node_count; n++) {
-        size_t other = n->op->kind == LS_OP_PRODUCT              ? n->type.width
+        size_t other = n->op->kind == LS_OP_PRODUCT             ? n->type.width
                        : strcmp(n->op->name, "weight_sum") == 0 ? n->in_type[1].width
                                                                 : 0;
         total += n->in_type[0].rows == LS_ROWS_TOKEN ? (double)(n->in_type[0].width * other) : 0;
@@ -129,7 +129,8 @@ static double multiply_adds(const ls_plan *plan) {
 
 static void recomputing_bert_base_takes_a_third_of_the_memory_and_a_fifth_more_products(void **state) {
     (void)state;
-    ls_plan plain = bert_plan(bert_base, (variant){0}), lean = bert_plan(bert_base, (variant){.recompute = true});
+    ls_plan plain = bert_plan(bert_base, (variant){0}),
+            lean = bert_plan(bert_base, (variant){.recompute = true});
     double before = (double)ls_frame_bytes(&plain, 8, 4096), after = (double)ls_frame_bytes(&lean, 8, 4096);
     double work = multiply_adds(&lean) / multiply_adds(&plain);
     print_message("BERT-base, 8 x 512: %.1f MiB, or %.1f MiB with %.3f times the products\n", before / 0x1p20,
@@ -146,7 +147,8 @@ static void reduced_precision_takes_two_fifths_off_the_activations(void **state)
     for (int recompute = 0; recompute < 2; recompute++) {
         double wide = bytes_of(minilm, (variant){.recompute = recompute}, 32, 14);
         for (ls_float_type precision = LS_BFLOAT16; precision <= LS_FLOAT16; precision++) {
-            double narrow = bytes_of(minilm, (variant){.precision = precision, .recompute = recompute}, 32, 14);
+            double narrow =
+                bytes_of(minilm, (variant){.precision = precision, .recompute = recompute}, 32, 14);
             print_message("MiniLM, 32 x 14%s: %.2f MiB, or %.2f MiB in 16 bits\n",
                           recompute ? ", recomputed" : "", wide / 0x1p20, narrow / 0x1p20);
             assert_true(narrow <= (recompute ? 1 : 0.6) * wide);
@@ -233,7 +235,8 @@ static void f16_gradients_overflow_and_vanish_where_bf16_gradients_do_not(void *
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_teardown(freezing_and_recomputing_leave_the_other_gradients_as_they_are, release_guarded),
+        cmocka_unit_test_teardown(freezing_and_recomputing_leave_the_other_gradients_as_they_are,
+                                  release_guarded),
         cmocka_unit_test(frozen_lower_layers_have_no_backward_pass_and_keep_nothing),
         cmocka_unit_test(inputs_get_no_gradient_and_a_forward_sum_runs_once),
         cmocka_unit_test(recomputing_bert_base_takes_a_third_of_the_memory_and_a_fifth_more_products),

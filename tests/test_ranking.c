@@ -35,7 +35,9 @@ static double logit(const float *x, size_t a, size_t b) {
 }
 
 static void run(const ls_op *op, size_t columns, ls_call call, const ls_kernels *kernels, size_t threads) {
-    ls_node node = {.op = op, .attr = {.columns = columns, .limit = SCALE}, .type = {LS_ROWS_FIXED, LS_F32, TEXTS, WIDTH}};
+    ls_node node = {.op = op,
+                    .attr = {.columns = columns, .limit = SCALE},
+                    .type = {LS_ROWS_FIXED, LS_F32, TEXTS, WIDTH}};
     ls_host host = {.kernels = kernels, .pass = &(ls_pass){.loss_scale = 0.25F}};
     assert_ok(ls_pool_create(&host.pool, threads));
     call.host = &host;
@@ -53,7 +55,8 @@ static double true_loss(const float *x, double *dx) {
             sum += text % EACH ? exp(logit(x, query, text)) : 0;
         loss += log(sum) - logit(x, query, query + 1);
         for (size_t text = 0; text < TEXTS; text++) {
-            double factor = text % EACH ? 0.25 * SCALE * (exp(logit(x, query, text)) / sum - (text == query + 1)) : 0;
+            double factor =
+                text % EACH ? 0.25 * SCALE * (exp(logit(x, query, text)) / sum - (text == query + 1)) : 0;
             for (size_t i = 0; i < WIDTH; i++) {
                 dx[query * WIDTH + i] += factor * x[text * WIDTH + i];
                 dx[text * WIDTH + i] += factor * x[query * WIDTH + i];
@@ -73,7 +76,8 @@ static void the_loss_is_right_and_the_same_on_every_layout(void **state) {
     for (size_t i = 0; i < FLOATS; i++)
         assert_close(dx[i], wanted[i], 2e-5, "the gradient");
     for (size_t isa = 0; ls_kernels_available(isa); isa++) {
-        run(&ls_op_ranking_loss, EACH, (ls_call){.in = {x, &other}, .out = again}, ls_kernels_available(isa), 3 + isa);
+        run(&ls_op_ranking_loss, EACH, (ls_call){.in = {x, &other}, .out = again}, ls_kernels_available(isa),
+            3 + isa);
         assert_same_bits(again, dx, FLOATS, "%s", ls_kernels_available(isa)->name);
         assert_memory_equal(&other, &total, sizeof total);
     }
@@ -88,7 +92,8 @@ static void the_search_ranks_the_best_of_many_relevant_documents(void **state) {
     for (uint32_t i = 0; i < QUERIES * RELEVANT; i++)
         relevant[i] = i / RELEVANT + i % RELEVANT;
     ls_search_result *results = guarded(QUERIES * sizeof *results);
-    run(&ls_op_search, QUERIES, (ls_call){.in = {x, starts, relevant}, .out = results}, ls_kernels_available(0), 3);
+    run(&ls_op_search, QUERIES, (ls_call){.in = {x, starts, relevant}, .out = results},
+        ls_kernels_available(0), 3);
     for (size_t query = 0; query < QUERIES; query++) {
         double logits[TEXTS - QUERIES], all = 0, share = 0;
         for (size_t document = 0; document < LS_COUNT(logits); document++)

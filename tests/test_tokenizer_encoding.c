@@ -14,9 +14,10 @@
 #define TOKENIZERS LS_FIXTURES "/tokenizers"
 
 static const char *const folder_names[] = {
-    "uncased", "added-tokens", "composed", "bare", "config-overrides", "class-from-model", "vocab-crlf",
-    "vocab-added", "mpnet", "roberta", "gpt2-merges", "qwen", "bytes", "splits", "albert", "xlm-roberta", "t5",
-    "metaspace-old", "metaspace-new",
+    "uncased",          "added-tokens", "composed",      "bare",          "config-overrides",
+    "class-from-model", "vocab-crlf",   "vocab-added",   "mpnet",         "roberta",
+    "gpt2-merges",      "qwen",         "bytes",         "splits",        "albert",
+    "xlm-roberta",      "t5",           "metaspace-old", "metaspace-new",
 };
 
 typedef struct fixture {
@@ -49,12 +50,14 @@ static void close_fixture(fixture *opened) {
 
 static input input_at(size_t index) {
     const json_t *row = json_array_get(all_inputs, index), *texts = json_array_get(row, 1);
-    input given = {.kind = json_string_value(json_array_get(row, 0)), .count = json_array_size(texts),
+    input given = {.kind = json_string_value(json_array_get(row, 0)),
+                   .count = json_array_size(texts),
                    .max_length = (size_t)json_integer_value(json_array_get(row, 2))};
     assert_in_range(given.count, 1, LS_COUNT(given.texts));
     for (size_t i = 0; i < given.count; i++) {
         const json_t *text = json_array_get(texts, i);
-        given.texts[i] = ls_json_text(json_is_string(text) ? text : json_array_get(all_texts, (size_t)json_integer_value(text)));
+        given.texts[i] = ls_json_text(
+            json_is_string(text) ? text : json_array_get(all_texts, (size_t)json_integer_value(text)));
     }
     return given;
 }
@@ -91,7 +94,8 @@ static void for_every_input(void check(const fixture *, size_t, const input *, c
     }
 }
 
-static uLong add_decoded(uLong crc, const ls_tokenizer *tokenizer, const int32_t *ids, size_t count, bool skips) {
+static uLong add_decoded(uLong crc, const ls_tokenizer *tokenizer, const int32_t *ids, size_t count,
+                         bool skips) {
     char text[4096];
     size_t size;
     assert_ok(ls_tokenizer_decode(tokenizer, ids, count, skips, text, sizeof text, &size));
@@ -99,17 +103,19 @@ static uLong add_decoded(uLong crc, const ls_tokenizer *tokenizer, const int32_t
     return crc32_z(crc, (const Bytef *)text, size);
 }
 
-static void check_checksum(const fixture *opened, size_t index, const input *given, const ls_encoding *encoding) {
+static void check_checksum(const fixture *opened, size_t index, const input *given,
+                           const ls_encoding *encoding) {
     size_t length = ls_encoding_length(encoding);
     int32_t reversed[1024];
     assert_in_range(length, 0, LS_COUNT(reversed));
     uLong crc = 0;
     for (size_t i = 0; i < length; i++) {
         char row[128];
-        int size = snprintf(row, sizeof row, "%d %d %d %d %zu %zu\n", ls_encoding_ids(encoding)[i],
-                            ls_encoding_type_ids(encoding)[i], ls_encoding_text_indices(encoding)[i],
-                            ls_encoding_word_indices(encoding)[i], ls_encoding_char_offsets(encoding)[i].start,
-                            ls_encoding_char_offsets(encoding)[i].end);
+        int size =
+            snprintf(row, sizeof row, "%d %d %d %d %zu %zu\n", ls_encoding_ids(encoding)[i],
+                     ls_encoding_type_ids(encoding)[i], ls_encoding_text_indices(encoding)[i],
+                     ls_encoding_word_indices(encoding)[i], ls_encoding_char_offsets(encoding)[i].start,
+                     ls_encoding_char_offsets(encoding)[i].end);
         crc = crc32_z(crc, (const Bytef *)row, (size_t)size);
         reversed[length - 1 - i] = ls_encoding_ids(encoding)[i];
     }
@@ -132,12 +138,15 @@ static size_t count_characters(ls_text text, size_t end) {
     return count;
 }
 
-static void check_bytes(const fixture *opened, size_t index, const input *given, const ls_encoding *encoding) {
+static void check_bytes(const fixture *opened, size_t index, const input *given,
+                        const ls_encoding *encoding) {
     (void)opened, (void)index;
-    const int32_t *sources = is_kind(given, "words") ? ls_encoding_word_indices(encoding) : ls_encoding_text_indices(encoding);
+    const int32_t *sources =
+        is_kind(given, "words") ? ls_encoding_word_indices(encoding) : ls_encoding_text_indices(encoding);
     for (size_t i = 0; i < ls_encoding_length(encoding); i++) {
         ls_text text = sources[i] < 0 ? text_of("") : given->texts[sources[i]];
-        ls_text_span bytes = ls_encoding_byte_offsets(encoding)[i], chars = ls_encoding_char_offsets(encoding)[i];
+        ls_text_span bytes = ls_encoding_byte_offsets(encoding)[i],
+                     chars = ls_encoding_char_offsets(encoding)[i];
         assert_int_equal(count_characters(text, bytes.start), chars.start);
         assert_int_equal(count_characters(text, bytes.end), chars.end);
     }
@@ -148,17 +157,20 @@ static void byte_offsets_name_the_same_places_as_character_offsets(void **state)
     for_every_input(check_bytes);
 }
 
-static void check_ids_alone(const fixture *opened, size_t index, const input *given, const ls_encoding *encoding) {
+static void check_ids_alone(const fixture *opened, size_t index, const input *given,
+                            const ls_encoding *encoding) {
     (void)index;
     if (is_kind(given, "words"))
         return;
-    size_t length = ls_encoding_length(encoding), max_length = given->max_length ? given->max_length : SIZE_MAX;
+    size_t length = ls_encoding_length(encoding),
+           max_length = given->max_length ? given->max_length : SIZE_MAX;
     ls_token_list list = {0}, types = {0};
     bool cut;
     if (is_kind(given, "text"))
         assert_ok(ls_tokenizer_append(opened->tokenizer, given->texts[0], max_length, &list, &cut));
     else
-        assert_ok(ls_tokenizer_append_pair(opened->tokenizer, given->texts[0], given->texts[1], max_length, &list, &types, &cut));
+        assert_ok(ls_tokenizer_append_pair(opened->tokenizer, given->texts[0], given->texts[1], max_length,
+                                           &list, &types, &cut));
     assert_int_equal(cut, ls_encoding_truncated(encoding));
     assert_int_equal(list.count, length);
     assert_int_equal(types.count, is_kind(given, "pair") ? length : 0);
@@ -225,9 +237,11 @@ static void the_rounding_mode_of_the_caller_does_not_matter(void **state) {
 /* Any of these would take hours if a stage were quadratic. */
 static void a_megabyte_run_decodes_to_itself(void **state) {
     (void)state;
-    enum { TIMES = 1 << 20 };
-    static const char *const cases[][2] = {{"qwen", "A"}, {"qwen", " "}, {"roberta", "A"}, {"roberta", "\n"},
-                                           {"metaspace-old", "A"}, {"metaspace-old", " "}};
+    enum {
+        TIMES = 1 << 20
+    };
+    static const char *const cases[][2] = {{"qwen", "A"},     {"qwen", " "},          {"roberta", "A"},
+                                           {"roberta", "\n"}, {"metaspace-old", "A"}, {"metaspace-old", " "}};
     for (size_t c = 0; c < LS_COUNT(cases); c++) {
         fixture opened = open_fixture(cases[c][0]);
         ls_token_list list = ids_of_run(opened.tokenizer, cases[c][1], TIMES);
@@ -262,15 +276,16 @@ static void words_with_a_prefix_space_get_the_ids_of_running_text(void **state) 
     size_t count;
     assert_ok(ls_tokenizer_encode(opened.tokenizer, text_of(" new york"), ids, LS_COUNT(ids), &count));
     ls_encoding *encoding;
-    assert_ok(ls_encoding_create(&encoding, opened.tokenizer, OPTIONS(.add_prefix_space = true, .no_special_tokens = true)));
+    assert_ok(ls_encoding_create(&encoding, opened.tokenizer,
+                                 OPTIONS(.add_prefix_space = true, .no_special_tokens = true)));
     assert_ok(ls_encoding_set_words(encoding, (ls_text[]){text_of("new"), text_of(""), text_of("york")}, 3));
     assert_int_equal(ls_encoding_length(encoding), count - 2);
     assert_memory_equal(ls_encoding_ids(encoding), ids + 1, (count - 2) * sizeof *ids);
     assert_int_equal(ls_encoding_byte_offsets(encoding)[0].start, 0);
     assert_int_equal(ls_encoding_word_indices(encoding)[count - 3], 2);
 
-    assert_fails(ls_encoding_set_words(encoding, (ls_text[]){text_of("a"), text_of("b\xC3")}, 2), LS_ERR_FORMAT,
-                 "word 2: the text is not valid UTF-8 at byte 2");
+    assert_fails(ls_encoding_set_words(encoding, (ls_text[]){text_of("a"), text_of("b\xC3")}, 2),
+                 LS_ERR_FORMAT, "word 2: the text is not valid UTF-8 at byte 2");
     assert_int_equal(ls_encoding_length(encoding), 0);
     ls_encoding_free(encoding);
     close_fixture(&opened);

@@ -11,7 +11,8 @@
 #define MODEL_WITH(vocab) "'model':{'type':'WordPiece','vocab':" vocab "}"
 #define MODEL MODEL_WITH("{'[UNK]':0,'a':1}")
 #define BPE_WITH(fields) "'model':{'type':'BPE','vocab':{'a':0,'b':1,'ab':2}," fields "}"
-#define SPLIT_AT(regex) "'pre_tokenizer':{'type':'Split','behavior':'Isolated','pattern':{'Regex':'" regex "'}}"
+#define SPLIT_AT(regex)                                                                                      \
+    "'pre_tokenizer':{'type':'Split','behavior':'Isolated','pattern':{'Regex':'" regex "'}}"
 #define CHARSMAP(base64) "'normalizer':{'type':'Precompiled','precompiled_charsmap':'" base64 "'}"
 #define VOCAB_TXT "[UNK]\n[CLS]\n[SEP]\na\n"
 
@@ -139,8 +140,8 @@ static void malformed_settings_are_refused_with_the_file_and_cause(void **state)
     assert_refused((file){"vocab.txt", "a\nb\xC3\n"}, (file){0}, LS_ERR_FORMAT, "vocab.txt: line 2");
     assert_refused((file){"vocab.txt", ""}, (file){0}, LS_ERR_FORMAT, "unknown token");
     assert_refused((file){"vocab.json", "{'a':0}"}, (file){0}, LS_ERR_NOT_FOUND, "merges.txt");
-    assert_refused((file){"vocab.json", "{'a':0}"}, (file){"merges.txt", "#version: 0.2\naa\n"}, LS_ERR_FORMAT,
-                   "merges.txt: merge 1 is not two tokens");
+    assert_refused((file){"vocab.json", "{'a':0}"}, (file){"merges.txt", "#version: 0.2\naa\n"},
+                   LS_ERR_FORMAT, "merges.txt: merge 1 is not two tokens");
     assert_refused((file){"tokenizer.json", "{" MODEL "}"}, (file){"config.json", "{'model_type':'roberta'}"},
                    LS_ERR_UNSUPPORTED, "the model is WordPiece, but the tokenizer's class needs BPE");
     assert_refused((file){"config.json", "{}"}, (file){0}, LS_ERR_NOT_FOUND, "neither");
@@ -219,8 +220,10 @@ static void deep_nesting_and_long_chains_are_refused(void **state) {
         const char *words;
     } cases[] = {
         {"normalizer", "{'type':'Sequence','normalizers':[", 100000, LS_ERR_FORMAT, "not valid JSON"},
-        {"normalizer", "{'type':'NFC'},{'type':'Sequence','normalizers':[", 40, LS_ERR_UNSUPPORTED, "32 steps"},
-        {"pre_tokenizer", "{'type':'Digits'},{'type':'Sequence','pretokenizers':[", 9, LS_ERR_UNSUPPORTED, "8 steps"},
+        {"normalizer", "{'type':'NFC'},{'type':'Sequence','normalizers':[", 40, LS_ERR_UNSUPPORTED,
+         "32 steps"},
+        {"pre_tokenizer", "{'type':'Digits'},{'type':'Sequence','pretokenizers':[", 9, LS_ERR_UNSUPPORTED,
+         "8 steps"},
     };
     for (size_t i = 0; i < LS_COUNT(cases); i++) {
         char *members = nested(cases[i].opening, "]}", cases[i].depth);
@@ -244,14 +247,16 @@ static ls_tokenizer *load_described(const char *json) {
 static void runaway_growth_and_backtracking_end_in_a_message(void **state) {
     (void)state;
     static const char *const cases[][2] = {
-        {"{'normalizer':{'type':'Sequence','normalizers':[" TIMES_TEN "," TIMES_TEN "," TIMES_TEN "]}," MODEL "}",
+        {"{'normalizer':{'type':'Sequence','normalizers':[" TIMES_TEN "," TIMES_TEN "," TIMES_TEN "]}," MODEL
+         "}",
          "64 times as long"},
         {"{" SPLIT_AT("(a+)+[bc]") "," MODEL "}", "backtracks too much"},
     };
     for (size_t i = 0; i < LS_COUNT(cases); i++) {
         ls_tokenizer *tokenizer = load_described(cases[i][0]);
         size_t count;
-        assert_fails(ls_tokenizer_encode(tokenizer, text_of("aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa"), NULL, 0, &count),
+        assert_fails(ls_tokenizer_encode(tokenizer, text_of("aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa"), NULL,
+                                         0, &count),
                      LS_ERR_UNSUPPORTED, cases[i][1]);
         ls_tokenizer_free(tokenizer);
     }
@@ -270,13 +275,14 @@ static void a_pattern_may_repeat_a_group_past_the_room_on_the_stack(void **state
 
 static void what_only_decoding_or_a_pair_needs_is_refused_when_it_is_needed(void **state) {
     (void)state;
-    ls_tokenizer *tokenizer = load_described(
-        "{'decoder':{'type':'CTC'},'post_processor':{'type':'TemplateProcessing','single':[{'Sequence':{}}]}," MODEL "}");
+    ls_tokenizer *tokenizer = load_described("{'decoder':{'type':'CTC'},'post_processor':{'type':'"
+                                             "TemplateProcessing','single':[{'Sequence':{}}]}," MODEL "}");
     ls_token_list list = {0};
     size_t size;
     bool cut;
     assert_ok(ls_tokenizer_encode(tokenizer, text_of("a"), NULL, 0, &size));
-    assert_fails(ls_tokenizer_decode(tokenizer, NULL, 0, false, NULL, 0, &size), LS_ERR_UNSUPPORTED, "decoder CTC");
+    assert_fails(ls_tokenizer_decode(tokenizer, NULL, 0, false, NULL, 0, &size), LS_ERR_UNSUPPORTED,
+                 "decoder CTC");
     assert_fails(ls_tokenizer_append_pair(tokenizer, text_of("a"), text_of("a"), 8, &list, &list, &cut),
                  LS_ERR_UNSUPPORTED, "pair");
     ls_tokenizer_free(tokenizer);
@@ -291,7 +297,8 @@ static void check_lists(const ls_model_lists *lists, const json_t *model) {
     }
     size_t id;
     json_array_foreach(tokens, id, item) {
-        assert_int_equal(ls_vocabulary_find(lists->vocabulary, text_of(json_string_value(json_array_get(item, 0)))), id);
+        assert_int_equal(
+            ls_vocabulary_find(lists->vocabulary, text_of(json_string_value(json_array_get(item, 0)))), id);
         assert_true(lists->scores[id] == json_number_value(json_array_get(item, 1)));
     }
     assert_int_equal(lists->merges.entry_count, 2 * json_array_size(json_object_get(model, "merges")));

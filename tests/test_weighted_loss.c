@@ -37,11 +37,14 @@ static ls_status read_logits(const void *user, size_t parameter, float *values) 
 
 static ls_plan compile(const problem *p, bool fuse) {
     ls_graph g = {0};
-    ls_value table = ls_graph_parameter(&g, &(ls_parameter){{"logits"}, 1, p->rows, p->classes, .role = LS_ROLE_MATRIX});
+    ls_value table =
+        ls_graph_parameter(&g, &(ls_parameter){{"logits"}, 1, p->rows, p->classes, .role = LS_ROLE_MATRIX});
     ls_value logits = ls_first_row(&g, ls_lookup(&g, ls_batch_input(&g, LS_INPUT_TOKEN_IDS), table, -1));
     ls_value weights = p->weights ? ls_float_input(&g, LS_INPUT_CLASS_WEIGHTS, LS_ROWS_FIXED, p->classes) : 0;
-    ls_value losses = ls_weighted_cross_entropy(&g, logits, ls_batch_input(&g, LS_INPUT_LABELS), weights, p->smoothing);
-    ls_plan_options options = {.outputs = {ls_sum_total(&g, losses)}, .output_count = 1, .losses = losses, .fuse = fuse};
+    ls_value losses =
+        ls_weighted_cross_entropy(&g, logits, ls_batch_input(&g, LS_INPUT_LABELS), weights, p->smoothing);
+    ls_plan_options options = {
+        .outputs = {ls_sum_total(&g, losses)}, .output_count = 1, .losses = losses, .fuse = fuse};
     ls_plan plan;
     assert_ok(ls_compile(&plan, &g, &options));
     ls_graph_release(&g);
@@ -60,7 +63,8 @@ static result solve(const problem *p, layout how) {
     ls_weights weights;
     ls_frame frame = {.weights = &weights};
     assert_ok(ls_cpu_device_create(&frame.device, ls_kernels_available(how.isa), how.threads));
-    assert_ok(ls_weights_load(&weights, frame.device, &plan.graph, (ls_weight_source){.read = read_logits, .user = p}));
+    assert_ok(ls_weights_load(&weights, frame.device, &plan.graph,
+                              (ls_weight_source){.read = read_logits, .user = p}));
     ls_gradients gradients = {.frame = &frame, .plan = &plan, .limits = {2, how.micro_batch, SIZE_MAX}};
     assert_ok(ls_gradients_prepare(&gradients));
     assert_ok(ls_gradients_compute(&gradients, &samples, (ls_random_key){{0, 0}}));
@@ -88,7 +92,8 @@ static double oracle(const problem *p, size_t nudged, double nudge) {
         for (size_t c = 0; c < p->classes; c++) {
             bool is_label = (int32_t)c == p->labels[row];
             double weight = p->weights ? p->weights[c] : 1, smoothing = p->smoothing;
-            total -= weight * (is_label * (1 - smoothing) + smoothing / (double)p->classes) * log(exp(x[c]) / sum);
+            total -=
+                weight * (is_label * (1 - smoothing) + smoothing / (double)p->classes) * log(exp(x[c]) / sum);
             total_weight += is_label * weight;
         }
     }
@@ -103,7 +108,8 @@ static problem random_problem(size_t classes, bool weighted, float smoothing) {
         weights[c] = c == 1 ? 0 : 0.25F + fabsf(weights[c]);
     for (size_t row = 0; row < rows; row++)
         labels[row] = (int32_t)(row * row % classes);
-    return (problem){rows, classes, random_floats(rows * classes, 1, 3), weighted ? weights : NULL, labels, smoothing};
+    return (problem){rows,   classes,  random_floats(rows * classes, 1, 3), weighted ? weights : NULL,
+                     labels, smoothing};
 }
 
 static void value_and_gradient_match_float64_and_its_differences(void **state) {
@@ -116,7 +122,8 @@ static void value_and_gradient_match_float64_and_its_differences(void **state) {
         double loss = oracle(&p, 0, 0);
         assert_close(found.loss, loss, 5e-7 * (1 + loss), "loss");
         for (size_t at = 0; at < p.rows * p.classes; at++)
-            assert_close(found.gradient[at], (oracle(&p, at, 1e-5) - oracle(&p, at, -1e-5)) / 2e-5, 2e-7, "gradient");
+            assert_close(found.gradient[at], (oracle(&p, at, 1e-5) - oracle(&p, at, -1e-5)) / 2e-5, 2e-7,
+                         "gradient");
     }
 }
 
@@ -131,10 +138,26 @@ static void value_and_gradient_match_pytorch(void **state) {
         float smoothing;
         double loss, gradient[LS_COUNT(logits)];
     } recorded[] = {
-{true, 0.125F, 2.23836708, {0.0869393274, -0.54174912, 0.411181629, 0.0436281487, 0.0250908602, -0.0151844397, 0.000201454837, -0.0101078805, -0.00170962233, -0.015252769, 0.0074318843, 0.00953049678}},
-{false, 0.125F, 2.90201855, {0.0428145044, -0.29283312, 0.228148907, 0.0218696725, 0.265978843, 0.0269894022, -0.300220966, 0.00725270901, -0.00764506031, -0.00685785338, -0.00376792811, 0.0182708316}},
-{true, 0.0F, 2.2211206, {0.0982729495, -0.598307371, 0.440428823, 0.0596055612, 0, 0, -0, 0, 0.00319800782, 0.00410632323, 0.00767162209, -0.014975965}},
-{true, 1.0F, 2.35909367, {0.00760390377, -0.145841181, 0.206450999, -0.068213746, 0.200726882, -0.121475518, 0.0016116387, -0.0808630437, -0.0360630341, -0.150766417, 0.00575371645, 0.181075722}},
+        {true,
+         0.125F,
+         2.23836708,
+         {0.0869393274, -0.54174912, 0.411181629, 0.0436281487, 0.0250908602, -0.0151844397, 0.000201454837,
+          -0.0101078805, -0.00170962233, -0.015252769, 0.0074318843, 0.00953049678}},
+        {false,
+         0.125F,
+         2.90201855,
+         {0.0428145044, -0.29283312, 0.228148907, 0.0218696725, 0.265978843, 0.0269894022, -0.300220966,
+          0.00725270901, -0.00764506031, -0.00685785338, -0.00376792811, 0.0182708316}},
+        {true,
+         0.0F,
+         2.2211206,
+         {0.0982729495, -0.598307371, 0.440428823, 0.0596055612, 0, 0, -0, 0, 0.00319800782, 0.00410632323,
+          0.00767162209, -0.014975965}},
+        {true,
+         1.0F,
+         2.35909367,
+         {0.00760390377, -0.145841181, 0.206450999, -0.068213746, 0.200726882, -0.121475518, 0.0016116387,
+          -0.0808630437, -0.0360630341, -0.150766417, 0.00575371645, 0.181075722}},
     };
     for (size_t i = 0; i < LS_COUNT(recorded); i++) {
         problem p = {3, 4, logits, recorded[i].weighted ? weights : NULL, labels, recorded[i].smoothing};
@@ -175,10 +198,10 @@ static void weights_of_one_give_the_bits_of_no_weights(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-cmocka_unit_test_teardown(value_and_gradient_match_float64_and_its_differences, release_guarded),
-cmocka_unit_test_teardown(value_and_gradient_match_pytorch, release_guarded),
-cmocka_unit_test_teardown(every_layout_gives_the_same_bits, release_guarded),
-cmocka_unit_test_teardown(weights_of_one_give_the_bits_of_no_weights, release_guarded),
+        cmocka_unit_test_teardown(value_and_gradient_match_float64_and_its_differences, release_guarded),
+        cmocka_unit_test_teardown(value_and_gradient_match_pytorch, release_guarded),
+        cmocka_unit_test_teardown(every_layout_gives_the_same_bits, release_guarded),
+        cmocka_unit_test_teardown(weights_of_one_give_the_bits_of_no_weights, release_guarded),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

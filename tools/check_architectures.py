@@ -1,8 +1,8 @@
 """Checks every architecture against transformers, at full size. Run it with tools/peer-python.sh.
 
 Errors are from float64, with those of PyTorch's f32 in brackets. "worst" is the largest of any element, in
-units of 1e-5 + 1e-4 |value|, and "distance" is Euclidean. A check passes if the worst is at most 1, or the
-distance is at most PyTorch's. Exits with 1 if a check fails.
+units of 1e-5 + 1e-4 |value|, and "distance" is Euclidean. A check passes if the worst is at most 1, or at
+most PyTorch's. Exits with 1 if a check fails.
 """
 
 import argparse
@@ -118,7 +118,7 @@ def compare(what: str, ours: Tensors, single: Tensors, exact: Tensors) -> Verdic
     )
     if error.worst > 1:
         figure += f", in {error.tensor}"
-    return what, error.worst <= 1 or error.distance <= peer.distance, figure
+    return what, error.worst <= max(1, peer.worst), figure
 
 
 def embeddings_of(model: Any, tokenizer: Any, unit_length: bool) -> Tensors:

@@ -32,7 +32,8 @@ typedef struct ls_callback {
      * A failure ends ls_trainer_fit() with that status; LS_ERR_CANCELLED acts as ls_trainer_cancel(). */
     ls_status (*on_event)(void *user, ls_trainer *trainer, ls_event event);
     void *user;
-    /* Optional: bytes, with no pointers among them, that checkpoints keep under `name` and resuming restores. */
+    /* Optional: bytes, with no pointers among them, that checkpoints keep under `name` and resuming restores.
+     */
     void *state;
     size_t state_size;
     const char *name;
@@ -58,9 +59,9 @@ typedef struct ls_fit_options {
 /* Fills in the defaults. Pass sizeof *options. */
 LS_API void ls_fit_options_init(ls_fit_options *options, size_t size);
 
-/* Trains until the run ends, and calls ls_trainer_finish(); or until it pauses, and writes a checkpoint if there is
- * a folder. The progress says which. A pause that ls_trainer_cancel() caused returns LS_ERR_CANCELLED.
- * Call it again to continue. On a finished run it does nothing. `options` may be NULL. */
+/* Trains until the run ends, and calls ls_trainer_finish(); or until it pauses, and writes a checkpoint if
+ * there is a folder. The progress says which. A pause that ls_trainer_cancel() caused returns
+ * LS_ERR_CANCELLED. Call it again to continue. On a finished run it does nothing. `options` may be NULL. */
 LS_API LS_NODISCARD ls_status ls_trainer_fit(ls_trainer *trainer, const ls_fit_options *options);
 
 LS_END_DECLS

@@ -21,9 +21,9 @@ LS_API void ls_tokenizer_free(ls_tokenizer *tokenizer);
 LS_API LS_NODISCARD ls_status ls_tokenizer_encode(const ls_tokenizer *tokenizer, ls_text text, int32_t *ids,
                                                   size_t capacity, size_t *count);
 
-/* Turns ids into UTF-8, with no terminator. *size receives its length; the first `capacity` bytes are written,
- * so call again with more room if *size exceeds it. An id that has no token gives nothing, and tokens that
- * hold only part of a character give U+FFFD. */
+/* Turns ids into UTF-8, with no terminator. *size receives its length; the first `capacity` bytes are
+ * written, so call again with more room if *size exceeds it. An id that has no token gives nothing, and
+ * tokens that hold only part of a character give U+FFFD. */
 LS_API LS_NODISCARD ls_status ls_tokenizer_decode(const ls_tokenizer *tokenizer, const int32_t *ids,
                                                   size_t count, bool skip_special_tokens, char *text,
                                                   size_t capacity, size_t *size);
@@ -53,7 +53,8 @@ LS_API void ls_encoding_free(ls_encoding *encoding);
  * into words. No text is kept. A failure leaves the encoding empty. */
 LS_API LS_NODISCARD ls_status ls_encoding_set_text(ls_encoding *encoding, ls_text text);
 LS_API LS_NODISCARD ls_status ls_encoding_set_pair(ls_encoding *encoding, ls_text first, ls_text second);
-LS_API LS_NODISCARD ls_status ls_encoding_set_words(ls_encoding *encoding, const ls_text *words, size_t count);
+LS_API LS_NODISCARD ls_status ls_encoding_set_words(ls_encoding *encoding, const ls_text *words,
+                                                    size_t count);
 
 /* The number of tokens. */
 LS_API size_t ls_encoding_length(const ls_encoding *encoding);

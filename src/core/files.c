@@ -131,7 +131,8 @@ void ls_remove_matching(const char *folder, const char *const *patterns) {
     ls_path path;
     for (; *patterns; patterns++, rewinddir(entries))
         for (const struct dirent *entry; (entry = readdir(entries));)
-            if (fnmatch(*patterns, entry->d_name, 0) == 0 && ls_path_format(&path, "%s/%s", folder, entry->d_name) == LS_OK)
+            if (fnmatch(*patterns, entry->d_name, 0) == 0 &&
+                ls_path_format(&path, "%s/%s", folder, entry->d_name) == LS_OK)
                 ls_remove_tree(path.text);
     closedir(entries);
 }

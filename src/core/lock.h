@@ -18,8 +18,8 @@ typedef struct ls_lock {
 /* Makes the folder if need be. LS_ERR_BUSY if someone else holds the lock. */
 LS_NODISCARD ls_status ls_lock_take(ls_lock *lock, const char *folder);
 
-/* Removes the folder too, if taking the lock made it and it is empty. While `abandoned` is set, the next holder
- * will find it so as well. */
+/* Removes the folder too, if taking the lock made it and it is empty. While `abandoned` is set, the next
+ * holder will find it so as well. */
 void ls_lock_release(ls_lock *lock);
 
 #endif

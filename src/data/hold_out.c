@@ -34,7 +34,8 @@ static size_t distance(size_t a, size_t b) {
     return a > b ? a - b : b - a;
 }
 
-/* Bytes that are equal only for copies: the first text's token ids, or the features that stand in for them. */
+/* Bytes that are equal only for copies: the first text's token ids, or the features that stand in for them.
+ */
 static ls_text identity_of(const void *user, size_t place) {
     const ls_sampler *sampler = user;
     const ls_samples *samples = sampler->samples;

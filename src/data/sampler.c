@@ -8,7 +8,7 @@
 
 static ls_status choose_kind(ls_sampler *sampler) {
     static const ls_sampler_kind *const kinds[] = {
-        &ls_sampler_sequential, &ls_sampler_random,   &ls_sampler_subset, &ls_sampler_weighted,
+        &ls_sampler_sequential, &ls_sampler_random,   &ls_sampler_subset,        &ls_sampler_weighted,
         &ls_sampler_balanced,   &ls_sampler_bucketed, &ls_sampler_no_duplicates, &ls_sampler_custom};
     const char *name = sampler->name ? sampler->name : sampler->custom ? "custom" : "random";
     for (size_t i = 0; i < LS_COUNT(kinds); i++)
@@ -18,10 +18,11 @@ static ls_status choose_kind(ls_sampler *sampler) {
         return ls_fail(LS_ERR_ARGUMENT,
                        "both a sampler function and the sampler \"%.80s\" were given; choose one", name);
     if (!sampler->kind)
-        return ls_fail(LS_ERR_UNSUPPORTED,
-                       "the sampler \"%.80s\" is not supported; random, no-duplicates, sequential, weighted, balanced, "
-                       "bucketed and subset are",
-                       name);
+        return ls_fail(
+            LS_ERR_UNSUPPORTED,
+            "the sampler \"%.80s\" is not supported; random, no-duplicates, sequential, weighted, balanced, "
+            "bucketed and subset are",
+            name);
     if (!sampler->custom && sampler->kind == &ls_sampler_custom)
         return ls_fail(LS_ERR_ARGUMENT, "the sampler \"custom\" needs a sampler function");
     sampler->name = sampler->kind->name;

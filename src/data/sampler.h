@@ -29,7 +29,7 @@ typedef struct ls_sampler {
     size_t *turns;                      /* the strata that have members, in a seeded order */
     size_t turn_count;
     uint64_t *cumulative_weights; /* of `training` */
-    struct ls_spread *spread; /* in no_duplicates.c */
+    struct ls_spread *spread;     /* in no_duplicates.c */
 } ls_sampler;
 
 /* What is needed only while preparing. */

@@ -91,7 +91,8 @@ ls_status ls_samples_match(ls_samples *to, const ls_samples *from, size_t count,
     to->texts_each = from->texts_each;
     LS_TRY(LS_RESERVE(to->segments.ids, to->segments.capacity, from->segments.count ? tokens : 0));
     LS_TRY(LS_RESERVE(to->tags.ids, to->tags.capacity, from->tags.count ? tokens : 0));
-    LS_TRY(LS_RESERVE(to->pooling_starts.ids, to->pooling_starts.capacity, from->pooling_starts.count ? count : 0));
+    LS_TRY(LS_RESERVE(to->pooling_starts.ids, to->pooling_starts.capacity,
+                      from->pooling_starts.count ? count : 0));
     return ls_samples_reserve(to, count, tokens);
 }
 
@@ -156,7 +157,8 @@ ls_batch ls_samples_chunk(const ls_samples *samples, size_t first, ls_chunk_limi
                       .ids = samples->tokens.ids,
                       .segments = samples->segments.count ? samples->segments.ids : NULL,
                       .tags = samples->tags.ids,
-.pooling_starts = samples->pooling_starts.count ? samples->pooling_starts.ids + first : NULL,
+                      .pooling_starts =
+                          samples->pooling_starts.count ? samples->pooling_starts.ids + first : NULL,
                       .labels = samples->targets.width ? NULL : samples->labels + first,
                       .features = rows_of(samples, &samples->features, first),
                       .targets = rows_of(samples, &samples->targets, first),

@@ -36,7 +36,8 @@ void ls_strata_release(ls_strata *strata) {
     *strata = (ls_strata){0};
 }
 
-ls_status ls_number_distinct(size_t *numbers, size_t *distinct, size_t count, ls_bytes_function *bytes_of, const void *user) {
+ls_status ls_number_distinct(size_t *numbers, size_t *distinct, size_t count, ls_bytes_function *bytes_of,
+                             const void *user) {
     size_t slots = 2 * count;
     uint32_t *firsts = ls_alloc(slots, sizeof *firsts); /* a hash table of items, plus 1 */
     if (!firsts)

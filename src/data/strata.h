@@ -14,7 +14,8 @@ typedef struct ls_strata {
 
 typedef size_t ls_key_function(const void *user, size_t item);
 
-/* Takes time and memory in proportion to the number of items plus the largest key. NULL items are 0, 1, 2 and so on. */
+/* Takes time and memory in proportion to the number of items plus the largest key. NULL items are 0, 1, 2 and
+ * so on. */
 LS_NODISCARD ls_status ls_strata_build(ls_strata *strata, const size_t *items, size_t count,
                                        ls_key_function *key_of, const void *user);
 void ls_strata_release(ls_strata *strata);
@@ -25,8 +26,10 @@ static inline size_t ls_stratum_size(const ls_strata *strata, size_t key) {
 
 typedef ls_text ls_bytes_function(const void *user, size_t item);
 
-/* Numbers the items, of which there are under 2^32, as they first appear. Those with equal bytes get one number. */
-LS_NODISCARD ls_status ls_number_distinct(size_t *numbers, size_t *distinct, size_t count, ls_bytes_function *bytes_of, const void *user);
+/* Numbers the items, of which there are under 2^32, as they first appear. Those with equal bytes get one
+ * number. */
+LS_NODISCARD ls_status ls_number_distinct(size_t *numbers, size_t *distinct, size_t count,
+                                          ls_bytes_function *bytes_of, const void *user);
 
 /* Writes `from` in a random order. `from` may be `to`, or NULL for 0, 1, 2 and so on.
  * Each `stream` of a key gives an order of its own. */

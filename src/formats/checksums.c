@@ -59,7 +59,8 @@ static ls_status add_files(char **list, const char *folder, const char *subfolde
             status = ls_path_format(&path, "%s/%s", folder, name.text);
         if (status != LS_OK || entry->d_name[0] == '.' || strcmp(name.text, last) == 0)
             continue;
-        status = !*subfolder && ls_is_folder(path.text) ? add_files(list, folder, name.text, last) : add_line(list, folder, name.text);
+        status = !*subfolder && ls_is_folder(path.text) ? add_files(list, folder, name.text, last)
+                                                        : add_line(list, folder, name.text);
     }
     closedir(entries);
     return status;
@@ -84,7 +85,9 @@ static ls_status verify_file(const char *folder, const char *name, const char *w
         return ls_fail(LS_ERR_FORMAT, "%.100s is missing", name);
     ls_status status = ls_hash_file(path.text, hash);
     LS_TRY(status == LS_ERR_IO ? LS_ERR_FORMAT : status);
-    return strncmp(hash, wanted, LS_HASH_TEXT_SIZE - 1) == 0 ? LS_OK : ls_fail(LS_ERR_FORMAT, "%s does not match its checksum", name);
+    return strncmp(hash, wanted, LS_HASH_TEXT_SIZE - 1) == 0
+               ? LS_OK
+               : ls_fail(LS_ERR_FORMAT, "%s does not match its checksum", name);
 }
 
 static ls_status verify_list(const char *folder, char *list, const char *last) {

@@ -6,7 +6,8 @@
 
 #define LS_CHECKSUMS_FILE "checksums.xxh128"
 
-/* Lists every file that is not hidden, in the folder and in its subfolders, with `last` at the end, which shows that the list is whole. */
+/* Lists every file that is not hidden, in the folder and in its subfolders, with `last` at the end, which
+ * shows that the list is whole. */
 LS_NODISCARD ls_status ls_checksums_write(const char *folder, const char *last);
 
 /* LS_ERR_FORMAT, naming the file, if one is damaged or missing. */

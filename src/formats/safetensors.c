@@ -102,7 +102,7 @@ static ls_status load(ls_safetensors *weights, const char *folder, const char *n
 }
 
 ls_status ls_safetensors_open(ls_safetensors **out, const char *folder) {
-return ls_safetensors_open_file(out, folder, NULL);
+    return ls_safetensors_open_file(out, folder, NULL);
 }
 
 ls_status ls_safetensors_open_file(ls_safetensors **out, const char *folder, const char *name) {

@@ -93,7 +93,8 @@ ls_status ls_safetensors_write(int fd, const char *path, const ls_stored_tensor 
     slot *slots = ls_alloc(count, sizeof *slots);
     ls_status status =
         out.hash && slots ? put_file(&out, slots, tensors, count, source, user) : ls_fail_nomem();
-if (status == LS_OK) ls_hash_text(hash, XXH3_128bits_digest(out.hash));
+    if (status == LS_OK)
+        ls_hash_text(hash, XXH3_128bits_digest(out.hash));
     XXH3_freeState(out.hash);
     ls_free(slots);
     return status;

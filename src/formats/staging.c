@@ -173,7 +173,8 @@ static void remove_hidden(const ls_staging *staging, const char *name) {
     for (const char *file; (file = next_of_set(folder, staging->set));) {
         unlinkat(dirfd(folder), file, 0);
         for (ls_file_set set = staging->set; *set; set++)
-            if (names_subfolder(*set, file) && ls_path_format(&path, "%s/%s/%s", staging->hidden.text, name, file) == LS_OK)
+            if (names_subfolder(*set, file) &&
+                ls_path_format(&path, "%s/%s/%s", staging->hidden.text, name, file) == LS_OK)
                 ls_remove_tree(path.text);
     }
     closedir(folder);

@@ -7,7 +7,8 @@
 #include "core/files.h"
 
 /* The set: glob patterns, then NULL. The first is the name of the file that marks the set as whole. It is
- * absent while the others move, so that a crash cannot leave a mixture that passes for one. A pattern that ends in a slash is a subfolder's, which is replaced with all that it holds. */
+ * absent while the others move, so that a crash cannot leave a mixture that passes for one. A pattern that
+ * ends in a slash is a subfolder's, which is replaced with all that it holds. */
 typedef const char *const *ls_file_set;
 
 typedef struct ls_staging {
@@ -30,7 +31,8 @@ LS_NODISCARD ls_status ls_staging_begin(ls_staging *staging, const char *folder,
 
 /* Finishes the latest file, and opens `fd` for another of the set, or of one of its subfolders. */
 LS_NODISCARD ls_status ls_staging_add(ls_staging *staging, const char *name);
-LS_NODISCARD ls_status ls_staging_add_bytes(ls_staging *staging, const char *name, const void *data, size_t size);
+LS_NODISCARD ls_status ls_staging_add_bytes(ls_staging *staging, const char *name, const void *data,
+                                            size_t size);
 
 LS_NODISCARD ls_status ls_staging_commit(ls_staging *staging);
 void ls_staging_end(ls_staging *staging);

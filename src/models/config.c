@@ -97,8 +97,8 @@ ls_activation ls_config_activation(ls_builder *b, const char *key, const char *f
         {"gelu", LS_GELU},
         {"gelu_python", LS_GELU},
         {"gelu_new", LS_GELU_TANH},
-{"silu", LS_SILU},
-{"swish", LS_SILU},
+        {"silu", LS_SILU},
+        {"swish", LS_SILU},
         {"gelu_fast", LS_GELU_TANH},
         {"gelu_accurate", LS_GELU_TANH},
         {"gelu_pytorch_tanh", LS_GELU_TANH},
@@ -109,7 +109,7 @@ ls_activation ls_config_activation(ls_builder *b, const char *key, const char *f
     for (size_t i = 0; i < LS_COUNT(known); i++)
         if (strcmp(name, known[i].name) == 0)
             return known[i].activation;
-    ls_config_refuse(b, LS_ERR_UNSUPPORTED, "%s \"%s\" is not supported; gelu, gelu_new, relu, silu and tanh are",
-                     key, name);
+    ls_config_refuse(b, LS_ERR_UNSUPPORTED,
+                     "%s \"%s\" is not supported; gelu, gelu_new, relu, silu and tanh are", key, name);
     return LS_GELU;
 }

@@ -126,10 +126,8 @@ ls_status ls_model_fingerprint(const ls_model *model, char out[LS_FINGERPRINT_SI
     LS_REQUIRE(model && out);
     hasher sum = {model->absolute_folder, XXH3_createState(), ls_alloc(PIECE_BYTES, 1)};
     ls_status status = sum.state && sum.piece ? add_model(&sum, model) : ls_fail_nomem();
-    if (status == LS_OK) {
-        XXH128_hash_t digest = XXH3_128bits_digest(sum.state);
-        snprintf(out, LS_FINGERPRINT_SIZE, "%016" PRIx64 "%016" PRIx64, digest.high64, digest.low64);
-    }
+    if (status == LS_OK)
+        ls_hash_text(out, XXH3_128bits_digest(sum.state));
     XXH3_freeState(sum.state);
     ls_free(sum.piece);
     return status;

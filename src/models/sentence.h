@@ -23,7 +23,7 @@ typedef struct ls_sentence {
     bool lower_case;
     bool pool_prompt;
     json_t *settings; /* config_sentence_transformers.json, or NULL */
-    json_t *modules; /* for each, its "type" and any "config" */
+    json_t *modules;  /* for each, its "type" and any "config" */
     ls_dense_module dense[LS_MAX_MODULES];
     size_t dense_count;
 } ls_sentence;

@@ -16,7 +16,7 @@ typedef struct ls_batch {
     size_t pooling_start;
     const float *features, *targets, *class_weights; /* likewise; from the first sample's */
     const int32_t *segments, *tags;                  /* indexed like ids. NULL segments are all 0 */
-    const int32_t *pooling_starts; /* [samples]; NULL if all are pooling_start */
+    const int32_t *pooling_starts;                   /* [samples]; NULL if all are pooling_start */
 } ls_batch;
 
 static inline size_t ls_batch_tokens(const ls_batch *batch) {
@@ -27,7 +27,7 @@ static inline size_t ls_batch_tokens(const ls_batch *batch) {
 typedef struct ls_frame {
     ls_device *device;
     const ls_weights *weights;
-    atomic_bool *cancelled; /* looked at, and cleared, between launches */
+    atomic_bool *cancelled;                /* looked at, and cleared, between launches */
     ls_operand batch_rows, batch_gradient; /* if the plan gathers: a row for each of the global batch's */
 
     const ls_plan *plan;

@@ -54,7 +54,9 @@ static ls_status keep_prompt(const ls_task *task, const char *text, ls_embed_pro
     ls_samples_release(&alone);
     LS_TRY(status);
     if (tokens >= task->max_length)
-        return ls_fail(LS_ERR_ARGUMENT, "the prompt \"%.80s\" leaves no room for a text in the maximum length of %zu tokens", text, task->max_length);
+        return ls_fail(LS_ERR_ARGUMENT,
+                       "the prompt \"%.80s\" leaves no room for a text in the maximum length of %zu tokens",
+                       text, task->max_length);
     prompt->pooling_start = (int32_t)tokens - 1; /* the closing special token is not the prompt's */
     return LS_OK;
 }
@@ -75,12 +77,17 @@ static ls_status open_scored(ls_task *task, const ls_dataset *dataset) {
     const ls_recipe *recipe = task->recipe;
     task->metric_names = names;
     if (recipe && recipe->similarity_scale != LS_AUTO)
-        return ls_fail(LS_ERR_ARGUMENT, "a similarity scale is for in-batch negatives, but the pairs of %s have scores", dataset->name);
+        return ls_fail(LS_ERR_ARGUMENT,
+                       "a similarity scale is for in-batch negatives, but the pairs of %s have scores",
+                       dataset->name);
     bool given = recipe && recipe->max_score != LS_AUTO;
     own->max_score = given ? recipe->max_score : evident_max_score(dataset);
     if (!recipe || given || own->max_score == 1)
         return LS_OK;
-    return ls_warn(task->warnings, "%s has scores beyond 1, so a score of %g is taken to mean a cosine of 1; --max-score sets another", dataset->name, own->max_score);
+    return ls_warn(
+        task->warnings,
+        "%s has scores beyond 1, so a score of %g is taken to mean a cosine of 1; --max-score sets another",
+        dataset->name, own->max_score);
 }
 
 static ls_status open_unscored(ls_task *task, const ls_dataset *dataset) {
@@ -91,9 +98,12 @@ static ls_status open_unscored(ls_task *task, const ls_dataset *dataset) {
     task->usual_sampler = "no-duplicates";
     own->scale = recipe && recipe->similarity_scale != LS_AUTO ? recipe->similarity_scale : USUAL_SCALE;
     if (recipe && recipe->max_score != LS_AUTO)
-        return ls_fail(LS_ERR_ARGUMENT, "a maximum score was given, but the samples of %s have no scores", dataset->name);
+        return ls_fail(LS_ERR_ARGUMENT, "a maximum score was given, but the samples of %s have no scores",
+                       dataset->name);
     if (recipe && recipe->batch_size == 1 && dataset->records[0].text_count == 2)
-        return ls_fail(LS_ERR_ARGUMENT, "a batch of one query and its positive has no negatives to learn from; raise the batch size");
+        return ls_fail(
+            LS_ERR_ARGUMENT,
+            "a batch of one query and its positive has no negatives to learn from; raise the batch size");
     return LS_OK;
 }
 
@@ -113,28 +123,41 @@ static ls_status open_embed(ls_task *task, const ls_dataset *dataset) {
         LS_TRY(choose_prompt(task, i > 0, &text));
         LS_TRY(keep_prompt(task, text, &own->prompts[i]));
     }
-    task->settings = json_pack("{s:s, s:f, s:s, s:s}", "loss", own->scored ? "cosine" : "in-batch-negatives",
-                               own->scored ? "max_score" : "similarity_scale", own->scored ? own->max_score : own->scale,
-                               "prompt", own->prompts[0].text, "pair_prompt", own->prompts[1].text);
+    task->settings =
+        json_pack("{s:s, s:f, s:s, s:s}", "loss", own->scored ? "cosine" : "in-batch-negatives",
+                  own->scored ? "max_score" : "similarity_scale", own->scored ? own->max_score : own->scale,
+                  "prompt", own->prompts[0].text, "pair_prompt", own->prompts[1].text);
     return task->settings ? LS_OK : ls_fail_nomem();
 }
 
-static ls_status check_sample(const ls_task *task, const ls_dataset *dataset, size_t index, const char *known_from) {
+static ls_status check_sample(const ls_task *task, const ls_dataset *dataset, size_t index,
+                              const char *known_from) {
     const ls_embed_task *own = task->own;
     const ls_record *record = &dataset->records[index];
     size_t texts = record->text_count, usual = dataset->records[0].text_count;
     if (record->label_count)
-        return ls_dataset_refuse(dataset, index, "the sample has a label, but the task embed takes scored pairs, or queries with their positives");
+        return ls_dataset_refuse(
+            dataset, index,
+            "the sample has a label, but the task embed takes scored pairs, or queries with their positives");
     if (record->has_score != own->scored)
-        return ls_dataset_refuse(dataset, index, "the sample has %s score, unlike the first of %s", own->scored ? "no" : "a", task->recipe ? known_from : dataset->name);
+        return ls_dataset_refuse(dataset, index, "the sample has %s score, unlike the first of %s",
+                                 own->scored ? "no" : "a", task->recipe ? known_from : dataset->name);
     if (own->scored && texts != 2)
-        return ls_dataset_refuse(dataset, index, "a score is for a pair of texts, and the sample has %zu", texts);
+        return ls_dataset_refuse(dataset, index, "a score is for a pair of texts, and the sample has %zu",
+                                 texts);
     if (texts < 2)
-        return ls_dataset_refuse(dataset, index, "the sample has one text, but the task embed needs a query and its positive");
+        return ls_dataset_refuse(
+            dataset, index, "the sample has one text, but the task embed needs a query and its positive");
     if (texts != usual)
-        return ls_dataset_refuse(dataset, index, "the sample has %zu hard negatives and the first has %zu; all must have the same number", texts - 2, usual - 2);
+        return ls_dataset_refuse(
+            dataset, index,
+            "the sample has %zu hard negatives and the first has %zu; all must have the same number",
+            texts - 2, usual - 2);
     if (own->scored && fabs(record->score) > own->max_score)
-        return ls_dataset_refuse(dataset, index, "the score is %g, which is beyond the maximum score of %g; --max-score sets another", record->score, own->max_score);
+        return ls_dataset_refuse(
+            dataset, index,
+            "the score is %g, which is beyond the maximum score of %g; --max-score sets another",
+            record->score, own->max_score);
     return LS_OK;
 }
 
@@ -143,7 +166,8 @@ typedef struct buffer {
     size_t capacity;
 } buffer;
 
-static ls_status add_text(const ls_task *task, ls_samples *samples, const ls_embed_prompt *prompt, ls_text text, buffer *joined) {
+static ls_status add_text(const ls_task *task, ls_samples *samples, const ls_embed_prompt *prompt,
+                          ls_text text, buffer *joined) {
     size_t size = strlen(prompt->text);
     ls_token_list *starts = &samples->pooling_starts;
     LS_TRY(LS_RESERVE(joined->bytes, joined->capacity, size + text.size + 1));
@@ -151,16 +175,20 @@ static ls_status add_text(const ls_task *task, ls_samples *samples, const ls_emb
     memcpy(joined->bytes, prompt->text, size);
     memcpy(joined->bytes + size, text.data, text.size);
     starts->ids[starts->count++] = prompt->pooling_start;
-    return ls_samples_add_text(samples, tokenizer_of(task->model), (ls_text){joined->bytes, size + text.size}, task->max_length);
+    return ls_samples_add_text(samples, tokenizer_of(task->model), (ls_text){joined->bytes, size + text.size},
+                               task->max_length);
 }
 
-static ls_status add_samples(const ls_task *task, ls_samples *samples, const ls_dataset *dataset, buffer *joined) {
+static ls_status add_samples(const ls_task *task, ls_samples *samples, const ls_dataset *dataset,
+                             buffer *joined) {
     const ls_embed_task *own = task->own;
     for (size_t i = 0; i < dataset->count; i++)
         for (size_t which = 0; which < samples->texts_each; which++) {
-            LS_TRY(add_text(task, samples, &own->prompts[which > 0], ls_dataset_text(dataset, i, which), joined));
+            LS_TRY(add_text(task, samples, &own->prompts[which > 0], ls_dataset_text(dataset, i, which),
+                            joined));
             if (own->scored)
-                samples->targets.values[samples->count - 1] = (float)(dataset->records[i].score / own->max_score);
+                samples->targets.values[samples->count - 1] =
+                    (float)(dataset->records[i].score / own->max_score);
         }
     return LS_OK;
 }
@@ -173,14 +201,16 @@ static ls_text bytes_of(const void *dataset, size_t text) {
 /* By the texts as given: two that the model cannot tell apart are still two to a search. */
 static ls_status label_copies(ls_samples *samples, const ls_dataset *dataset) {
     size_t distinct, *numbers = ls_alloc(samples->count, sizeof *numbers);
-    ls_status status = numbers ? ls_number_distinct(numbers, &distinct, samples->count, bytes_of, dataset) : ls_fail_nomem();
+    ls_status status =
+        numbers ? ls_number_distinct(numbers, &distinct, samples->count, bytes_of, dataset) : ls_fail_nomem();
     for (size_t i = 0; status == LS_OK && i < samples->count; i++)
         samples->labels[i] = (int32_t)numbers[i];
     ls_free(numbers);
     return status;
 }
 
-static ls_status encode(const ls_task *task, ls_samples *samples, const ls_dataset *dataset, const char *known_from) {
+static ls_status encode(const ls_task *task, ls_samples *samples, const ls_dataset *dataset,
+                        const char *known_from) {
     const ls_embed_task *own = task->own;
     if (dataset->text_count > INT32_MAX)
         return ls_fail(LS_ERR_UNSUPPORTED, "%s has over %d texts", dataset->name, INT32_MAX);
@@ -200,8 +230,9 @@ static ls_status build(ls_task *task, ls_builder *b, const ls_encoder *encoder) 
     ls_graph *graph = b->graph;
     LS_TRY(ls_embed_build_modules(task, b, encoder));
     ls_value unit = ls_unit_length(graph, task->outputs[0]);
-    task->losses = own->scored ? ls_cosine_loss(graph, unit, ls_float_input(graph, LS_INPUT_TARGETS, LS_ROWS_SAMPLE, 1))
-                               : ls_ranking_loss(graph, unit, (float)own->scale);
+    task->losses =
+        own->scored ? ls_cosine_loss(graph, unit, ls_float_input(graph, LS_INPUT_TARGETS, LS_ROWS_SAMPLE, 1))
+                    : ls_ranking_loss(graph, unit, (float)own->scale);
     return graph->status;
 }
 
@@ -212,4 +243,11 @@ static void release(ls_task *task) {
     ls_free(own);
 }
 
-const ls_task_kind ls_task_embed = {.name = "embed", .head = LS_HEAD_NONE, .open = open_embed, .encode = encode, .build = build, .score = ls_embed_score, .describe = ls_embed_describe, .release = release};
+const ls_task_kind ls_task_embed = {.name = "embed",
+                                    .head = LS_HEAD_NONE,
+                                    .open = open_embed,
+                                    .encode = encode,
+                                    .build = build,
+                                    .score = ls_embed_score,
+                                    .describe = ls_embed_describe,
+                                    .release = release};

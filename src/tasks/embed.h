@@ -19,8 +19,10 @@ typedef struct ls_embed_task {
     ls_embed_prompt prompts[2]; /* of a sample's first text, and of its others */
 } ls_embed_task;
 
-/* embed_metrics.c. Scored pairs have their target on both texts. The others' labels are equal for equal texts. */
-LS_NODISCARD ls_status ls_embed_score(ls_metrics **out, const ls_task *task, const ls_scoring *scoring, const ls_samples *samples);
+/* embed_metrics.c. Scored pairs have their target on both texts. The others' labels are equal for equal
+ * texts. */
+LS_NODISCARD ls_status ls_embed_score(ls_metrics **out, const ls_task *task, const ls_scoring *scoring,
+                                      const ls_samples *samples);
 
 /* embed_folder.c. The first adds the modules, and whatever else a saved folder must have weights for. */
 LS_NODISCARD ls_status ls_embed_build_modules(ls_task *task, ls_builder *b, const ls_encoder *encoder);

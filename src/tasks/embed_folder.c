@@ -27,13 +27,15 @@ ls_status ls_embed_build_modules(ls_task *task, ls_builder *b, const ls_encoder 
     size_t first = graph->parameter_count;
     LS_TRY(graph->status);
     ls_sentence sentence;
-    ls_status status = ls_sentence_build(&sentence, &(ls_builder){.graph = graph, .folder = task->model->absolute_folder}, encoder);
+    ls_status status = ls_sentence_build(
+        &sentence, &(ls_builder){.graph = graph, .folder = task->model->absolute_folder}, encoder);
     bool same = json_equal(sentence.modules, task->model->sentence.modules);
     task->outputs[0] = sentence.embedding;
     ls_sentence_release(&sentence);
     LS_TRY(status);
     if (!same)
-        return ls_fail(LS_ERR_FORMAT, "the modules of %s have changed since it was loaded", task->model->folder);
+        return ls_fail(LS_ERR_FORMAT, "the modules of %s have changed since it was loaded",
+                       task->model->folder);
     task->module_parameters = graph->parameter_count - first;
 
     const ls_sentence *loaded = &task->model->sentence;
@@ -58,18 +60,22 @@ static ls_status add_file(json_t *files, const char *name, json_t *content) {
 static ls_status add_module(json_t *files, json_t *list, const json_t *module) {
     size_t place = json_array_size(list);
     const char *type = json_string_value(json_object_get(module, "type"));
-    ls_scope name = ls_scope_format("%zu", place), folder = ls_scope_format("%zu_%s", place, strrchr(type, '.') + 1);
-    if (json_array_append_new(list, json_pack("{s:i, s:s, s:s, s:s}", "idx", (int)place, "name", name.text, "path", place ? folder.text : "", "type", type)) != 0)
+    ls_scope name = ls_scope_format("%zu", place),
+             folder = ls_scope_format("%zu_%s", place, strrchr(type, '.') + 1);
+    if (json_array_append_new(list, json_pack("{s:i, s:s, s:s, s:s}", "idx", (int)place, "name", name.text,
+                                              "path", place ? folder.text : "", "type", type)) != 0)
         return ls_fail_nomem();
     json_t *config = json_object_get(module, "config");
-    return config ? add_file(files, ls_scope_format("%s/config.json", folder.text).text, json_incref(config)) : LS_OK;
+    return config ? add_file(files, ls_scope_format("%s/config.json", folder.text).text, json_incref(config))
+                  : LS_OK;
 }
 
 static ls_status describe_modules(const ls_model *model, json_t *files) {
-    json_t *modules = json_array_size(model->sentence.modules) >= 2
+    json_t *modules =
+        json_array_size(model->sentence.modules) >= 2
             ? json_incref(model->sentence.modules)
-            : json_pack("[{s:s}, {s:s, s:{s:I, s:b}}]", "type", "sentence_transformers.models.Transformer", "type",
-                        "sentence_transformers.models.Pooling", "config", "word_embedding_dimension",
+            : json_pack("[{s:s}, {s:s, s:{s:I, s:b}}]", "type", "sentence_transformers.models.Transformer",
+                        "type", "sentence_transformers.models.Pooling", "config", "word_embedding_dimension",
                         (json_int_t)model->encoder.width, "pooling_mode_mean_tokens", true);
     json_t *list = json_array();
     ls_status status = modules && list ? LS_OK : ls_fail_nomem();
@@ -95,7 +101,8 @@ static json_t *describe_settings(const ls_task *task) {
     const ls_embed_task *own = task->own;
     const json_t *settings = task->model->sentence.settings;
     const char *query = own->prompts[0].text, *document = own->prompts[1].text;
-    json_t *prompts = changed(json_object_get(settings, "prompts"), json_pack("{s:s, s:s}", "query", query, "document", document));
+    json_t *prompts = changed(json_object_get(settings, "prompts"),
+                              json_pack("{s:s, s:s}", "query", query, "document", document));
     return changed(settings, json_pack("{s:o, s:s?, s:s, s:b}", "prompts", prompts, "default_prompt_name",
                                        *query && strcmp(query, document) == 0 ? "query" : NULL,
                                        "similarity_fn_name", "cosine", LS_TRAINED_PROMPTS, true));
@@ -109,5 +116,6 @@ ls_status ls_embed_describe(const ls_task *task, json_t *config, json_t *files) 
     LS_TRY(describe_modules(model, files));
     LS_TRY(add_file(files, "config_sentence_transformers.json", describe_settings(task)));
     return add_file(files, "sentence_bert_config.json",
-                    json_pack("{s:I, s:b}", "max_seq_length", (json_int_t)task->max_length, "do_lower_case", model->sentence.lower_case));
+                    json_pack("{s:I, s:b}", "max_seq_length", (json_int_t)task->max_length, "do_lower_case",
+                              model->sentence.lower_case));
 }

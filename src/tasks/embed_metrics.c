@@ -30,7 +30,8 @@ static ls_status keep_rows(void *user, const ls_batch *chunk, size_t first, cons
     return LS_OK;
 }
 
-static ls_status embed_all(embeddings *e, const ls_task *task, const ls_scoring *scoring, const ls_samples *texts) {
+static ls_status embed_all(embeddings *e, const ls_task *task, const ls_scoring *scoring,
+                           const ls_samples *texts) {
     e->made_width = scoring->plan->graph.nodes[scoring->plan->outputs[0]].type.width;
     e->width = ls_model_embedding_size(task->model);
     e->rows = ls_alloc(texts->count, e->width * sizeof *e->rows);
@@ -128,13 +129,16 @@ static ls_status list_relevant(search *s) {
 static ls_status launch_search(search *s, const embeddings *e, float scale) {
     ls_device *device = s->scoring->frame->device;
     size_t result_bytes = s->queries * sizeof *s->results;
-    ls_node node = {.op = &ls_op_search, .attr = {.columns = s->queries, .limit = scale}, .type = {LS_ROWS_FIXED, LS_F32, s->texts.count, e->width}};
+    ls_node node = {.op = &ls_op_search,
+                    .attr = {.columns = s->queries, .limit = scale},
+                    .type = {LS_ROWS_FIXED, LS_F32, s->texts.count, e->width}};
     ls_stage stage = {.node = &node};
     if (!(s->results = ls_alloc(s->queries, sizeof *s->results)))
         return ls_fail_nomem();
     LS_TRY(ls_heap_adopt(&s->heap, device, e->rows, ls_type_size(node.type) * sizeof(float), &stage.in[0]));
     LS_TRY(ls_heap_adopt(&s->heap, device, s->starts, (s->queries + 1) * sizeof(uint32_t), &stage.in[1]));
-    LS_TRY(ls_heap_adopt(&s->heap, device, s->relevant, s->starts[s->queries] * sizeof(uint32_t), &stage.in[2]));
+    LS_TRY(
+        ls_heap_adopt(&s->heap, device, s->relevant, s->starts[s->queries] * sizeof(uint32_t), &stage.in[2]));
     LS_TRY(ls_heap_take(&s->heap, device, result_bytes, false, &stage.out));
     LS_TRY(device->launch(device, &(ls_launch){.stages = &stage, .count = 1}));
     return device->download(device, s->results, stage.out, result_bytes);
@@ -176,7 +180,8 @@ static ls_status run_search(double *values, search *s, embeddings *e, const ls_t
     return LS_OK;
 }
 
-static ls_status score_search(double *values, const ls_task *task, const ls_scoring *scoring, const ls_samples *samples) {
+static ls_status score_search(double *values, const ls_task *task, const ls_scoring *scoring,
+                              const ls_samples *samples) {
     search s = {.samples = samples, .scoring = scoring};
     embeddings e = {0};
     ls_status status = run_search(values, &s, &e, task);
@@ -189,7 +194,8 @@ static ls_status score_search(double *values, const ls_task *task, const ls_scor
     return status;
 }
 
-static ls_status score_pairs(double *values, const ls_task *task, const ls_scoring *scoring, const ls_samples *samples) {
+static ls_status score_pairs(double *values, const ls_task *task, const ls_scoring *scoring,
+                             const ls_samples *samples) {
     embeddings e;
     ls_status status = embed_all(&e, task, scoring, samples);
     if (status == LS_OK)
@@ -198,8 +204,10 @@ static ls_status score_pairs(double *values, const ls_task *task, const ls_scori
     return status;
 }
 
-ls_status ls_embed_score(ls_metrics **out, const ls_task *task, const ls_scoring *scoring, const ls_samples *samples) {
+ls_status ls_embed_score(ls_metrics **out, const ls_task *task, const ls_scoring *scoring,
+                         const ls_samples *samples) {
     const ls_embed_task *own = task->own;
     LS_TRY(ls_metrics_create(out, task->metric_names, ls_samples_size(samples), NULL, 0));
-    return ls_metrics_keep_if((own->scored ? score_pairs : score_search)((*out)->values, task, scoring, samples), out);
+    return ls_metrics_keep_if(
+        (own->scored ? score_pairs : score_search)((*out)->values, task, scoring, samples), out);
 }

@@ -30,7 +30,7 @@ typedef struct ls_task {
     /* For training. */
     ls_value losses;
     size_t head_parameters;     /* so many of the last are the last layer's */
-    size_t module_parameters; /* so many after the encoder's are the loaded model's too, in its order */
+    size_t module_parameters;   /* so many after the encoder's are the loaded model's too, in its order */
     double usual_learning_rate; /* 0: a classifier's */
     const char *usual_sampler;  /* NULL: random */
     json_t *settings;           /* NULL, or more for the recipe in run.json */

@@ -78,7 +78,8 @@ static bool touches_word(ls_text text, ls_text_span span) {
            (span.end < text.size && (ls_utf8_next(text.data, &span.end) & LS_CHAR_WORD));
 }
 
-static void take_spaces(const ls_added_token *token, ls_text text, ls_added_search *search, ls_text_span *span) {
+static void take_spaces(const ls_added_token *token, ls_text text, ls_added_search *search,
+                        ls_text_span *span) {
     if (token->lstrip)
         for (size_t at = span->start;
              at > search->done && (ls_utf8_previous(text.data, &at) & LS_CHAR_SPACE);)

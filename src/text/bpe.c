@@ -140,7 +140,8 @@ static ls_status split(const ls_token_model *base, ls_text text, ls_pieces *piec
     uint32_t count = spell(model, text, pieces->items);
     if (count == 0)
         return LS_OK;
-    LS_TRY(LS_RESERVE(pieces->scratch, pieces->scratch_capacity, count * (sizeof(neighbours) + 2 * sizeof(candidate))));
+    LS_TRY(LS_RESERVE(pieces->scratch, pieces->scratch_capacity,
+                      count * (sizeof(neighbours) + 2 * sizeof(candidate))));
     neighbours *links = (neighbours *)pieces->scratch;
     word_state word = {model, pieces->items, links, (candidate *)(links + count), 0};
     merge_all(&word, count);
@@ -165,14 +166,16 @@ static ls_status add_merges(bpe *model, const ls_vocabulary *halves) {
         LS_TRY(find_merged_token(model, item.rank, left, &item.left));
         LS_TRY(find_merged_token(model, item.rank, right, &item.right));
         /* The list keeps its strings end to end. */
-        LS_TRY(find_merged_token(model, item.rank, (ls_text){left.data, left.size + right.size}, &item.joined));
+        LS_TRY(
+            find_merged_token(model, item.rank, (ls_text){left.data, left.size + right.size}, &item.joined));
         model->slots[slot_of(model, item.left, item.right)] = item;
     }
     return LS_OK;
 }
 
 static ls_status read_options(bpe *model, const json_t *json) {
-    static const char *const lacking[] = {"dropout", "continuing_subword_prefix", "end_of_word_suffix", "byte_fallback"};
+    static const char *const lacking[] = {"dropout", "continuing_subword_prefix", "end_of_word_suffix",
+                                          "byte_fallback"};
     for (size_t i = 0; i < LS_COUNT(lacking); i++) {
         const json_t *value = ls_field(json, lacking[i]);
         if (json_is_true(value) || json_string_length(value) || json_number_value(value) != 0)

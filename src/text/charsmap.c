@@ -64,7 +64,8 @@ static ls_status check_trie(const ls_charsmap *map, size_t strings_size) {
         if (start >= strings_size || ls_utf8_continues(map->strings[start]))
             return ls_fail(LS_ERR_FORMAT, "the trie of " FIELD " points outside its replacements");
         if (strnlen(map->strings + start, MAX_REPLACEMENT_BYTES + 1) > MAX_REPLACEMENT_BYTES)
-            return ls_fail(LS_ERR_UNSUPPORTED, "a replacement of " FIELD " is longer than the limit of %d bytes",
+            return ls_fail(LS_ERR_UNSUPPORTED,
+                           "a replacement of " FIELD " is longer than the limit of %d bytes",
                            MAX_REPLACEMENT_BYTES);
     }
     return LS_OK;

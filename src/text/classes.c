@@ -31,8 +31,9 @@ static void set_templates(ls_class_stages *stages, const char *single, const cha
 }
 
 static void set_trimming(ls_class_stages *stages, bool trims, bool adds_space) {
-    set_stage(stages, "post_processor",
-              json_pack("{ss sb sb}", "type", "ByteLevel", "trim_offsets", trims, "add_prefix_space", adds_space));
+    set_stage(
+        stages, "post_processor",
+        json_pack("{ss sb sb}", "type", "ByteLevel", "trim_offsets", trims, "add_prefix_space", adds_space));
 }
 
 /* Some classes prefer the file's post-processor to their own. Returns whether it has one. */
@@ -50,10 +51,11 @@ static ls_status describe_bert(ls_class_stages *stages, const ls_class_sources *
     bool strips = lowers;
     LS_TRY(ls_field_flag(from->config, "strip_accents", &strips));
     set_stage(stages, "normalizer",
-              json_pack("{ss sb sb sb}", "type", "BertNormalizer", "lowercase", lowers, "handle_chinese_chars",
-                        pads, "strip_accents", strips));
+              json_pack("{ss sb sb sb}", "type", "BertNormalizer", "lowercase", lowers,
+                        "handle_chinese_chars", pads, "strip_accents", strips));
     set_stage(stages, "pre_tokenizer", stage("BertPreTokenizer"));
-    set_stage(stages, "model", json_pack("{ss sO?}", "type", "WordPiece", "unk_token", ls_field(from->named, "unk_token")));
+    set_stage(stages, "model",
+              json_pack("{ss sO?}", "type", "WordPiece", "unk_token", ls_field(from->named, "unk_token")));
     set_stage(stages, "decoder", stage("WordPiece"));
     set_templates(stages, "<A>", LS_BERT_PAIR, "cls_token", "sep_token");
     return LS_OK;
@@ -69,7 +71,8 @@ static ls_status describe_mpnet(ls_class_stages *stages, const ls_class_sources 
 static ls_status describe_bytes(ls_class_stages *stages, const ls_class_sources *from, bool *adds_space) {
     *adds_space = false;
     LS_TRY(ls_field_flag(from->config, "add_prefix_space", adds_space));
-    set_stage(stages, "pre_tokenizer", json_pack("{ss sb}", "type", "ByteLevel", "add_prefix_space", *adds_space));
+    set_stage(stages, "pre_tokenizer",
+              json_pack("{ss sb}", "type", "ByteLevel", "add_prefix_space", *adds_space));
     set_stage(stages, "model", stage("BPE"));
     set_stage(stages, "decoder", stage("ByteLevel"));
     return LS_OK;
@@ -86,7 +89,8 @@ static ls_status describe_roberta(ls_class_stages *stages, const ls_class_source
 
 /* add_bos_token and add_eos_token count only when there is no tokenizer.json. */
 static ls_status describe_ends(ls_class_stages *stages, const ls_class_sources *from) {
-    static const char *const forms[2][2][2] = {{{"A", "A|B"}, {"A>", "A>|B>"}}, {{"<A", "<A|<B"}, {"<A>", "<A>|<B>"}}};
+    static const char *const forms[2][2][2] = {{{"A", "A|B"}, {"A>", "A>|B>"}},
+                                               {{"<A", "<A|<B"}, {"<A>", "<A>|<B>"}}};
     if (keep_post_processor(stages, from) || from->file)
         return LS_OK;
     bool opens = false, closes = false;
@@ -109,9 +113,9 @@ static ls_status describe_qwen2(ls_class_stages *stages, const ls_class_sources 
     LS_TRY(describe_bytes(stages, from, &adds_space));
     set_stage(stages, "normalizer", stage("NFC"));
     set_stage(stages, "pre_tokenizer",
-              json_pack("{ss s[{ss s{ss} ss} {ss sb sb}]}", "type", "Sequence", "pretokenizers", "type", "Split",
-                        "pattern", "Regex", QWEN2_PATTERN, "behavior", "Isolated", "type", "ByteLevel",
-                        "add_prefix_space", adds_space, "use_regex", false));
+              json_pack("{ss s[{ss s{ss} ss} {ss sb sb}]}", "type", "Sequence", "pretokenizers", "type",
+                        "Split", "pattern", "Regex", QWEN2_PATTERN, "behavior", "Isolated", "type",
+                        "ByteLevel", "add_prefix_space", adds_space, "use_regex", false));
     return describe_ends(stages, from);
 }
 
@@ -127,11 +131,13 @@ static json_t *find_charsmap(const json_t *file) {
 static void describe_sentencepiece(ls_class_stages *stages, const ls_class_sources *from, int unknown,
                                    bool adds_space) {
     json_t *charsmap = find_charsmap(from->file);
-    json_t *metaspace = json_pack("{ss ss sb}", "type", "Metaspace", "replacement", "\u2581", "add_prefix_space", adds_space);
+    json_t *metaspace =
+        json_pack("{ss ss sb}", "type", "Metaspace", "replacement", "\u2581", "add_prefix_space", adds_space);
     if (charsmap)
         set_stage(stages, "normalizer", json_incref(charsmap));
     set_stage(stages, "pre_tokenizer",
-              json_pack("{ss s[{ss} O]}", "type", "Sequence", "pretokenizers", "type", "WhitespaceSplit", metaspace));
+              json_pack("{ss s[{ss} O]}", "type", "Sequence", "pretokenizers", "type", "WhitespaceSplit",
+                        metaspace));
     set_stage(stages, "model", json_pack("{ss si}", "type", "Unigram", "unk_id", unknown));
     set_stage(stages, "decoder", metaspace);
 }

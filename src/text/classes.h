@@ -27,8 +27,8 @@ typedef struct ls_class_stages {
 } ls_class_stages;
 
 typedef struct ls_tokenizer_class {
-    const char *names, *model_types;           /* each with a blank between its words */
-    const char *vocabulary_file;               /* that can do without tokenizer.json, or NULL */
+    const char *names, *model_types; /* each with a blank between its words */
+    const char *vocabulary_file;     /* that can do without tokenizer.json, or NULL */
     const char *default_tokens[LS_NAMED_TOKENS];
     bool mask_takes_space;
     /* Leaves stages->json NULL if memory runs out. */

@@ -25,10 +25,12 @@ static ls_status append_spaced(const ls_decoder *decoder, ls_text token, bool is
     return ls_text_buffer_add(out, token.data, token.size);
 }
 
-static ls_status append_wordpiece(const ls_decoder *decoder, ls_text token, bool is_first, ls_text_buffer *out) {
+static ls_status append_wordpiece(const ls_decoder *decoder, ls_text token, bool is_first,
+                                  ls_text_buffer *out) {
     static const char *const cleanups[][2] = {
-        {" .", "."},   {" ?", "?"},           {" !", "!"},   {" ,", ","},     {" ' ", "'"},    {" n't", "n't"},
-        {" 'm", "'m"}, {" do not", " don't"}, {" 's", "'s"}, {" 've", "'ve"}, {" 're", "'re"},
+        {" .", "."},   {" ?", "?"},     {" !", "!"},     {" ,", ","},
+        {" ' ", "'"},  {" n't", "n't"}, {" 'm", "'m"},   {" do not", " don't"},
+        {" 's", "'s"}, {" 've", "'ve"}, {" 're", "'re"},
     };
     size_t start = out->size, size = strlen(decoder->prefix);
     if (!is_first && token.size >= size && memcmp(token.data, decoder->prefix, size) == 0)
@@ -40,10 +42,12 @@ static ls_status append_wordpiece(const ls_decoder *decoder, ls_text token, bool
     return LS_OK;
 }
 
-static ls_status append_metaspace(const ls_decoder *decoder, ls_text token, bool is_first, ls_text_buffer *out) {
+static ls_status append_metaspace(const ls_decoder *decoder, ls_text token, bool is_first,
+                                  ls_text_buffer *out) {
     size_t start = out->size;
     LS_TRY(ls_text_buffer_add(out, token.data, token.size));
-    shorten_all(out, start, decoder->replacement, is_first && decoder->prepends != LS_PREFIX_NEVER ? "" : " ");
+    shorten_all(out, start, decoder->replacement,
+                is_first && decoder->prepends != LS_PREFIX_NEVER ? "" : " ");
     return LS_OK;
 }
 
@@ -99,8 +103,8 @@ void ls_decoder_release(ls_decoder *decoder) {
     ls_free(decoder->prefix);
 }
 
-static ls_status append_tokens(const ls_tokenizer *tokenizer, const int32_t *ids, size_t count, bool skips_special,
-                               ls_text_buffer *out) {
+static ls_status append_tokens(const ls_tokenizer *tokenizer, const int32_t *ids, size_t count,
+                               bool skips_special, ls_text_buffer *out) {
     const ls_decoder *decoder = &tokenizer->decoder;
     if (!decoder->append)
         return ls_fail(LS_ERR_UNSUPPORTED, "the tokenizer's decoder %.80s is not supported", decoder->name);
@@ -108,7 +112,8 @@ static ls_status append_tokens(const ls_tokenizer *tokenizer, const int32_t *ids
         ls_text token = ls_vocabulary_token(&tokenizer->added_vocabulary, ids[i]);
         if (!token.data)
             token = ls_vocabulary_token(&tokenizer->vocabulary, ids[i]);
-        if (token.data && !(skips_special && ls_vocabulary_find(&tokenizer->special_tokens, token) != LS_NO_TOKEN))
+        if (token.data &&
+            !(skips_special && ls_vocabulary_find(&tokenizer->special_tokens, token) != LS_NO_TOKEN))
             LS_TRY(decoder->append(decoder, token, appended++ == 0, out));
     }
     return LS_OK;
@@ -142,7 +147,8 @@ ls_status ls_tokenizer_decode(const ls_tokenizer *tokenizer, const int32_t *ids,
     for (size_t at = 0; status == LS_OK && at < bytes.size;) {
         ls_text rest = {bytes.data + at, bytes.size - at};
         size_t valid_size = ls_utf8_valid_size(rest);
-        write_part(valid_size ? (ls_text){rest.data, valid_size} : (ls_text){"\uFFFD", 3}, text, capacity, size);
+        write_part(valid_size ? (ls_text){rest.data, valid_size} : (ls_text){"\uFFFD", 3}, text, capacity,
+                   size);
         at += valid_size ? valid_size : broken_size(rest);
     }
     ls_text_buffer_release(&bytes);

@@ -1,5 +1,5 @@
-/* Where the stages allow it, text goes through them a window at a time, so that work stops soon after the last
- * id that is wanted. */
+/* Where the stages allow it, text goes through them a window at a time, so that work stops soon after the
+ * last id that is wanted. */
 #include "text/encode.h"
 
 #include "core/float_env.h"
@@ -112,7 +112,8 @@ static ls_status encode_normalized(encoder *e, bool complete) {
         limit = text.size > added->longest ? ls_utf8_start(text.data, text.size - added->longest) : 0;
     while (!has_enough(e)) {
         ls_text_span span;
-        const ls_added_token *token = ls_added_tokens_next(added, ls_traced_text(text), limit, &e->search, &span);
+        const ls_added_token *token =
+            ls_added_tokens_next(added, ls_traced_text(text), limit, &e->search, &span);
         if (!token)
             return encode_words(e, limit, complete);
         LS_TRY(encode_words(e, span.start, true));
@@ -173,7 +174,9 @@ ls_status ls_encode(const ls_tokenizer *tokenizer, ls_text text, const ls_encode
     if (valid_size < text.size)
         return ls_fail(LS_ERR_FORMAT, "the text is not valid UTF-8 at byte %zu", valid_size + 1);
     encoder e = {.tokenizer = tokenizer, .request = request, .text = text, .out = out};
-    e.splitter = (ls_splitter){.pre_tokenizer = &tokenizer->pre_tokenizer, .take_word = take_word, .user = &e,
+    e.splitter = (ls_splitter){.pre_tokenizer = &tokenizer->pre_tokenizer,
+                               .take_word = take_word,
+                               .user = &e,
                                .adds_prefix_space = request->adds_prefix_space};
     e.normalized.text.traces = request->wants_places || tokenizer->pre_tokenizer.needs_origins;
     if (e.normalized.text.traces && text.size > MAX_TRACED_BYTES)
@@ -203,7 +206,8 @@ bool ls_truncate(const ls_tokenizer *tokenizer, ls_text_tokens texts[2], size_t 
 
 ls_status ls_room_for_texts(const ls_template *form, size_t special_count, size_t max_length, size_t *room) {
     if (form->count == 0)
-        return ls_fail(LS_ERR_UNSUPPORTED, "the tokenizer has no template that holds each text of a pair once");
+        return ls_fail(LS_ERR_UNSUPPORTED,
+                       "the tokenizer has no template that holds each text of a pair once");
     if (max_length < special_count)
         return ls_fail(LS_ERR_ARGUMENT, "a maximum length of %zu leaves no room for the %zu special tokens",
                        max_length, special_count);

@@ -24,8 +24,8 @@ typedef struct ls_encode_request {
 } ls_encode_request;
 
 /* Appends to `out`. */
-LS_NODISCARD ls_status ls_encode(const ls_tokenizer *tokenizer, ls_text text, const ls_encode_request *request,
-                                 ls_text_tokens *out);
+LS_NODISCARD ls_status ls_encode(const ls_tokenizer *tokenizer, ls_text text,
+                                 const ls_encode_request *request, ls_text_tokens *out);
 
 /* How many tokens of text fit in `max_length` beside the special ones. Refuses a template that is missing. */
 LS_NODISCARD ls_status ls_room_for_texts(const ls_template *form, size_t special_count, size_t max_length,

@@ -16,9 +16,19 @@ struct ls_encoding {
     size_t number_capacity, span_capacity;
 };
 
-enum { IDS, TYPE_IDS, TEXT_INDICES, WORD_INDICES, NUMBER_COLUMNS };
+enum {
+    IDS,
+    TYPE_IDS,
+    TEXT_INDICES,
+    WORD_INDICES,
+    NUMBER_COLUMNS
+};
 
-enum { BYTE_OFFSETS, CHAR_OFFSETS, SPAN_COLUMNS };
+enum {
+    BYTE_OFFSETS,
+    CHAR_OFFSETS,
+    SPAN_COLUMNS
+};
 
 static const ls_encoding_options default_options = {.size = sizeof default_options};
 
@@ -26,7 +36,8 @@ void ls_encoding_options_init(ls_encoding_options *options, size_t size) {
     ls_options_init(options, size, &default_options, sizeof default_options);
 }
 
-ls_status ls_encoding_create(ls_encoding **out, const ls_tokenizer *tokenizer, const ls_encoding_options *options) {
+ls_status ls_encoding_create(ls_encoding **out, const ls_tokenizer *tokenizer,
+                             const ls_encoding_options *options) {
     LS_REQUIRE(out);
     *out = NULL;
     LS_REQUIRE(tokenizer);
@@ -63,7 +74,8 @@ typedef struct cursor {
 } cursor;
 
 static void step(cursor *at, ls_text text, bool forwards) {
-    at->byte = forwards ? at->byte + ls_utf8_size(text.data[at->byte]) : ls_utf8_start(text.data, at->byte - 1);
+    at->byte =
+        forwards ? at->byte + ls_utf8_size(text.data[at->byte]) : ls_utf8_start(text.data, at->byte - 1);
     at->character = forwards ? at->character + 1 : at->character - 1;
 }
 
@@ -75,7 +87,8 @@ static void seek(cursor *at, ls_text text, size_t byte) {
 /* Moves the ends of a token past its spaces. It counts characters, as the reference does for Python. */
 static void trim(const ls_encoding *encoding, const ls_token_place *place, bool is_first, ls_text text,
                  cursor *start, cursor *end) {
-    bool has_prefix = encoding->tokenizer->post_processor.has_prefix_space || encoding->options.add_prefix_space;
+    bool has_prefix =
+        encoding->tokenizer->post_processor.has_prefix_space || encoding->options.add_prefix_space;
     size_t leading = place->leading_spaces, trailing = place->trailing_spaces;
     if (has_prefix && leading == 1 && (is_first || start->byte == 0))
         leading = 0;
@@ -86,7 +99,8 @@ static void trim(const ls_encoding *encoding, const ls_token_place *place, bool 
             step(end, text, false);
 }
 
-static void put_numbers(ls_encoding *encoding, size_t at, const ls_template_item *item, int32_t id, int32_t word) {
+static void put_numbers(ls_encoding *encoding, size_t at, const ls_template_item *item, int32_t id,
+                        int32_t word) {
     numbers(encoding, IDS)[at] = id;
     numbers(encoding, TYPE_IDS)[at] = item->type_id;
     numbers(encoding, TEXT_INDICES)[at] = item->text;
@@ -113,7 +127,8 @@ static size_t put_text(ls_encoding *encoding, size_t at, const ls_template_item 
     return at;
 }
 
-static ls_status fill_template(ls_encoding *encoding, const ls_template *form, const ls_text *texts, bool are_words) {
+static ls_status fill_template(ls_encoding *encoding, const ls_template *form, const ls_text *texts,
+                               bool are_words) {
     const ls_encoding_options *options = &encoding->options;
     size_t length = options->no_special_tokens ? 0 : form->special_count, room;
     LS_TRY(ls_room_for_texts(form, length, options->max_length ? options->max_length : SIZE_MAX, &room));
@@ -161,7 +176,8 @@ ls_status ls_encoding_set_pair(ls_encoding *encoding, ls_text first, ls_text sec
     clear(encoding);
     LS_TRY(add_text(encoding, 0, first));
     LS_TRY(add_text(encoding, 1, second));
-    return fill_template(encoding, &encoding->tokenizer->post_processor.pair, (ls_text[]){first, second}, false);
+    return fill_template(encoding, &encoding->tokenizer->post_processor.pair, (ls_text[]){first, second},
+                         false);
 }
 
 ls_status ls_encoding_set_words(ls_encoding *encoding, const ls_text *words, size_t count) {

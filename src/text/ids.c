@@ -58,12 +58,14 @@ static ls_status append(const ls_tokenizer *tokenizer, const ls_template *form, 
 
 ls_status ls_tokenizer_append(const ls_tokenizer *tokenizer, ls_text text, size_t max_length,
                               ls_token_list *list, bool *cut) {
-    return append(tokenizer, &tokenizer->post_processor.single, (ls_text[2]){text}, max_length, list, NULL, cut);
+    return append(tokenizer, &tokenizer->post_processor.single, (ls_text[2]){text}, max_length, list, NULL,
+                  cut);
 }
 
 ls_status ls_tokenizer_append_pair(const ls_tokenizer *tokenizer, ls_text first, ls_text second,
                                    size_t max_length, ls_token_list *list, ls_token_list *types, bool *cut) {
-    return append(tokenizer, &tokenizer->post_processor.pair, (ls_text[]){first, second}, max_length, list, types, cut);
+    return append(tokenizer, &tokenizer->post_processor.pair, (ls_text[]){first, second}, max_length, list,
+                  types, cut);
 }
 
 ls_status ls_tokenizer_encode(const ls_tokenizer *tokenizer, ls_text text, int32_t *ids, size_t capacity,

@@ -33,8 +33,8 @@ static ls_status add_token(ls_tokenizer *tokenizer, ls_added_token token, const 
     return ls_added_tokens_add(normalized ? &tokenizer->normalized_tokens : &tokenizer->raw_tokens, token);
 }
 
-/* Tokens that the vocabulary lacks are numbered from its size, and those that tokenizer.json does not list also
- * from above all that it does. Each token's id is noted in its flags. */
+/* Tokens that the vocabulary lacks are numbered from its size, and those that tokenizer.json does not list
+ * also from above all that it does. Each token's id is noted in its flags. */
 static ls_status add_tokens(ls_tokenizer *tokenizer, const ls_tokenizer_settings *settings,
                             ls_normalized *scratch) {
     int32_t next_id = (int32_t)tokenizer->vocabulary.distinct_count, added_limit = 0;
@@ -76,7 +76,8 @@ static void count_ids(ls_tokenizer *tokenizer, const ls_template *form) {
         tokenizer->id_limit = LS_MAX(tokenizer->id_limit, (size_t)form->items[i].id + 1);
 }
 
-static ls_status build_templates(ls_tokenizer *tokenizer, const ls_tokenizer_settings *settings, const json_t *json) {
+static ls_status build_templates(ls_tokenizer *tokenizer, const ls_tokenizer_settings *settings,
+                                 const json_t *json) {
     ls_post_processor *processor = &tokenizer->post_processor;
     const ls_class_stages *stages = &settings->stages;
     LS_TRY(ls_post_processor_init(processor, json));
@@ -112,14 +113,17 @@ static ls_status build_model(ls_tokenizer *tokenizer, const json_t *json, const 
     if (!is_bpe && !is_unigram && strcmp(type, "WordPiece") != 0)
         return ls_fail(LS_ERR_UNSUPPORTED, "the model %.80s is not supported", type);
     if (stored && strcmp(type, model_type(stored)) != 0)
-        return ls_fail(LS_ERR_UNSUPPORTED, "the model is %.80s, but the tokenizer's class needs %s", model_type(stored), type);
+        return ls_fail(LS_ERR_UNSUPPORTED, "the model is %.80s, but the tokenizer's class needs %s",
+                       model_type(stored), type);
     if (stored && json_typeof(ls_field(stored, "vocab")) != (is_unigram ? JSON_ARRAY : JSON_OBJECT))
         return ls_fail(LS_ERR_FORMAT, "model.vocab must be %s", is_unigram ? "a list" : "an object");
     if (stored && is_bpe && !json_is_array(ls_field(stored, "merges")))
         return ls_fail(LS_ERR_FORMAT, "model.merges must be a list");
     LS_TRY(ls_vocabulary_index(&tokenizer->vocabulary));
     tokenizer->id_limit = tokenizer->vocabulary.id_limit;
-    ls_token_model_create *create = is_bpe ? ls_bpe_create : is_unigram ? ls_unigram_create : ls_wordpiece_create;
+    ls_token_model_create *create = is_bpe       ? ls_bpe_create
+                                    : is_unigram ? ls_unigram_create
+                                                 : ls_wordpiece_create;
     return create(&tokenizer->model, json, lists);
 }
 
@@ -151,7 +155,8 @@ static ls_status find_vocabulary(const char *folder, const char **name) {
             return LS_OK;
     }
     return ls_fail(LS_ERR_NOT_FOUND, "%s %s", folder,
-                   ls_is_folder(folder) ? "has neither tokenizer.json, vocab.txt nor vocab.json" : "is not a folder");
+                   ls_is_folder(folder) ? "has neither tokenizer.json, vocab.txt nor vocab.json"
+                                        : "is not a folder");
 }
 
 /* What is needed only while a tokenizer is built. */
@@ -165,7 +170,8 @@ static ls_status build(ls_tokenizer *tokenizer, const char *folder, bool lowers_
     const char *name;
     LS_TRY(find_vocabulary(folder, &name));
     LS_TRY(ls_tokenizer_settings_open(&from->settings, folder, name));
-    from->lists = (ls_model_lists){.vocabulary = &tokenizer->vocabulary, .rounds_scores_twice = !from->settings.kind};
+    from->lists =
+        (ls_model_lists){.vocabulary = &tokenizer->vocabulary, .rounds_scores_twice = !from->settings.kind};
     if (strcmp(name, "tokenizer.json") == 0)
         LS_TRY(ls_read_tokenizer_json(folder, &from->lists, &from->file));
     else if (strcmp(name, "vocab.txt") == 0)
@@ -173,7 +179,8 @@ static ls_status build(ls_tokenizer *tokenizer, const char *folder, bool lowers_
     else
         LS_TRY(ls_read_vocab_json(folder, &from->lists));
     LS_TRY(ls_tokenizer_settings_read(&from->settings, from->file));
-    return ls_in_file(build_stages(tokenizer, &from->settings, from->file, &from->lists, lowers_first), folder, name);
+    return ls_in_file(build_stages(tokenizer, &from->settings, from->file, &from->lists, lowers_first),
+                      folder, name);
 }
 
 ls_status ls_tokenizer_open(ls_tokenizer **out, const char *folder, bool lowers_first) {

@@ -22,7 +22,8 @@ static ls_status make_room(ls_char_list *list, size_t more) {
 /* Makes room for more of a step's result. */
 static ls_status make_spare_room(ls_char_run *run, size_t more) {
     if (run->spare.count > run->limit)
-        return ls_fail(LS_ERR_UNSUPPORTED, "the normalizer makes a text more than %d times as long", MAX_GROWTH);
+        return ls_fail(LS_ERR_UNSUPPORTED, "the normalizer makes a text more than %d times as long",
+                       MAX_GROWTH);
     return make_room(&run->spare, more);
 }
 
@@ -130,7 +131,8 @@ static ls_status order_marks(ls_char_list *list) {
         const ls_traced_char *chars = list->chars;
         bool sorted = true;
         for (end = start; end < list->count && (chars[end].c & LS_CHAR_COMBINES); end++)
-            if (end > start && ls_char_combining_class(chars[end - 1].c) > ls_char_combining_class(chars[end].c))
+            if (end > start &&
+                ls_char_combining_class(chars[end - 1].c) > ls_char_combining_class(chars[end].c))
                 sorted = false;
         if (!sorted)
             LS_TRY(sort_marks(list, start, end - start));
@@ -216,12 +218,13 @@ ls_status ls_replace(const ls_normalizer_step *step, ls_char_run *run) {
 
 /* Where the reference's origins are not the obvious ones. Zero it to start. */
 typedef struct drift {
-    size_t lag;    /* it does not count the characters that are removed before any is kept */
+    size_t lag;     /* it does not count the characters that are removed before any is kept */
     bool has_grown; /* the end of a replacement that is longer takes the origin of a character removed next */
 } drift;
 
 /* Puts `replacement` for the `count` characters from `first` on, whose origins it takes one by one. */
-static ls_status put_replacement(ls_char_run *run, const char *replacement, size_t first, size_t count, drift *state) {
+static ls_status put_replacement(ls_char_run *run, const char *replacement, size_t first, size_t count,
+                                 drift *state) {
     const ls_traced_char *replaced = run->list.chars + first - state->lag;
     LS_TRY(make_spare_room(run, strlen(replacement)));
     size_t added = 0;
@@ -244,7 +247,8 @@ static const char *find_replacement(const ls_charsmap *map, const ls_traced_char
 }
 
 /* A short grapheme is replaced whole if it can be, and any other a character at a time. */
-static ls_status map_grapheme(const ls_charsmap *map, ls_char_run *run, size_t first, size_t count, drift *state) {
+static ls_status map_grapheme(const ls_charsmap *map, ls_char_run *run, size_t first, size_t count,
+                              drift *state) {
     const char *replacement = find_replacement(map, run->list.chars + first, count);
     if (replacement)
         return put_replacement(run, replacement, first, count, state);

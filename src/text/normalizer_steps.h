@@ -1,4 +1,5 @@
-/* The rewrites that normalizers are made of. Each gives its characters the origins that the reference does. */
+/* The rewrites that normalizers are made of. Each gives its characters the origins that the reference does.
+ */
 #ifndef LS_TEXT_NORMALIZER_STEPS_H
 #define LS_TEXT_NORMALIZER_STEPS_H
 

@@ -49,8 +49,8 @@ static ls_status compile(ls_pattern *pattern, ls_text source) {
     LS_TRY(check_dialect(source));
     int error;
     size_t offset;
-    pattern->regex = pcre2_compile((PCRE2_SPTR)source.data, source.size, PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE,
-                                   &error, &offset, NULL);
+    pattern->regex = pcre2_compile((PCRE2_SPTR)source.data, source.size,
+                                   PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE, &error, &offset, NULL);
     if (!pattern->regex) {
         PCRE2_UCHAR message[128];
         pcre2_get_error_message(error, message, sizeof message);
@@ -112,7 +112,8 @@ ls_status ls_matcher_start(ls_matcher *matcher, const ls_pattern *pattern, ls_te
     if (!matcher->match || !matcher->limits)
         return ls_fail_nomem();
     pcre2_set_heap_limit(matcher->limits, MAX_HEAP_KIB);
-    pcre2_set_match_limit(matcher->limits, (uint32_t)LS_MIN(LEAST_STEPS + STEPS_PER_BYTE * text.size, UINT32_MAX));
+    pcre2_set_match_limit(matcher->limits,
+                          (uint32_t)LS_MIN(LEAST_STEPS + STEPS_PER_BYTE * text.size, UINT32_MAX));
     return use_stand_ins(matcher, text);
 }
 

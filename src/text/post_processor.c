@@ -12,17 +12,21 @@ void ls_template_spell(ls_template *out, const char *form, int32_t opening, int3
         } else if (*form == 'A' || *form == 'B') {
             out->items[out->count++] = (ls_template_item){*form - 'A', 0, type_id};
         } else {
-            out->items[out->count++] = (ls_template_item){LS_NO_TEXT, *form == '<' ? opening : closing, type_id};
+            out->items[out->count++] =
+                (ls_template_item){LS_NO_TEXT, *form == '<' ? opening : closing, type_id};
             out->special_count++;
         }
     }
 }
 
 static ls_status read_id(const json_t *number, const char *name, int32_t *id) {
-    return ls_json_token_id(number, id) ? LS_OK : ls_fail(LS_ERR_FORMAT, "the post_processor has no valid id for %.80s", name);
+    return ls_json_token_id(number, id)
+               ? LS_OK
+               : ls_fail(LS_ERR_FORMAT, "the post_processor has no valid id for %.80s", name);
 }
 
-static ls_status add_special_token(ls_template *out, const json_t *json, const json_t *piece, int32_t type_id) {
+static ls_status add_special_token(ls_template *out, const json_t *json, const json_t *piece,
+                                   int32_t type_id) {
     const char *name = json_string_value(ls_field(piece, "id"));
     if (!name)
         return ls_fail(LS_ERR_FORMAT,
@@ -32,7 +36,8 @@ static ls_status add_special_token(ls_template *out, const json_t *json, const j
         return ls_fail(LS_ERR_FORMAT, "the post_processor has no valid id for %.80s", name);
     for (size_t i = 0; i < json_array_size(ids); i++) {
         if (out->special_count++ == LS_MAX_TEMPLATE_IDS)
-            return ls_fail(LS_ERR_UNSUPPORTED, "the post_processor adds more than %d tokens", LS_MAX_TEMPLATE_IDS);
+            return ls_fail(LS_ERR_UNSUPPORTED, "the post_processor adds more than %d tokens",
+                           LS_MAX_TEMPLATE_IDS);
         ls_template_item *item = &out->items[out->count++];
         *item = (ls_template_item){.text = LS_NO_TEXT, .type_id = type_id};
         LS_TRY(read_id(json_array_get(ids, i), name, &item->id));
@@ -101,7 +106,8 @@ static ls_status read_steps(ls_post_processor *processor, const json_t *json, bo
     if (strcmp(type, "ByteLevel") == 0)
         return read_trimming(processor, json);
     if (*has_templates)
-        return ls_fail(LS_ERR_UNSUPPORTED, "the post_processor %.80s is not supported after a template", type);
+        return ls_fail(LS_ERR_UNSUPPORTED, "the post_processor %.80s is not supported after a template",
+                       type);
     *has_templates = true;
     if (strcmp(type, "BertProcessing") == 0)
         return read_ends(processor, json, LS_BERT_PAIR);

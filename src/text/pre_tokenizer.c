@@ -36,7 +36,8 @@ static ls_status split_at_classes(ls_splitter *splitter, const ls_split_step *st
     size_t start = 0;
     for (size_t at = 0, next = 0; at < text.size; at = next) {
         unsigned char byte = (unsigned char)text.data[at];
-        unsigned found = step->classes & (byte < 0x80 ? (next++, ascii[byte]) : ls_utf8_next(text.data, &next));
+        unsigned found =
+            step->classes & (byte < 0x80 ? (next++, ascii[byte]) : ls_utf8_next(text.data, &next));
         if (!found)
             continue;
         LS_TRY(pass_on(splitter, step, text, start, at));
@@ -108,13 +109,15 @@ static ls_status split_metaspace(ls_splitter *splitter, const ls_split_step *ste
     size_t index = index_of(splitter, step), size = strlen(step->replacement);
     ls_text_buffer *out = &splitter->scratch[index].respelled;
     LS_TRY(restart(out, text, size * (text.size + 1)));
-    bool has_prefix = text.data[0] == ' ' || (text.size >= size && memcmp(text.data, step->replacement, size) == 0);
+    bool has_prefix =
+        text.data[0] == ' ' || (text.size >= size && memcmp(text.data, step->replacement, size) == 0);
     if (!has_prefix &&
         (step->prefix == LS_PREFIX_ALWAYS || (step->prefix == LS_PREFIX_FIRST && ls_origin_at(text, 0) == 0)))
         ls_text_buffer_put(out, step->replacement, size, ls_origin_at(text, 0));
     for (size_t at = 0; at < text.size; at++) {
         bool blank = text.data[at] == ' ';
-        ls_text_buffer_put(out, blank ? step->replacement : text.data + at, blank ? size : 1, ls_origin_at(text, at));
+        ls_text_buffer_put(out, blank ? step->replacement : text.data + at, blank ? size : 1,
+                           ls_origin_at(text, at));
     }
     return step->keeps_whole ? split_from(splitter, index + 1, ls_text_buffer_view(out))
                              : split_at_delimiters(splitter, step, ls_text_buffer_view(out));
@@ -126,7 +129,8 @@ static ls_status pass_on_bytes(ls_splitter *splitter, size_t index, ls_traced wo
     for (size_t at = 0; at < word.size; at++) {
         char bytes[4];
         uint32_t code = ls_code_of_byte((unsigned char)word.data[at]);
-        ls_text_buffer_put(out, bytes, ls_utf8_write(code << LS_CHAR_CLASS_BITS, bytes), ls_origin_at(word, at));
+        ls_text_buffer_put(out, bytes, ls_utf8_write(code << LS_CHAR_CLASS_BITS, bytes),
+                           ls_origin_at(word, at));
     }
     return split_from(splitter, index + 1, ls_text_buffer_view(out));
 }
@@ -223,7 +227,9 @@ static const struct {
     {"WhitespaceSplit", {.split = split_at_classes, .classes = LS_CHAR_SPACE}, NULL},
     {"Split", {.split = split_at_delimiters, .find = find_pattern}, read_split},
     {"Digits", {.split = split_at_delimiters, .find = find_digit}, read_digits},
-    {"Metaspace", {.split = split_metaspace, .find = find_replacement, .delimiters = LS_MERGED_WITH_NEXT}, read_metaspace},
+    {"Metaspace",
+     {.split = split_metaspace, .find = find_replacement, .delimiters = LS_MERGED_WITH_NEXT},
+     read_metaspace},
     {"ByteLevel", {.split = split_byte_level}, read_byte_level},
 };
 

@@ -24,7 +24,8 @@ static ls_status read_sources(sources *from) {
     return ls_json_load(&from->added_ids, from->folder, "added_tokens.json", JSON_OBJECT, false);
 }
 
-static ls_status find_class(ls_tokenizer_settings *settings, const json_t *model_config, const char *vocabulary_file) {
+static ls_status find_class(ls_tokenizer_settings *settings, const json_t *model_config,
+                            const char *vocabulary_file) {
     const json_t *naming = ls_field(settings->config, "tokenizer_class") ? settings->config : model_config;
     const char *name = json_string_value(ls_field(naming, "tokenizer_class"));
     const char *model_type = json_string_value(ls_field(model_config, "model_type"));
@@ -32,13 +33,15 @@ static ls_status find_class(ls_tokenizer_settings *settings, const json_t *model
     if (!name && !model_type && !is_described)
         model_type = strcmp(vocabulary_file, "vocab.txt") == 0 ? "bert" : "gpt2";
     const ls_tokenizer_class *kind = settings->kind = ls_tokenizer_class_find(name, model_type);
-    if (is_described || (kind && kind->vocabulary_file && strcmp(kind->vocabulary_file, vocabulary_file) == 0))
+    if (is_described ||
+        (kind && kind->vocabulary_file && strcmp(kind->vocabulary_file, vocabulary_file) == 0))
         return LS_OK;
     return ls_fail(LS_ERR_UNSUPPORTED, "%s: the %s %.80s is not supported without a tokenizer.json",
                    settings->folder, name ? "tokenizer class" : "model type", name ? name : model_type);
 }
 
-ls_status ls_tokenizer_settings_open(ls_tokenizer_settings *settings, const char *folder, const char *vocabulary_file) {
+ls_status ls_tokenizer_settings_open(ls_tokenizer_settings *settings, const char *folder,
+                                     const char *vocabulary_file) {
     *settings = (ls_tokenizer_settings){.folder = folder, .max_length = SIZE_MAX};
     json_t *model_config;
     LS_TRY(ls_json_load(&settings->config, folder, CONFIG, JSON_OBJECT, false));
@@ -64,7 +67,8 @@ static ls_status read_options(ls_tokenizer_settings *settings, const sources *fr
 
 static ls_status describe_stages(ls_tokenizer_settings *settings, const sources *from) {
     settings->stages.json = json_object();
-    LS_TRY(settings->kind->describe(&settings->stages, &(ls_class_sources){from->config, from->file, settings->named_tokens}));
+    LS_TRY(settings->kind->describe(&settings->stages,
+                                    &(ls_class_sources){from->config, from->file, settings->named_tokens}));
     return settings->stages.json ? LS_OK : ls_fail_nomem();
 }
 
@@ -125,7 +129,8 @@ static ls_status put_named(json_t *special, ls_tokenizer_settings *settings, con
         LS_TRY(ls_in_file(put_token(special, token, true, false), from->folder,
                           in_map ? "special_tokens_map.json" : CONFIG));
         json_t *flags = json_is_string(token) ? ls_field(special, json_string_value(token)) : NULL;
-        bool takes_space = flags && settings->kind && settings->kind->mask_takes_space && strcmp(name, "mask_token") == 0;
+        bool takes_space =
+            flags && settings->kind && settings->kind->mask_takes_space && strcmp(name, "mask_token") == 0;
         if ((takes_space && json_object_set_new(flags, "lstrip", json_true()) != 0) ||
             json_object_set(named, name, content_of(token)) != 0)
             return ls_fail_nomem();
@@ -152,7 +157,8 @@ static ls_status put_extra(json_t *special, json_t *config, json_t *list) {
 static ls_status collect_special(json_t *special, ls_tokenizer_settings *settings, const sources *from) {
     for (size_t i = 0; settings->kind && i < LS_NAMED_TOKENS; i++) {
         const char *content = settings->kind->default_tokens[i];
-        if (content && json_object_set_new(settings->named_tokens, ls_token_names[i], json_string(content)) != 0)
+        if (content &&
+            json_object_set_new(settings->named_tokens, ls_token_names[i], json_string(content)) != 0)
             return ls_fail_nomem();
     }
     LS_TRY(put_named(special, settings, from));
@@ -233,8 +239,8 @@ static ls_status put_listed(json_t *tokens, const json_t *listed) {
 }
 
 /* `special` and `by_id` are empty objects to work in. */
-static ls_status collect_tokens(ls_tokenizer_settings *settings, const sources *from,
-                                json_t *special, json_t *by_id) {
+static ls_status collect_tokens(ls_tokenizer_settings *settings, const sources *from, json_t *special,
+                                json_t *by_id) {
     json_t *tokens = settings->added_tokens;
     LS_TRY(collect_special(special, settings, from));
     if (!settings->kind)

@@ -27,7 +27,8 @@ struct ls_token_model {
 
 /* `json` is tokenizer.json's "model", and `lists` its lists. Keeps lists->vocabulary, which is indexed.
  * Release *out with ls_free(), even after a failure. */
-typedef ls_status ls_token_model_create(ls_token_model **out, const json_t *json, const ls_model_lists *lists);
+typedef ls_status ls_token_model_create(ls_token_model **out, const json_t *json,
+                                        const ls_model_lists *lists);
 
 ls_token_model_create ls_wordpiece_create, ls_bpe_create, ls_unigram_create;
 

@@ -39,7 +39,8 @@ static inline ls_traced ls_text_buffer_view(const ls_text_buffer *buffer) {
 LS_NODISCARD ls_status ls_text_buffer_reserve(ls_text_buffer *buffer, size_t more);
 
 /* Takes room that was reserved. */
-static inline void ls_text_buffer_put(ls_text_buffer *buffer, const char *bytes, size_t size, uint32_t origin) {
+static inline void ls_text_buffer_put(ls_text_buffer *buffer, const char *bytes, size_t size,
+                                      uint32_t origin) {
     for (size_t i = 0; i < size; i++, buffer->size++) {
         buffer->data[buffer->size] = bytes[i];
         if (buffer->traces)

@@ -10,13 +10,13 @@ enum {
     LS_TRAIT_DIGIT = 1 << 2,  /* to the Digits pre-tokenizer */
 
     /* The rest are the properties of Unicode's annex 29. */
-    LS_TRAIT_ALONE = 1 << 3,      /* Control, CR or LF */
-    LS_TRAIT_PREPENDS = 1 << 4,   /* Prepend */
-    LS_TRAIT_JOINS = 1 << 5,      /* Extend, ZWJ or SpacingMark */
-    LS_TRAIT_EXTENDS = 1 << 6,    /* Extend */
-    LS_TRAIT_PICTURE = 1 << 7,    /* Extended_Pictographic */
-    LS_TRAIT_CONSONANT = 1 << 8,  /* InCB=Consonant */
-    LS_TRAIT_LINKS = 1 << 9,      /* InCB=Linker */
+    LS_TRAIT_ALONE = 1 << 3,       /* Control, CR or LF */
+    LS_TRAIT_PREPENDS = 1 << 4,    /* Prepend */
+    LS_TRAIT_JOINS = 1 << 5,       /* Extend, ZWJ or SpacingMark */
+    LS_TRAIT_EXTENDS = 1 << 6,     /* Extend */
+    LS_TRAIT_PICTURE = 1 << 7,     /* Extended_Pictographic */
+    LS_TRAIT_CONSONANT = 1 << 8,   /* InCB=Consonant */
+    LS_TRAIT_LINKS = 1 << 9,       /* InCB=Linker */
     LS_TRAIT_KEEPS_LINK = 1 << 10, /* InCB=Linker or InCB=Extend */
     LS_TRAIT_BITS = 11
 };

@@ -13,7 +13,8 @@ typedef struct unigram {
     ls_token_model base;
     int32_t unknown;
     double unknown_score;
-    /* A Bloom filter of the starts of tokens, which ends a search as a trie would but is far quicker to build. */
+    /* A Bloom filter of the starts of tokens, which ends a search as a trie would but is far quicker to
+     * build. */
     uint8_t *filter;
     size_t filter_mask;
     double scores[]; /* by id; the filter follows them */
@@ -42,7 +43,8 @@ static void offer(path *from, int32_t id, size_t size, double score) {
 
 /* Extends the path `from` with every token that `rest` starts with. */
 static void extend(const unigram *model, ls_text rest, path *from) {
-    size_t first_size = ls_utf8_size(rest.data[0]), longest = LS_MIN(rest.size, model->base.vocabulary->longest);
+    size_t first_size = ls_utf8_size(rest.data[0]),
+           longest = LS_MIN(rest.size, model->base.vocabulary->longest);
     bool knows_first = false;
     uint64_t hash = 0;
     for (size_t size = 1; size <= longest; size++) {
@@ -105,7 +107,8 @@ ls_status ls_unigram_create(ls_token_model **out, const json_t *json, const ls_m
     bool falls_back = false;
     LS_TRY(ls_field_flag(json, "byte_fallback", &falls_back));
     if (falls_back || !ls_field(json, "unk_id"))
-        return ls_fail(LS_ERR_UNSUPPORTED, "Unigram %s is not supported", falls_back ? "with byte_fallback" : "without an unk_id");
+        return ls_fail(LS_ERR_UNSUPPORTED, "Unigram %s is not supported",
+                       falls_back ? "with byte_fallback" : "without an unk_id");
     LS_TRY(ls_field_size(json, "unk_id", &unknown));
     if (unknown >= count)
         return ls_fail(LS_ERR_FORMAT, "unk_id is not in the vocabulary");

@@ -1,6 +1,7 @@
 /* The vocabulary and merges are nearly all of tokenizer.json, and building them as JSON values would take
- * several times as long as the rest of start-up. So they are scanned in place and cut out, and jansson parses what remains. The
- * scanner judges nothing: when it meets anything unexpected, jansson gets the whole file. */
+ * several times as long as the rest of start-up. So they are scanned in place and cut out, and jansson parses
+ * what remains. The scanner judges nothing: when it meets anything unexpected, jansson gets the whole file.
+ */
 #include "text/vocabulary_files.h"
 
 #include "core/files.h"
@@ -191,7 +192,8 @@ static bool take_merge(char **at, ls_model_lists *lists) {
            add_merge(lists, left, right) == LS_OK;
 }
 
-/* Takes items and the bracket that closes them. Then moves the rest of the text, which ends at *end, over them. */
+/* Takes items and the bracket that closes them. Then moves the rest of the text, which ends at *end, over
+ * them. */
 static bool cut_items(char **at, char **end, char bracket, bool take_item(char **, ls_model_lists *),
                       ls_model_lists *lists) {
     char *first = *at;
@@ -240,7 +242,8 @@ static bool cut_lists(char **at, char **end, bool in_model, ls_model_lists *list
 /* Returns the file with its lists emptied, or NULL. Overwrites `text`. */
 static json_t *scan(char *text, size_t size, ls_model_lists *lists) {
     char *at = text, *end = text + size;
-    if (ls_utf8_valid_size((ls_text){text, size}) < size || !take(&at, '{') || !cut_lists(&at, &end, false, lists))
+    if (ls_utf8_valid_size((ls_text){text, size}) < size || !take(&at, '{') ||
+        !cut_lists(&at, &end, false, lists))
         return NULL;
     return json_loadb(text, (size_t)(end - text), JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, NULL);
 }
@@ -306,13 +309,15 @@ static ls_status add_lines(ls_model_lists *lists, ls_text text, line_reader *add
         size_t end = line_feed ? (size_t)(line_feed - text.data) : text.size;
         if (valid_size < end)
             return ls_fail(LS_ERR_FORMAT, "line %zu is not valid UTF-8", number);
-        LS_TRY(add_line(lists, (ls_text){text.data + at, end - at - (end > at && text.data[end - 1] == '\r')}));
+        LS_TRY(
+            add_line(lists, (ls_text){text.data + at, end - at - (end > at && text.data[end - 1] == '\r')}));
         at = end + 1;
     }
     return LS_OK;
 }
 
-static ls_status read_lines(const char *folder, const char *name, ls_model_lists *lists, line_reader *add_line) {
+static ls_status read_lines(const char *folder, const char *name, ls_model_lists *lists,
+                            line_reader *add_line) {
     char *text;
     size_t size;
     LS_TRY(read_whole(folder, name, &text, &size));

@@ -55,7 +55,8 @@ static ls_status split(const ls_token_model *base, ls_text word, ls_pieces *piec
     bool known = !is_too_long(model, word);
     for (size_t at = 0; known && at < word.size;) {
         ls_piece *piece = &pieces->items[pieces->count++];
-        piece->size = (uint32_t)longest_piece(model, (ls_text){word.data + at, word.size - at}, at > 0, &piece->id);
+        piece->size =
+            (uint32_t)longest_piece(model, (ls_text){word.data + at, word.size - at}, at > 0, &piece->id);
         known = piece->size > 0;
         at += piece->size;
     }

@@ -84,7 +84,8 @@ static size_t evaluation_bytes(const ls_trainer *trainer) {
     return ls_frame_bytes(&trainer->tuning.eval_plan, LS_MIN(tokens, all.samples), tokens);
 }
 
-/* Tuning embeddings holds a batch's, with their gradient and the loss's scratch, and all of a validation's. */
+/* Tuning embeddings holds a batch's, with their gradient and the loss's scratch, and all of a validation's.
+ */
 static size_t embedding_bytes(const ls_trainer *trainer, extent batch) {
     const ls_task *task = &trainer->tuning.task;
     if (task->kind != &ls_task_embed)

@@ -17,7 +17,8 @@ static ls_status check_state(const ls_trainer *trainer, const ls_callback *callb
     if (callback->state_size > MAX_STATE_BYTES)
         return ls_fail(LS_ERR_ARGUMENT, "the state of the callback \"%s\" is over the limit of 1 GiB", name);
     if (trainer->folder.path)
-        return ls_fail(LS_ERR_ARGUMENT, "the callback \"%s\" has state, so it must be added before ls_trainer_open()", name);
+        return ls_fail(LS_ERR_ARGUMENT,
+                       "the callback \"%s\" has state, so it must be added before ls_trainer_open()", name);
     for (size_t i = 0; i < trainer->callback_count; i++)
         if (trainer->callbacks[i].name && strcmp(trainer->callbacks[i].name, name) == 0)
             return ls_fail(LS_ERR_ARGUMENT, "two callbacks with state are called \"%s\"", name);

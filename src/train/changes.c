@@ -19,16 +19,19 @@ typedef struct shown {
 
 static shown show(const json_t *value) {
     shown out = {"not set"};
-    char *text = value && !json_is_null(value) ? json_dumps(value, JSON_ENCODE_ANY | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15)) : NULL;
+    char *text = value && !json_is_null(value)
+                     ? json_dumps(value, JSON_ENCODE_ANY | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15))
+                     : NULL;
     if (text)
-        snprintf(out.text, sizeof out.text, "%.*s%s", SHOWN_VALUE, text, strlen(text) > SHOWN_VALUE ? "..." : "");
+        snprintf(out.text, sizeof out.text, "%.*s%s", SHOWN_VALUE, text,
+                 strlen(text) > SHOWN_VALUE ? "..." : "");
     free(text);
     return out;
 }
 
 static void add(changes *list, const char *what, const char *was, const char *now) {
-    int length = snprintf(list->text + list->used, sizeof list->text - list->used, "%s%s was %s and is now %s",
-                          list->used ? "; " : "", what, was, now);
+    int length = snprintf(list->text + list->used, sizeof list->text - list->used,
+                          "%s%s was %s and is now %s", list->used ? "; " : "", what, was, now);
     list->used = LS_MIN(list->used + (size_t)length, sizeof list->text - 1);
 }
 
@@ -41,12 +44,10 @@ static bool same(const json_t *a, const json_t *b) {
 static void compare_recipes(changes *list, json_t *was, json_t *now) {
     const char *key;
     const json_t *value;
-    json_object_foreach(now, key, value)
-        if (!same(json_object_get(was, key), value))
-            add(list, key, show(json_object_get(was, key)).text, show(value).text);
-    json_object_foreach(was, key, value)
-        if (!json_object_get(now, key) && !json_is_null(value))
-            add(list, key, show(value).text, show(NULL).text);
+    json_object_foreach(now, key, value) if (!same(json_object_get(was, key), value))
+        add(list, key, show(json_object_get(was, key)).text, show(value).text);
+    json_object_foreach(was, key, value) if (!json_object_get(now, key) && !json_is_null(value))
+        add(list, key, show(value).text, show(NULL).text);
 }
 
 /* A model or a data set. Its fingerprint is what counts, and the rest helps to tell which it was. */
@@ -61,11 +62,13 @@ static shown show_source(const json_t *source, const char *name_key) {
     if (name && strlen(name) > SHOWN_VALUE / 2)
         name += strlen(name) - SHOWN_VALUE / 2;
     if (fingerprint)
-        snprintf(out.text, sizeof out.text, "%.60s (%.30sfingerprint %.8s)", name ? name : "one", size, fingerprint);
+        snprintf(out.text, sizeof out.text, "%.60s (%.30sfingerprint %.8s)", name ? name : "one", size,
+                 fingerprint);
     return out;
 }
 
-static void compare_sources(changes *list, const char *what, const char *name_key, const json_t *was, const json_t *now) {
+static void compare_sources(changes *list, const char *what, const char *name_key, const json_t *was,
+                            const json_t *now) {
     if (!same(json_object_get(was, "fingerprint"), json_object_get(now, "fingerprint")))
         add(list, what, show_source(was, name_key).text, show_source(now, name_key).text);
 }
@@ -76,9 +79,12 @@ ls_status ls_record_compare(const ls_trainer *trainer, const json_t *record, con
     bool revised = json_is_string(json_object_get(model, "revision")) &&
                    json_is_string(json_object_get(json_object_get(now, "model"), "revision"));
     changes list = {0};
-    compare_sources(&list, "the model", revised ? "revision" : "folder", model, json_object_get(now, "model"));
-    compare_sources(&list, "the training data", "name", json_object_get(data_was, "train"), json_object_get(data_now, "train"));
-    compare_sources(&list, "the evaluation data", "name", json_object_get(data_was, "eval"), json_object_get(data_now, "eval"));
+    compare_sources(&list, "the model", revised ? "revision" : "folder", model,
+                    json_object_get(now, "model"));
+    compare_sources(&list, "the training data", "name", json_object_get(data_was, "train"),
+                    json_object_get(data_now, "train"));
+    compare_sources(&list, "the evaluation data", "name", json_object_get(data_was, "eval"),
+                    json_object_get(data_now, "eval"));
     compare_recipes(&list, json_object_get(record, "recipe"), json_object_get(now, "recipe"));
     return list.used ? ls_fail(LS_ERR_ARGUMENT, "cannot resume the run in %s: %s", folder, list.text) : LS_OK;
 }

@@ -15,7 +15,8 @@ enum {
     MAX_SCALE_EXPONENT = 126
 };
 
-_Static_assert(sizeof(ls_step_record) == 24 && sizeof(ls_validation_record) == 64, "the records are stored as they are");
+_Static_assert(sizeof(ls_step_record) == 24 && sizeof(ls_validation_record) == 64,
+               "the records are stored as they are");
 
 static const char *const all_files[] = {STATE_FILE, "[!.]*", NULL};
 
@@ -28,7 +29,8 @@ static json_t *describe_order(const ls_trainer *trainer) {
 }
 
 static ls_status stage_callbacks(ls_staging *staging, const ls_trainer *trainer, json_t *names) {
-    for (const ls_callback *c = trainer->callbacks; c && c < trainer->callbacks + trainer->callback_count; c++) {
+    for (const ls_callback *c = trainer->callbacks; c && c < trainer->callbacks + trainer->callback_count;
+         c++) {
         if (!c->state_size)
             continue;
         char file[48];
@@ -47,8 +49,10 @@ static ls_status stage_all(ls_staging *staging, const ls_trainer *trainer, json_
     LS_TRY(ls_stage_tensors(staging, trainer, LS_TENSORS_OPTIMIZER, hash));
     if (trainer->monitor.best_weights && trainer->progress.best_step)
         LS_TRY(ls_stage_tensors(staging, trainer, LS_TENSORS_BEST, hash));
-    LS_TRY(ls_staging_add_bytes(staging, STEPS_FILE, history->steps, history->step_count * sizeof *history->steps));
-    LS_TRY(ls_staging_add_bytes(staging, VALIDATIONS_FILE, history->validations, history->validation_count * sizeof *history->validations));
+    LS_TRY(ls_staging_add_bytes(staging, STEPS_FILE, history->steps,
+                                history->step_count * sizeof *history->steps));
+    LS_TRY(ls_staging_add_bytes(staging, VALIDATIONS_FILE, history->validations,
+                                history->validation_count * sizeof *history->validations));
     LS_TRY(stage_callbacks(staging, trainer, json_object_get(state, "callbacks")));
     LS_TRY(ls_stage_made_text(staging, STATE_FILE, ls_json_dump(state)));
     LS_TRY(ls_staging_commit(staging));
@@ -57,11 +61,11 @@ static ls_status stage_all(ls_staging *staging, const ls_trainer *trainer, json_
 
 ls_status ls_checkpoint_write(const ls_trainer *trainer, const char *folder) {
     const ls_loss_scale *scale = &trainer->gradients.scale;
-    json_t *state = json_pack("{s:i, s:I, s:I, s:I, s:{s:I, s:I}, s:o, s:[]}", "format", FORMAT, "updates",
-                              (json_int_t)trainer->updater.updates, "validations", (json_int_t)trainer->history.validation_count,
-                              "open_epoch", (json_int_t)trainer->open_epoch,
-                              "loss_scale", "exponent", (json_int_t)scale->exponent, "good_steps",
-                              (json_int_t)scale->good_steps, "custom_order", describe_order(trainer), "callbacks");
+    json_t *state = json_pack(
+        "{s:i, s:I, s:I, s:I, s:{s:I, s:I}, s:o, s:[]}", "format", FORMAT, "updates",
+        (json_int_t)trainer->updater.updates, "validations", (json_int_t)trainer->history.validation_count,
+        "open_epoch", (json_int_t)trainer->open_epoch, "loss_scale", "exponent", (json_int_t)scale->exponent,
+        "good_steps", (json_int_t)scale->good_steps, "custom_order", describe_order(trainer), "callbacks");
     if (!state)
         return ls_fail_nomem();
     ls_staging staging;
@@ -84,7 +88,8 @@ static ls_status read_exactly(const char *folder, const char *name, size_t size,
     *data = NULL;
     LS_TRY(ls_path_format(&path, "%s/%s", folder, name));
     LS_TRY(ls_read_file(path.text, INT32_MAX * sizeof(ls_validation_record), data, &found));
-    return found == size ? LS_OK : ls_fail(LS_ERR_FORMAT, "%s has %zu bytes, not %zu", path.text, found, size);
+    return found == size ? LS_OK
+                         : ls_fail(LS_ERR_FORMAT, "%s has %zu bytes, not %zu", path.text, found, size);
 }
 
 static ls_status read_history(ls_trainer *trainer, const char *folder, size_t validations) {
@@ -119,7 +124,11 @@ static ls_status check_order(ls_trainer *trainer, const json_t *saved, const cha
     json_t *now = describe_order(trainer);
     bool same = json_equal(now, saved);
     json_decref(now);
-    return same ? LS_OK : ls_fail(LS_ERR_ARGUMENT, "cannot resume the run in %s: the custom sampler now gives another order for epoch %" PRId64, run_folder, epoch);
+    return same ? LS_OK
+                : ls_fail(LS_ERR_ARGUMENT,
+                          "cannot resume the run in %s: the custom sampler now gives another order for epoch "
+                          "%" PRId64,
+                          run_folder, epoch);
 }
 
 static ls_status read_callback(const ls_callback *callback, const char *folder, size_t index) {
@@ -129,7 +138,10 @@ static ls_status read_callback(const ls_callback *callback, const char *folder, 
     if (status == LS_OK)
         memcpy(callback->state, bytes, callback->state_size);
     ls_free(bytes);
-    return status == LS_ERR_FORMAT ? ls_fail(LS_ERR_ARGUMENT, "the state of the callback \"%s\" has changed its size: %s", callback->name, ls_last_error()) : status;
+    return status == LS_ERR_FORMAT
+               ? ls_fail(LS_ERR_ARGUMENT, "the state of the callback \"%s\" has changed its size: %s",
+                         callback->name, ls_last_error())
+               : status;
 }
 
 static ls_status read_callbacks(ls_trainer *trainer, const char *folder, const json_t *names) {
@@ -137,31 +149,39 @@ static ls_status read_callbacks(ls_trainer *trainer, const char *folder, const j
     for (size_t c = 0; c < trainer->callback_count; c++) {
         const ls_callback *callback = &trainer->callbacks[c];
         size_t i = 0;
-        for (const char *name; callback->name && (name = json_string_value(json_array_get(names, i))) && strcmp(name, callback->name) != 0;)
+        for (const char *name; callback->name && (name = json_string_value(json_array_get(names, i))) &&
+                               strcmp(name, callback->name) != 0;)
             i++;
         if (!callback->name)
             continue;
         bool found = i < json_array_size(names);
         restored += found;
         LS_TRY(found ? read_callback(callback, folder, i)
-                     : ls_warn(&trainer->warnings, "%s has no state for the callback \"%s\", which starts afresh", folder, callback->name));
+                     : ls_warn(&trainer->warnings,
+                               "%s has no state for the callback \"%s\", which starts afresh", folder,
+                               callback->name));
     }
     if (restored == json_array_size(names))
         return LS_OK;
-    return ls_warn(&trainer->warnings, "%s has the state of %zu callbacks, of which only %zu are in use", folder, json_array_size(names), restored);
+    return ls_warn(&trainer->warnings, "%s has the state of %zu callbacks, of which only %zu are in use",
+                   folder, json_array_size(names), restored);
 }
 
-static ls_status read_all(ls_trainer *trainer, const char *folder, const char *run_folder, json_t *state, const json_t *record) {
+static ls_status read_all(ls_trainer *trainer, const char *folder, const char *run_folder, json_t *state,
+                          const json_t *record) {
     json_int_t format = json_integer_value(json_object_get(state, "format"));
     if (format > FORMAT)
-        return ls_fail(LS_ERR_UNSUPPORTED, "%s is in format %lld, from a newer lockstep than %s", folder, format, ls_version());
+        return ls_fail(LS_ERR_UNSUPPORTED, "%s is in format %lld, from a newer lockstep than %s", folder,
+                       format, ls_version());
     LS_TRY(ls_record_compare(trainer, record, run_folder));
     LS_TRY(ls_record_adopt(trainer, record, folder));
     json_int_t updates, validations, open_epoch, exponent, good_steps;
     json_t *order, *callbacks;
-    if (json_unpack(state, "{s:I, s:I, s:I, s:{s:I, s:I}, s:o, s:o}", "updates", &updates, "validations", &validations, "open_epoch", &open_epoch,
-                    "loss_scale", "exponent", &exponent, "good_steps", &good_steps, "custom_order", &order, "callbacks", &callbacks) != 0 ||
-        LS_MAX(LS_MAX((uint64_t)updates, (uint64_t)validations), LS_MAX((uint64_t)good_steps, (uint64_t)open_epoch)) > (uint64_t)trainer->progress.step + 1 ||
+    if (json_unpack(state, "{s:I, s:I, s:I, s:{s:I, s:I}, s:o, s:o}", "updates", &updates, "validations",
+                    &validations, "open_epoch", &open_epoch, "loss_scale", "exponent", &exponent,
+                    "good_steps", &good_steps, "custom_order", &order, "callbacks", &callbacks) != 0 ||
+        LS_MAX(LS_MAX((uint64_t)updates, (uint64_t)validations),
+               LS_MAX((uint64_t)good_steps, (uint64_t)open_epoch)) > (uint64_t)trainer->progress.step + 1 ||
         exponent < -MAX_SCALE_EXPONENT || exponent > MAX_SCALE_EXPONENT)
         return ls_fail(LS_ERR_FORMAT, "%s/" STATE_FILE " is incomplete or inconsistent", folder);
     LS_TRY(check_order(trainer, order, run_folder));

@@ -1,4 +1,5 @@
-/* One checkpoint: a model folder, with all else that a run needs to continue. docs/checkpoints.md has the format. */
+/* One checkpoint: a model folder, with all else that a run needs to continue. docs/checkpoints.md has the
+ * format. */
 #ifndef LS_TRAIN_CHECKPOINT_H
 #define LS_TRAIN_CHECKPOINT_H
 
@@ -10,7 +11,8 @@ LS_NODISCARD ls_status ls_checkpoint_write(const ls_trainer *trainer, const char
 /* LS_ERR_FORMAT if it is damaged. */
 LS_NODISCARD ls_status ls_checkpoint_verify(const char *folder);
 
-/* Checks that a verified checkpoint is of the trainer's run, and loads it. Messages about that name `run_folder`. */
+/* Checks that a verified checkpoint is of the trainer's run, and loads it. Messages about that name
+ * `run_folder`. */
 LS_NODISCARD ls_status ls_checkpoint_read(ls_trainer *trainer, const char *folder, const char *run_folder);
 
 #endif

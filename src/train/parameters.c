@@ -43,8 +43,9 @@ static ls_status visit_matches(ls_trainer *trainer, const char *pattern, const l
         }
     if (found)
         return LS_OK;
-    return ls_fail(LS_ERR_ARGUMENT, "the pattern \"%s\" matches no tensor; the model's have names such as %s and %s",
-                   pattern, graph->parameters[0].names[0], graph->parameters[graph->parameter_count / 2].names[0]);
+    return ls_fail(LS_ERR_ARGUMENT,
+                   "the pattern \"%s\" matches no tensor; the model's have names such as %s and %s", pattern,
+                   graph->parameters[0].names[0], graph->parameters[graph->parameter_count / 2].names[0]);
 }
 
 /* The first part of the name that is a number; -1 for none. */
@@ -57,7 +58,13 @@ static long layer_number(const char *name) {
     return -1;
 }
 
-/* What follows the last numbered layer has the whole rate, and what comes before the first is one level lower. */
+/* transformers also spares a table of biases, such as MPNet's. */
+static bool decays(const ls_parameter *parameter, size_t part) {
+    return parameter->role == LS_ROLE_MATRIX && !strstr(parameter->names[part], "bias");
+}
+
+/* What follows the last numbered layer has the whole rate, and what comes before the first is one level
+ * lower. */
 static void set_usual_rates(ls_trainer *trainer) {
     const ls_recipe *recipe = &trainer->course.recipe;
     const ls_graph *graph = &trainer->subject.graph;
@@ -71,8 +78,9 @@ static void set_usual_rates(ls_trainer *trainer) {
         bool in_head = i + trainer->subject.head_parameters >= graph->parameter_count;
         for (size_t part = 0; part < parameter->parts; part++) {
             trainer->rates[i].learning_rate[part] =
-                in_head ? recipe->head_learning_rate : recipe->learning_rate * ls_integer_power(recipe->layer_decay, depth);
-            trainer->rates[i].weight_decay[part] = parameter->role == LS_ROLE_MATRIX ? recipe->weight_decay : 0;
+                in_head ? recipe->head_learning_rate
+                        : recipe->learning_rate * ls_integer_power(recipe->layer_decay, depth);
+            trainer->rates[i].weight_decay[part] = decays(parameter, part) ? recipe->weight_decay : 0;
         }
     }
 }

@@ -17,7 +17,8 @@ LS_NODISCARD ls_status ls_check_room_for_model(const ls_trainer *trainer, const 
 LS_NODISCARD ls_status ls_save_model(ls_trainer *trainer, const char *folder, bool finished);
 
 /* The weights, the configuration, the tokenizer and run.json. `hash` receives that of the weights. */
-LS_NODISCARD ls_status ls_stage_model(ls_staging *staging, const ls_trainer *trainer, bool finished, char hash[LS_HASH_TEXT_SIZE]);
+LS_NODISCARD ls_status ls_stage_model(ls_staging *staging, const ls_trainer *trainer, bool finished,
+                                      char hash[LS_HASH_TEXT_SIZE]);
 
 /* Takes over `text`, which is NULL if memory ran out. */
 LS_NODISCARD ls_status ls_stage_made_text(ls_staging *staging, const char *name, char *text);

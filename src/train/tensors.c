@@ -51,7 +51,8 @@ static ls_scope module_of(const ls_trainer *trainer, ls_tensor_set set, size_t p
 
 static bool starts_file(const ls_trainer *trainer, ls_tensor_set set, size_t parameter) {
     ls_scope module = module_of(trainer, set, parameter);
-    return parameter == 0 || (*module.text && strcmp(module.text, module_of(trainer, set, parameter - 1).text) != 0);
+    return parameter == 0 ||
+           (*module.text && strcmp(module.text, module_of(trainer, set, parameter - 1).text) != 0);
 }
 
 static const char *saved_name(const tensor_list *list, const char *name) {
@@ -67,8 +68,8 @@ static void add_parts(tensor_list *list, size_t index, size_t state) {
     for (size_t part = 0; part < parameter->parts; part++, list->count++) {
         place *at = &list->places[list->count];
         *at = (place){index, part, state, ""};
-        snprintf(at->name, sizeof at->name, "%s%s%s", saved_name(list, parameter->names[part]), of_state ? "." : "",
-                 of_state ? list->trainer->updater.state_names[state] : "");
+        snprintf(at->name, sizeof at->name, "%s%s%s", saved_name(list, parameter->names[part]),
+                 of_state ? "." : "", of_state ? list->trainer->updater.state_names[state] : "");
         ls_stored_tensor *tensor = &list->tensors[list->count];
         *tensor = (ls_stored_tensor){.name = at->name, .elements = parameter->part_height * parameter->width};
         tensor->rank = ls_parameter_shape(parameter, tensor->shape);
@@ -154,12 +155,14 @@ static ls_status stage_file(ls_staging *staging, tensor_list list, char hash[LS_
     return status;
 }
 
-ls_status ls_stage_tensors(ls_staging *staging, const ls_trainer *trainer, ls_tensor_set set, char hash[LS_HASH_TEXT_SIZE]) {
+ls_status ls_stage_tensors(ls_staging *staging, const ls_trainer *trainer, ls_tensor_set set,
+                           char hash[LS_HASH_TEXT_SIZE]) {
     char hashes[1 + LS_MAX_MODULES][LS_HASH_TEXT_SIZE];
     size_t files = 0;
     for (size_t i = 0; i < trainer->weights.count; i++)
         if (starts_file(trainer, set, i))
-            LS_TRY(stage_file(staging, (tensor_list){trainer, set, .module = module_of(trainer, set, i)}, hashes[files++]));
+            LS_TRY(stage_file(staging, (tensor_list){trainer, set, .module = module_of(trainer, set, i)},
+                              hashes[files++]));
     if (files == 1)
         memcpy(hash, hashes[0], LS_HASH_TEXT_SIZE);
     else
@@ -233,6 +236,7 @@ static ls_status load_file(ls_trainer *trainer, tensor_list list, const char *fo
 ls_status ls_load_tensors(ls_trainer *trainer, ls_tensor_set set, const char *folder) {
     for (size_t i = 0; i < trainer->weights.count; i++)
         if (starts_file(trainer, set, i))
-            LS_TRY(load_file(trainer, (tensor_list){trainer, set, .module = module_of(trainer, set, i)}, folder));
+            LS_TRY(load_file(trainer, (tensor_list){trainer, set, .module = module_of(trainer, set, i)},
+                             folder));
     return LS_OK;
 }

@@ -10,7 +10,8 @@ typedef enum ls_tensor_set {
     LS_TENSORS_OPTIMIZER /* called <weight>.<state> */
 } ls_tensor_set;
 
-/* A weight called <module>/<name> is saved in that subfolder. `hash` receives the file's or, if there are several, that of their hashes. */
+/* A weight called <module>/<name> is saved in that subfolder. `hash` receives the file's or, if there are
+ * several, that of their hashes. */
 LS_NODISCARD ls_status ls_stage_tensors(ls_staging *staging, const ls_trainer *trainer, ls_tensor_set set,
                                         char hash[LS_HASH_TEXT_SIZE]);
 
@@ -22,6 +23,7 @@ size_t ls_changing_floats(const ls_weight *weight);
 size_t ls_changing_floats_before(const ls_trainer *trainer, size_t parameter);
 
 /* Sets a weight and its packed copies. */
-LS_NODISCARD ls_status ls_replace_weight(const ls_trainer *trainer, const ls_weight *weight, const float *values);
+LS_NODISCARD ls_status ls_replace_weight(const ls_trainer *trainer, const ls_weight *weight,
+                                         const float *values);
 
 #endif

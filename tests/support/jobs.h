@@ -31,8 +31,8 @@ static const form *const FORMS[] = {&MATRIX, &VECTORS, &SHEET};
               "--threads=1", "--out", (f)->out, __VA_ARGS__)
 #define run_job(f, ...) command_wait(command_start((launch){.arguments = JOB(f, __VA_ARGS__)}))
 
-/* Every 97th text is empty. The row `odd`, from 0, is `odd_row` instead. The padding makes the file much longer
- * than a reader looks ahead. */
+/* Every 97th text is empty. The row `odd`, from 0, is `odd_row` instead. The padding makes the file much
+ * longer than a reader looks ahead. */
 static inline void write_table(const char *name, int rows, int odd, const char *odd_row) {
     static const char *const words[] = {"good", "bad", "film", "the", "a", "not", "very"};
     FILE *file = fopen(scratch_path(name).text, "w");

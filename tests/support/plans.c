@@ -77,8 +77,10 @@ pass_result run_pass(const ls_plan *plan, float loss_scale, bool long_texts) {
     for (size_t t = 0; t < TOKENS; t++)
         ids[t] = (int32_t)(t * 7 % IDS);
     ls_batch batch = {.samples = PASS_SAMPLES, .offsets = offsets[long_texts], .ids = ids, .labels = labels};
-    ls_pass pass = {
-        .group_size = 1, .dropout_key = {{5, 6}}, .loss_scale = loss_scale, .grid = ls_grid_of(LS_FINEST_GRID)};
+    ls_pass pass = {.group_size = 1,
+                    .dropout_key = {{5, 6}},
+                    .loss_scale = loss_scale,
+                    .grid = ls_grid_of(LS_FINEST_GRID)};
 
     ls_weights weights;
     ls_frame frame = {.weights = &weights};

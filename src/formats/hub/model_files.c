@@ -34,7 +34,8 @@ static ls_status gather_tokenizer(const ls_model_files *files) {
     if (!exists) {
         LS_TRY(find(files, "vocab.json", true, &exists));
         if (!exists)
-            return ls_fail(LS_ERR_NOT_FOUND, "%s has no tokenizer.json, vocab.txt or vocab.json", files->model);
+            return ls_fail(LS_ERR_NOT_FOUND, "%s has no tokenizer.json, vocab.txt or vocab.json",
+                           files->model);
         LS_TRY(gather_essential(files, "merges.txt"));
     }
     LS_TRY(gather_optional(files, "tokenizer_config.json"));

@@ -33,7 +33,11 @@ static void gather_grad(ls_graph *graph, const ls_node *node, ls_value result, l
     din[0] = ls_graph_add(graph, (ls_node){.op = &ls_op_own_rows, .in = {node->in[0]}});
 }
 
-const ls_op ls_op_gather_rows = {.name = "gather_rows", .kind = LS_OP_SAMPLEWISE, .infer = gather_infer, .grad = gather_grad, .run = gather_run};
+const ls_op ls_op_gather_rows = {.name = "gather_rows",
+                                 .kind = LS_OP_SAMPLEWISE,
+                                 .infer = gather_infer,
+                                 .grad = gather_grad,
+                                 .run = gather_run};
 
 ls_value ls_ranking_loss(ls_graph *graph, ls_value x, float scale) {
     return ls_graph_add(graph, (ls_node){.op = &ls_op_gather_rows, .in = {x}, .attr.limit = scale});

@@ -34,8 +34,9 @@ static void product_task(void *argument, size_t task, size_t thread) {
 }
 
 static void multiply(const ls_host *host, ls_product_block whole, ls_packed b) {
-    product_job job = {host->kernels, whole, b,
-                       ls_product_blocks(whole.m, b.n, b.k, TASK_ROWS, TASK_COLUMNS, ls_pool_threads(host->pool))};
+    product_job job = {
+        host->kernels, whole, b,
+        ls_product_blocks(whole.m, b.n, b.k, TASK_ROWS, TASK_COLUMNS, ls_pool_threads(host->pool))};
     ls_pool_run(host->pool, job.blocks.count, product_task, &job);
 }
 
@@ -120,12 +121,23 @@ static ls_status loss_run(const ls_call *call) {
         for (size_t i = 0; i < c.count; i++)
             ls_total_add(&total, c.losses[i]);
         multiply(host,
-                 (ls_product_block){.m = c.count, .a = c.cosines, .a_row = documents, .a_step = 1, .c = dx + c.first * stride, .c_row = stride},
+                 (ls_product_block){.m = c.count,
+                                    .a = c.cosines,
+                                    .a_row = documents,
+                                    .a_step = 1,
+                                    .c = dx + c.first * stride,
+                                    .c_row = stride},
                  packed);
         ls_packed block = {space + for_documents, c.count, width, {0}};
         ls_pack(host->kernels, block, x + c.first * stride, stride, 0, c.count);
         multiply(host,
-                 (ls_product_block){.m = documents, .a = c.cosines, .a_row = 1, .a_step = documents, .c = rows, .c_row = width, .accumulate = c.first > 0},
+                 (ls_product_block){.m = documents,
+                                    .a = c.cosines,
+                                    .a_row = 1,
+                                    .a_step = documents,
+                                    .c = rows,
+                                    .c_row = width,
+                                    .accumulate = c.first > 0},
                  block);
     }
     for (size_t query = 0; query < queries; query++)
@@ -179,7 +191,8 @@ static ls_status search_run(const ls_call *call) {
     comparison c = {.call = call};
     float *unused;
     LS_TRY(begin(&c, queries, documents, 0, &unused));
-    ls_pack_transposed(call->host->kernels, c.documents, (const float *)call->in[0] + queries * width, width, 0, documents);
+    ls_pack_transposed(call->host->kernels, c.documents, (const float *)call->in[0] + queries * width, width,
+                       0, documents);
     for (; c.first < queries; c.first += c.count)
         compare(&c, queries, width, search_task);
     return LS_OK;

@@ -75,13 +75,14 @@ static void draw_dot(const canvas *c, double x, double y, const char *colour) {
 }
 
 static void draw_ring(const canvas *c, double x, double y) {
-    ls_sink_print(c->sink, "<circle cx='%.1f' cy='%.1f' r='6' fill='none' stroke='" INK "' stroke-width='1.5'/>\n",
-                  x, y);
+    ls_sink_print(c->sink,
+                  "<circle cx='%.1f' cy='%.1f' r='6' fill='none' stroke='" INK "' stroke-width='1.5'/>\n", x,
+                  y);
 }
 
 static void draw_cross(const canvas *c, double x, double y) {
-    ls_sink_print(c->sink, "<path d='M%.1f %.1fl6 6m0-6l-6 6' stroke='" ALARM "' stroke-width='1.5'/>\n", x - 3,
-                  y - 3);
+    ls_sink_print(c->sink, "<path d='M%.1f %.1fl6 6m0-6l-6 6' stroke='" ALARM "' stroke-width='1.5'/>\n",
+                  x - 3, y - 3);
 }
 
 static void draw_arrowhead(const canvas *c, double x, double y, const char *colour) {
@@ -105,7 +106,8 @@ static void draw_epochs(const canvas *c, bool named) {
         char name[48];
         snprintf(name, sizeof name, "epoch %s", ls_count_label(epoch).text);
         if (end <= RIGHT)
-            draw_rule(c, end, c->top - (named ? EPOCH_ROW : 0), 'V', c->bottom, every == 1 ? "#d5dae0" : GRID, "");
+            draw_rule(c, end, c->top - (named ? EPOCH_ROW : 0), 'V', c->bottom, every == 1 ? "#d5dae0" : GRID,
+                      "");
         if (named && every == 1 && LS_MIN(end, RIGHT) - start >= 56)
             draw_text(c, (start + LS_MIN(end, RIGHT)) / 2, c->top - 7, "middle", name);
         else if (named && every > 1 && end <= RIGHT)
@@ -141,8 +143,9 @@ static double start_panel(canvas *c, const char *title, const char *name, int he
     c->top = above + ABOVE_PANEL + (first ? EPOCH_ROW : 0);
     c->bottom = c->top + height;
     c->axis = axis;
-    ls_sink_print(c->sink, "<text x='%d' y='%.1f' font-size='14' font-weight='600' fill='" INK "'>%s%s</text>\n",
-                  LEFT, baseline, title, name);
+    ls_sink_print(c->sink,
+                  "<text x='%d' y='%.1f' font-size='14' font-weight='600' fill='" INK "'>%s%s</text>\n", LEFT,
+                  baseline, title, name);
     draw_epochs(c, first);
     draw_axes(c);
     if (c->kept)
@@ -234,7 +237,8 @@ static double text_width(const char *text) {
 }
 
 /* The legend grows leftwards from *x. This places a label, and returns the centre for its symbol. */
-static double add_to_legend(const canvas *c, double *x, double baseline, const char *label, int symbol_width) {
+static double add_to_legend(const canvas *c, double *x, double baseline, const char *label,
+                            int symbol_width) {
     double start = *x - text_width(label), centre = start - 6 - symbol_width / 2.0;
     draw_text(c, start, baseline, "start", label);
     *x = start - symbol_width - 26;
@@ -252,16 +256,17 @@ static void draw_loss(canvas *c, const ls_curves *curves) {
     double low = INFINITY, high = -INFINITY;
     widen(&low, &high, training);
     widen(&low, &high, validation);
-double training_top = ls_curve_ceiling(training), validation_top = ls_curve_ceiling(validation);
-high = LS_MAX(training_top, validation_top);
+    double training_top = ls_curve_ceiling(training), validation_top = ls_curve_ceiling(validation);
+    high = LS_MAX(training_top, validation_top);
     double baseline = start_panel(c, "Loss", "", LOSS_HEIGHT, ls_axis_around(low, high, 7));
     draw_extremes(c, training, TRAINING_FAINT);
     draw_line(c, training, TRAINING, true);
     draw_validations(c, validation, 0);
-    double training_peak = draw_spikes(c, training, TRAINING), validation_peak = draw_spikes(c, validation, VALIDATION);
-double peak = LS_MAX(training_peak, validation_peak);
-bool crossed = draw_non_finite(c, training, c->top + 8);
-crossed |= draw_non_finite(c, validation, c->top + (crossed ? 20 : 8));
+    double training_peak = draw_spikes(c, training, TRAINING),
+           validation_peak = draw_spikes(c, validation, VALIDATION);
+    double peak = LS_MAX(training_peak, validation_peak);
+    bool crossed = draw_non_finite(c, training, c->top + 8);
+    crossed |= draw_non_finite(c, validation, c->top + (crossed ? 20 : 8));
 
     double x = RIGHT;
     if (crossed)
@@ -269,7 +274,8 @@ crossed |= draw_non_finite(c, validation, c->top + (crossed ? 20 : 8));
     if (peak > 0) {
         char label[48];
         snprintf(label, sizeof label, "spikes to %s", ls_value_label(peak).text);
-        draw_arrowhead(c, add_to_legend(c, &x, baseline, label, 8), baseline - 4, peak == training_peak ? TRAINING : VALIDATION);
+        draw_arrowhead(c, add_to_legend(c, &x, baseline, label, 8), baseline - 4,
+                       peak == training_peak ? TRAINING : VALIDATION);
     }
     if (c->kept)
         draw_ring(c, add_to_legend(c, &x, baseline, "best, kept", 12), baseline - 4);
@@ -310,10 +316,11 @@ static void draw_learning_rate(canvas *c, const ls_curve *curve) {
 static void draw_header(const canvas *c) {
     const ls_history *history = c->history;
     size_t done = history->step_count, planned = LS_MAX((size_t)history->total_steps, done);
-    ls_sink_print(c->sink, "<text x='%d' y='42' font-size='20' font-weight='600' fill='" INK "'>Training run</text>\n",
+    ls_sink_print(c->sink,
+                  "<text x='%d' y='42' font-size='20' font-weight='600' fill='" INK "'>Training run</text>\n",
                   LEFT);
-    ls_sink_print(c->sink, "<text x='%d' y='64' font-size='13'>Step %s of %s", LEFT, ls_count_label(done).text,
-                  ls_count_label(planned).text);
+    ls_sink_print(c->sink, "<text x='%d' y='64' font-size='13'>Step %s of %s", LEFT,
+                  ls_count_label(done).text, ls_count_label(planned).text);
     if (done)
         ls_sink_print(c->sink, " · epoch %s of %s", ls_count_label(epochs_in(history, done)).text,
                       ls_count_label(epochs_in(history, planned)).text);
@@ -335,7 +342,8 @@ static const ls_validation_record *find_kept(const ls_history *history, size_t c
         else
             high = middle;
     }
-    return low < count && history->validations[low].step == history->kept_step ? &history->validations[low] : NULL;
+    return low < count && history->validations[low].step == history->kept_step ? &history->validations[low]
+                                                                               : NULL;
 }
 
 void ls_write_chart(ls_sink *sink, const ls_history *history, const ls_curves *curves) {
@@ -346,14 +354,16 @@ void ls_write_chart(ls_sink *sink, const ls_history *history, const ls_curves *c
     canvas c = {.sink = sink,
                 .history = history,
                 .kept = find_kept(history, curves->cursor.validations),
-                .last_step = history->step_count ? (double)history->step_count : (double)LS_MAX(history->total_steps, 1)};
-    ls_sink_print(sink,
-                  "<svg xmlns='http://www.w3.org/2000/svg' width='%d' height='%d' viewBox='0 0 %d %d' role='img' "
-                  "font-family='Helvetica, Arial, sans-serif' font-size='12' fill='" MUTED "' "
-                  "stroke-linejoin='round' stroke-linecap='round'>\n"
-                  "<title>Loss, validation metrics and learning rate by step</title>\n"
-                  "<rect width='100%%' height='100%%' fill='#fff'/>\n",
-                  WIDTH, height, WIDTH, height);
+                .last_step = history->step_count ? (double)history->step_count
+                                                 : (double)LS_MAX(history->total_steps, 1)};
+    ls_sink_print(
+        sink,
+        "<svg xmlns='http://www.w3.org/2000/svg' width='%d' height='%d' viewBox='0 0 %d %d' role='img' "
+        "font-family='Helvetica, Arial, sans-serif' font-size='12' fill='" MUTED "' "
+        "stroke-linejoin='round' stroke-linecap='round'>\n"
+        "<title>Loss, validation metrics and learning rate by step</title>\n"
+        "<rect width='100%%' height='100%%' fill='#fff'/>\n",
+        WIDTH, height, WIDTH, height);
     draw_header(&c);
     draw_loss(&c, curves);
     for (size_t metric = 1; metric < metrics; metric++)

@@ -1,8 +1,9 @@
 /* The logs' files, and replacing them under a running TensorBoard.
  *
  * Its readers never go back in a file or return to a name, and take files in the order of their names. So a
- * rewritten event file gets a later name. Its Python reader also opens the current file by name at every poll,
- * and never moves on once that is gone. So the file that is superseded stays, empty, until the next time. */
+ * rewritten event file gets a later name. Its Python reader also opens the current file by name at every
+ * poll, and never moves on once that is gone. So the file that is superseded stays, empty, until the next
+ * time. */
 #include "train/logs/logs.h"
 
 #include "core/float_env.h"
@@ -49,8 +50,8 @@ typedef struct events_name {
     char text[64];
 } events_name;
 
-static ls_status write_content(log_writer *w, content what, const ls_history *history, const ls_log_cursor *from,
-                               int fd, const char *path) {
+static ls_status write_content(log_writer *w, content what, const ls_history *history,
+                               const ls_log_cursor *from, int fd, const char *path) {
     locale_t applications = uselocale(w->plain);
     ls_log_cursor start = from ? *from : (ls_log_cursor){0};
     ls_sink_start(&w->sink, fd, path);
@@ -242,7 +243,8 @@ void ls_logs_close(ls_logs *logs) {
 
 /* The logs of a saved model */
 
-/* Whether an event file already holds this history. The last step's records, with their times, identify it. */
+/* Whether an event file already holds this history. The last step's records, with their times, identify it.
+ */
 static bool holds_history(log_writer *w, long long stamp, const ls_history *history) {
     ls_log_cursor last = w->curves.cursor;
     if (last.validations && history->validations[last.validations - 1].step == (int64_t)last.steps)
@@ -253,7 +255,8 @@ static bool holds_history(log_writer *w, long long stamp, const ls_history *hist
 
     ls_path path;
     char tail[2 * LS_SINK_PIECE];
-    if (ls_path_format(&path, "%s/%s", w->folder.text, name_events(stamp).text) != LS_OK || !ls_is_file(path.text))
+    if (ls_path_format(&path, "%s/%s", w->folder.text, name_events(stamp).text) != LS_OK ||
+        !ls_is_file(path.text))
         return false;
     int fd = open(path.text, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
