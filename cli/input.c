@@ -7,6 +7,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 bool is_blank(ls_text text) {
     for (size_t i = 0; i < text.size; i++)
@@ -35,6 +36,22 @@ static ls_table *open_table(const char *path, const settings *given, const input
     return table;
 }
 
+bool can_be_read_twice(const char *path) {
+    struct stat info;
+    return strcmp(path, "-") != 0 && (stat(path, &info) != 0 || S_ISREG(info.st_mode));
+}
+
+static void survey_columns(input *in, const char *path, const settings *given, const input_request *request) {
+    size_t count = ls_table_column_count(in->table);
+    in->survey = allocate(count, sizeof *in->survey);
+    if (!can_be_read_twice(path) || !(request->labelled || is_headerless(in)))
+        return;
+    ls_table *again = open_table(path, given, request);
+    if (ls_table_column_count(again) == count)
+        contents_survey(in->survey, again);
+    ls_table_close(again);
+}
+
 void input_open(input *in, const char *path, const settings *given, const input_request *request) {
     *in = (input){
         .name = strcmp(path, "-") == 0 ? "standard input" : path,
@@ -45,8 +62,10 @@ void input_open(input *in, const char *path, const settings *given, const input_
         note("%s: read as CoNLL, a word on each line; if it is not, give its --format", in->name);
     if (input_has_format(in, "text") && ls_table_format_is_guessed(in->table))
         note("%s: read as plain text, a sample on each line; if it is a table, give its --format", in->name);
-    if (ls_table_column_count(in->table))
-        choose_columns(in, given, request);
+    if (!ls_table_column_count(in->table))
+        return;
+    survey_columns(in, path, given, request);
+    choose_columns(in, given, request);
 }
 
 bool input_reopen(input *in, const char *path, const settings *given, const input_request *request) {
@@ -61,6 +80,7 @@ bool input_reopen(input *in, const char *path, const settings *given, const inpu
 
 void input_close(input *in) {
     ls_table_close(in->table);
+    free(in->survey);
     for (role which = 0; which < ROLE_COUNT; which++)
         free(in->columns[which].items);
 }

@@ -3,6 +3,7 @@
 #define CLI_INPUT_H
 
 #include "buffer.h"
+#include "data/contents.h"
 #include "settings.h"
 #include "task.h"
 
@@ -45,6 +46,8 @@ typedef struct input {
     const char *name; /* for messages */
     ls_table *table;
     column_list columns[ROLE_COUNT];
+    column_content *survey; /* for each column; all zero for a pipe, which cannot be read twice */
+    bool label_is_leftover; /* it was chosen only because no other column was left */
     bool skip_bad_rows;
     uint64_t skipped;
     uint64_t latest_line, blank_lines, first_blank_line; /* of plain text */
@@ -55,6 +58,9 @@ void input_open(input *in, const char *path, const settings *given, const input_
 
 /* Goes back to the first record of a regular file, and says nothing. False if it now has other columns. */
 bool input_reopen(input *in, const char *path, const settings *given, const input_request *request);
+
+/* What does not exist is left for the reader to report. */
+bool can_be_read_twice(const char *path);
 
 void input_close(input *in);
 

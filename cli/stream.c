@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 void stream_open(stream *flow, const settings *given, json_t *earlier) {
     *flow = (stream){0};
@@ -66,10 +65,8 @@ void stream_skip_to(stream *flow, uint64_t rows) {
         flow->rows++;
 }
 
-/* What does not exist is left for the reader to report. */
 bool stream_can_rewind(const settings *given) {
-    struct stat info;
-    return strcmp(given->file, "-") != 0 && (stat(given->file, &info) != 0 || S_ISREG(info.st_mode));
+    return can_be_read_twice(given->file);
 }
 
 static void count_from_here(stream *flow, uint64_t limit) {

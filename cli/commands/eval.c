@@ -12,6 +12,7 @@ static void evaluate(const settings *given) {
 
     ls_metrics *metrics;
     check(ls_evaluate(&metrics, engine.context, file.dataset, &given->text));
+    warn_of_integer_labels(&file, engine.model);
     if (given->json)
         print_json(metrics_to_json(metrics));
     else

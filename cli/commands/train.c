@@ -28,6 +28,10 @@ static datasets read_data(const settings *given) {
     datasets data = {.train = labelled_file_read(given->file, given, (input_request){.kind = kind}, true)};
     if (data.train.kind != kind)
         note("The labels are lists, so the task is multi-label");
+    if (kind == TASK_EMBED)
+        note(json_object_get(data.train.columns, role_name(ROLE_LABEL))
+                 ? "Loss: cosine similarity, fitted to the pairs' scores"
+                 : "Loss: in-batch negatives; there are no scores, so every pair counts as a match");
     if (given->train.subset_file && data.train.skipped)
         fail(EXIT_BAD_INPUT,
              "--subset counts samples, and skipping bad rows of %s would shift them; mend those rows",
@@ -197,6 +201,8 @@ static ls_trainer *create_trainer(const settings *given, ls_model **model) {
     ls_trainer *trainer;
     check(
         ls_trainer_create(&trainer, *model, data.train.dataset, data.eval.dataset, &recipe.recipe, &layout));
+    if (!data.train.has_integers) /* or the trainer has warned */
+        warn_of_integer_labels(&data.eval, *model);
     labelled_file_free(&data.train);
     labelled_file_free(&data.eval);
     recipe_free(&recipe);

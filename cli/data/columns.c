@@ -65,6 +65,10 @@ bool is_headerless(const input *in) {
     return strcmp(ls_table_column_name(in->table, 0), "1") == 0;
 }
 
+bool holds_ids(const input *in, const column_content *contents, size_t column) {
+    return is_name_of_ids(ls_table_column_name(in->table, column)) || counts_rows(&contents[column]);
+}
+
 role role_of_column(const input *in, size_t column) {
     for (role which = 0; which < ROLE_COUNT; which++)
         for (size_t i = 0; i < in->columns[which].count; i++)
@@ -119,11 +123,7 @@ static void take_flagged(input *in, role which, name_list names) {
 }
 
 static bool declines_scores(const settings *given, const input_request *request) {
-    if (request->kind != TASK_EMBED)
-        return false;
-    if (request->validates)
-        return !remembered(request->earlier, ROLE_LABEL);
-    return given->label_column && strcmp(given->label_column, NO_SCORES) == 0;
+    return request->kind == TASK_EMBED && given->label_column && strcmp(given->label_column, NO_SCORES) == 0;
 }
 
 static bool is_wanted(role which, const settings *given, const input_request *request) {
@@ -148,8 +148,46 @@ static void refuse_idle_flags(const settings *given, const input_request *reques
         fail(EXIT_BAD_INPUT, "--negative-column is for the task embed, not %s", task_name(request->kind));
 }
 
+static bool is_remembered_text(const input *in, const json_t *earlier, size_t column) {
+    for (role which = 0; which < ROLE_LABEL; which++)
+        for (size_t i = 0; i < json_array_size(remembered(earlier, which)); i++)
+            if (column_named(in, json_string_value(json_array_get(remembered(earlier, which), i))) == column)
+                return true;
+    return false;
+}
+
+static bool has_other_phrases(const input *in, const json_t *earlier) {
+    for (size_t column = 0; column < ls_table_column_count(in->table); column++)
+        if (holds_phrases(&in->survey[column]) && !is_remembered_text(in, earlier, column))
+            return true;
+    return false;
+}
+
+static bool fits_role(const input *in, const input_request *request, role which, size_t column) {
+    const column_content *content = &in->survey[column];
+    if (which == ROLE_LABEL)
+        return !counts_rows(content) &&
+               (holds_numbers(content) || (request->kind != TASK_REGRESS && request->kind != TASK_EMBED));
+    return content->values && !holds_numbers(content) &&
+           (holds_phrases(content) || !has_other_phrases(in, request->earlier));
+}
+
+/* A number says nothing of what its column holds. If one is wrong, the file is laid out otherwise. */
+static bool remembered_numbers_fit(const input *in, const settings *given, const input_request *request) {
+    for (role which = 0; which < ROLE_WEIGHT; which++) {
+        const json_t *names = remembered(request->earlier, which);
+        for (size_t i = 0; is_wanted(which, given, request) && i < json_array_size(names); i++) {
+            size_t column = column_named(in, json_string_value(json_array_get(names, i)));
+            if (column != LS_NO_COLUMN && !fits_role(in, request, which, column))
+                return false;
+        }
+    }
+    return true;
+}
+
 static void take_named(input *in, const settings *given, const input_request *request) {
-    for (role which = 0; request->validates && which < ROLE_WEIGHT; which++)
+    bool recalls = !is_headerless(in) || remembered_numbers_fit(in, given, request);
+    for (role which = 0; recalls && request->validates && which < ROLE_WEIGHT; which++)
         if (is_wanted(which, given, request))
             take_remembered(in, which, remembered(request->earlier, which));
     for (role which = 0; which < ROLE_COUNT; which++) {
@@ -158,7 +196,7 @@ static void take_named(input *in, const settings *given, const input_request *re
         if (is_wanted(which, given, request) && !input_has(in, which) && !is_optional)
             take_flagged(in, which, flagged(given, which));
     }
-    for (role which = 0; !request->validates && which < ROLE_WEIGHT; which++) {
+    for (role which = 0; recalls && !request->validates && which < ROLE_WEIGHT; which++) {
         bool is_rival = (which == ROLE_LABEL && given->negative_columns.count) ||
                         (which == ROLE_NEGATIVE && input_has(in, ROLE_LABEL));
         if (is_wanted(which, given, request) && !input_has(in, which) && !is_rival)
@@ -261,4 +299,25 @@ void choose_columns(input *in, const settings *given, const input_request *reque
     choose_answers(in, given, request);
     if (!input_has_format(in, "text") && !flags_name_every_column(in, given))
         print_columns(in, request->kind);
+}
+
+static void refuse_unread_scores(const input *in, const column_content *contents, bool validates) {
+    for (size_t column = 0; column < ls_table_column_count(in->table); column++)
+        if (role_of_column(in, column) == ROLE_COUNT && holds_numbers(&contents[column]) &&
+            !holds_ids(in, contents, column))
+            fail(EXIT_BAD_INPUT,
+                 "%s: column \"%s\" has numbers that may be scores, and without scores every pair counts as a "
+                 "match; give --label-column C to read the scores from column C, or --label-column " NO_SCORES "%s",
+                 in->name, ls_table_column_name(in->table, column),
+                 validates ? ". The flag applies to both files; a column called \"score\" needs none" : "");
+}
+
+void review_columns(const input *in, const column_content *contents, const settings *given,
+                    const input_request *request) {
+    bool embeds = request->kind == TASK_EMBED;
+    if (in->label_is_leftover && counts_rows(&contents[in->columns[ROLE_LABEL].items[0]]))
+        fail(EXIT_BAD_INPUT, "%s: column \"%s\" seems to hold ids; choose the label's with --label-column%s",
+             in->name, input_column_name(in, ROLE_LABEL), embeds ? ", or give --label-column " NO_SCORES : "");
+    if (embeds && !input_has(in, ROLE_LABEL) && !given->label_column && !given->negative_columns.count)
+        refuse_unread_scores(in, contents, request->validates);
 }

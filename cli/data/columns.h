@@ -11,7 +11,13 @@ const char **column_names_in(const json_t *earlier);
 /* Fills in the columns of an open file and prints the choice, or ends the command. */
 void choose_columns(input *in, const settings *given, const input_request *request);
 
+/* After the last record: ends the command if `contents`, those of the whole file, belie the choice. */
+void review_columns(const input *in, const column_content *contents, const settings *given,
+                    const input_request *request);
+
 /* For inference. */
+
+bool holds_ids(const input *in, const column_content *contents, size_t column);
 
 bool is_headerless(const input *in);
 

@@ -33,6 +33,7 @@ typedef struct reader {
     uint64_t line;
     buffer joined[2];        /* its text and its pair */
     text_list texts, labels; /* its sample's */
+    text_list positives;     /* none, unless the pair is a list of them */
     text_list negatives;     /* of one field */
     buffer negative_bytes;
 
@@ -40,6 +41,9 @@ typedef struct reader {
     uint64_t half_scores;
     tally empty[2];              /* texts and pairs */
     uint64_t numbers, fractions; /* among classes */
+    uint64_t flag_lists;         /* samples whose labels are [0, 1] or [1, 0] */
+    bool has_named_label;
+    column_content *contents;
 } reader;
 
 static size_t column_of(const reader *r, role which) {
@@ -78,7 +82,41 @@ static bool read_negatives(reader *r) {
     return true;
 }
 
+static bool is_json_list(const reader *r, size_t column) {
+    return ls_table_field_is_nested(r->in.table, column) && r->fields[column].data[0] == '[';
+}
+
+static bool takes_positives(const reader *r) {
+    return r->kind == TASK_EMBED && !input_has(&r->in, ROLE_LABEL) && r->in.columns[ROLE_PAIR].count == 1;
+}
+
+static bool read_positives(reader *r) {
+    size_t column = column_of(r, ROLE_PAIR), kept = 0;
+    text_list *list = &r->positives;
+    list_outcome outcome = list_read(list, &r->in, r->fields, column, false);
+    if (outcome == LIST_MALFORMED)
+        return refuse_field(r, "positive", column, "is neither a text nor a list of texts");
+    for (size_t i = 0; i < list->count; i++)
+        if (!is_blank(list->items[i]))
+            list->items[kept++] = list->items[i];
+    list->count = kept;
+    return kept || outcome == LIST_ABSENT || refuse_field(r, "positive", column, "is a list with no text");
+}
+
+static bool has_no_list(reader *r, role which) {
+    const column_list *columns = &r->in.columns[which];
+    for (size_t i = 0; i < columns->count; i++)
+        if (is_json_list(r, columns->items[i]))
+            return refuse_field(r, "text", columns->items[i],
+                                which == ROLE_TEXT && r->may_widen && r->kind == TASK_CLASSIFY
+                                    ? "is a list, not one text; lists of words are for --task tag"
+                                    : "is a list, not one text");
+    return true;
+}
+
 static bool read_texts(reader *r) {
+    if (!has_no_list(r, ROLE_TEXT) || !(takes_positives(r) ? read_positives(r) : has_no_list(r, ROLE_PAIR)))
+        return false;
     r->texts.count = 0;
     for (role which = ROLE_TEXT; which <= ROLE_PAIR && input_has(&r->in, which); which++) {
         buffer *text = &r->joined[which];
@@ -90,9 +128,13 @@ static bool read_texts(reader *r) {
 }
 
 static void count_empty_texts(reader *r) {
-    for (role which = ROLE_TEXT; which <= ROLE_PAIR && input_has(&r->in, which); which++)
-        if (is_blank(r->texts.items[which]) && r->empty[which].count++ == 0)
+    for (role which = ROLE_TEXT; which <= ROLE_PAIR && input_has(&r->in, which); which++) {
+        if (!is_blank(r->texts.items[which]))
+            continue;
+        if (!r->empty[which].count)
             r->empty[which].first_line = r->line;
+        r->empty[which].count += r->positives.count ? r->positives.count : 1;
+    }
 }
 
 static void report_empty_texts(const reader *r) {
@@ -155,6 +197,16 @@ static bool add_texts(reader *r) {
                                                           r->labels.items, r->labels.count, r->line));
 }
 
+/* One sample for each positive, all with the same query and negatives. */
+static bool add_unscored(reader *r) {
+    for (size_t i = 0; i < r->positives.count; i++) {
+        r->texts.items[ROLE_PAIR] = r->positives.items[i];
+        if (!add_texts(r))
+            return false;
+    }
+    return r->positives.count || add_texts(r);
+}
+
 static bool add_scored(reader *r) {
     double score;
     r->half_scores += ends_in_half_a_score(r->texts.items[r->texts.count - 1]);
@@ -163,8 +215,8 @@ static bool add_scored(reader *r) {
                &r->in, ls_dataset_add_scored(r->dataset, r->texts.items, r->texts.count, score, r->line));
 }
 
-/* Such as [0, 1, 0], which would be read as the two labels 0 and 1. */
-static bool is_multi_hot(const text_list *labels) {
+/* Several of 0 and 1 and nothing else, which would be read as the two labels 0 and 1. */
+static bool are_flags(const text_list *labels, bool *repeat) {
     size_t seen[2] = {0};
     for (size_t i = 0; i < labels->count; i++) {
         double value;
@@ -172,7 +224,27 @@ static bool is_multi_hot(const text_list *labels) {
             return false;
         seen[value == 1]++;
     }
-    return seen[0] > 1 || seen[1] > 1;
+    *repeat = seen[0] > 1 || seen[1] > 1;
+    return labels->count > 1;
+}
+
+/* One [0, 1] may be two labels; longer lists of flags repeat one, and are bad rows. */
+static void refuse_flag_lists(const reader *r) {
+    if (r->flag_lists && r->flag_lists == ls_dataset_size(r->dataset))
+        fail(EXIT_BAD_INPUT,
+             "%s: every list in column \"%s\" is [0, 1] or [1, 0], which looks like a flag for each class; "
+             "list the labels that apply instead",
+             r->in.name, input_column_name(&r->in, ROLE_LABEL));
+}
+
+static bool is_integer(ls_text label) {
+    double value;
+    return !numeral_read(&(numeral_column){0}, label, 1, &value) && value == floor(value);
+}
+
+static void notice_names(reader *r) {
+    for (size_t i = 0; i < r->labels.count && !r->has_named_label; i++)
+        r->has_named_label = !is_integer(r->labels.items[i]);
 }
 
 static void count_number(reader *r, ls_text label) {
@@ -193,12 +265,8 @@ static bool add_labelled(reader *r) {
     if (outcome == LIST_READ && !takes_many && !r->may_widen)
         return refuse_field(r, "label", column,
                             "is a list, but the task classify has one label for each sample");
-    if (outcome == LIST_READ && !takes_many && ls_table_field_is_nested(r->in.table, column_of(r, ROLE_TEXT)))
-        fail(EXIT_BAD_INPUT,
-             "%s, line %" PRIu64 ": the text is a list, as the label is; give --task tag if they are words "
-             "and their tags, or else --task multi-label",
-             r->in.name, r->line);
-    if (is_multi_hot(&r->labels))
+    bool repeat = false, has_flags = are_flags(&r->labels, &repeat);
+    if (has_flags && repeat)
         return refuse_field(r, "label", column,
                             "looks like a flag for each class; list the labels that apply instead");
     if (outcome == LIST_ABSENT && r->separator)
@@ -208,6 +276,7 @@ static bool add_labelled(reader *r) {
     if (!add_texts(r))
         return false;
     r->widened |= outcome == LIST_READ;
+    r->flag_lists += has_flags;
     count_number(r, field);
     return true;
 }
@@ -224,6 +293,10 @@ static bool add_tagged(reader *r) {
                          plural(r->labels.count));
         return false;
     }
+    if (count == 0) {
+        input_refuse_row(&r->in, "the sentence has no words");
+        return false;
+    }
     uint64_t *lines = allocate(count, sizeof *lines);
     for (size_t i = 0; i < count; i++)
         lines[i] = r->line + (input_has_format(&r->in, "conll") ? i : 0);
@@ -238,7 +311,7 @@ static bool add_sample(reader *r) {
     if (!read_texts(r))
         return false;
     bool is_scored = r->kind == TASK_REGRESS || r->kind == TASK_EMBED;
-    bool added = !input_has(&r->in, ROLE_LABEL) ? add_texts(r) : is_scored ? add_scored(r) : add_labelled(r);
+    bool added = !input_has(&r->in, ROLE_LABEL) ? add_unscored(r) : is_scored ? add_scored(r) : add_labelled(r);
     if (added)
         count_empty_texts(r);
     return added;
@@ -248,10 +321,17 @@ static void add_record(reader *r) {
     number_marks before = r->marks;
     bool is_weighted = input_has(&r->in, ROLE_WEIGHT);
     double weight = 1;
-    if ((is_weighted && !read_number(r, ROLE_WEIGHT, &weight)) || !add_sample(r))
+    size_t first = ls_dataset_size(r->dataset);
+    if ((is_weighted && !read_number(r, ROLE_WEIGHT, &weight)) || !add_sample(r)) {
         r->marks = before; /* a row that is skipped says nothing about the others */
-    else if (is_weighted)
-        check(ls_dataset_set_weight(r->dataset, ls_dataset_size(r->dataset) - 1, weight));
+        return;
+    }
+    for (size_t i = first; is_weighted && i < ls_dataset_size(r->dataset); i++)
+        check(ls_dataset_set_weight(r->dataset, i, weight));
+    notice_names(r);
+    for (size_t column = 0; column < ls_table_column_count(r->in.table); column++)
+        if (role_of_column(&r->in, column) >= ROLE_LABEL)
+            content_add(&r->contents[column], r->fields[column]);
 }
 
 /* The file */
@@ -290,7 +370,9 @@ static void reader_close(reader *r) {
     buffer_free(&r->negative_bytes);
     list_free(&r->texts);
     list_free(&r->labels);
+    list_free(&r->positives);
     list_free(&r->negatives);
+    free(r->contents);
 }
 
 labelled_file labelled_file_read(const char *path, const settings *given, input_request request,
@@ -301,13 +383,16 @@ labelled_file labelled_file_read(const char *path, const settings *given, input_
     reader r = {.kind = request.kind, .separator = choose_separator(given, &request), .may_widen = may_widen};
     input_open(&r.in, path, given, &request);
     check(ls_dataset_create(&r.dataset, r.in.name));
-    labelled_file file = {.dataset = r.dataset, .columns = note_columns(&r)};
+    r.contents = allocate(ls_table_column_count(r.in.table), sizeof *r.contents);
+    labelled_file file = {.name = r.in.name, .dataset = r.dataset, .columns = note_columns(&r)};
 
     while ((r.fields = input_next(&r.in))) {
         r.line = ls_table_line(r.in.table);
         add_record(&r);
     }
     refuse_split_scores(&r, given);
+    review_columns(&r.in, r.contents, given, &request);
+    refuse_flag_lists(&r);
     refuse_ambiguous(&r, ROLE_LABEL, "score", &r.marks.scores);
     refuse_ambiguous(&r, ROLE_WEIGHT, "weight", &r.marks.weights);
     report_empty_texts(&r);
@@ -315,8 +400,27 @@ labelled_file labelled_file_read(const char *path, const settings *given, input_
     file.kind = r.widened ? TASK_MULTI_LABEL : r.kind;
     file.skipped = r.in.skipped;
     file.has_fractions = r.fractions && r.numbers == ls_dataset_size(r.dataset);
+    file.has_integers = !r.has_named_label && r.kind != TASK_REGRESS && r.kind != TASK_EMBED;
     reader_close(&r);
     return file;
+}
+
+void warn_of_integer_labels(const labelled_file *file, const ls_model *model) {
+    if (!file->has_integers || file->kind != task_of(model))
+        return;
+    bool by_name = false;
+    for (size_t id = 0; id < ls_model_label_count(model); id++) {
+        const char *name = ls_model_label(model, id);
+        by_name |= is_integer((ls_text){name, strlen(name)});
+    }
+    if (!by_name)
+        warning("the labels of %s are taken as ids of the model's own, so 0 is \"%.200s\"; if they mean "
+                "something else, write their names",
+                file->name, ls_model_label(model, 0));
+    else if (file->kind == TASK_TAG)
+        warning("the tags of %s are numbers, so each word counts as an entity; for the F1 of real entities, "
+                "train and evaluate with names such as B-PER and O",
+                file->name);
 }
 
 void labelled_file_free(labelled_file *file) {

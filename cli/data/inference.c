@@ -45,11 +45,11 @@ static bool is_called(const input *in, size_t column, const char *names, bool ig
     return strstr(names, plain) != NULL;
 }
 
-/* The one free column with one of `names`, or with NULL the one free column; else LS_NO_COLUMN. */
+/* The one free column with one of `names`, or with NULL the one that has no ids; else LS_NO_COLUMN. */
 static size_t only_column(const input *in, const char *names) {
     size_t found = LS_NO_COLUMN, count = 0;
     for (size_t column = 0; column < width(in); column++)
-        if ((!names || is_called(in, column, names, false)) && is_free(in, column)) {
+        if (is_free(in, column) && (names ? is_called(in, column, names, false) : !holds_ids(in, in->survey, column))) {
             found = column;
             count++;
         }
@@ -61,6 +61,11 @@ static bool take_only(input *in, role which, const char *names) {
     if (column != LS_NO_COLUMN)
         assign_column(in, which, column);
     return column != LS_NO_COLUMN;
+}
+
+static bool take_leftover_label(input *in) {
+    in->label_is_leftover = take_only(in, ROLE_LABEL, NULL);
+    return in->label_is_leftover;
 }
 
 /* The library's choice of a text or a label, if it passes over `taken`. */
@@ -182,12 +187,12 @@ static bool take_by_task(input *in, task kind) {
     case TASK_EMBED:
         if (!take_score(in) && is_narrow_and_headerless(in) &&
             is_text_without(in, in->columns[ROLE_PAIR].items[0], in->columns[ROLE_TEXT].items[0]))
-            take_only(in, ROLE_LABEL, NULL);
+            take_leftover_label(in);
         return true;
     case TASK_REGRESS:
-        return take_score(in) || take_only(in, ROLE_LABEL, VALUE_NAMES) || take_only(in, ROLE_LABEL, NULL);
+        return take_score(in) || take_only(in, ROLE_LABEL, VALUE_NAMES) || take_leftover_label(in);
     case TASK_MULTI_LABEL:
-        return take_only(in, ROLE_LABEL, LABEL_LIST_NAMES) || take_only(in, ROLE_LABEL, NULL);
+        return take_only(in, ROLE_LABEL, LABEL_LIST_NAMES) || take_leftover_label(in);
     default:
         return false;
     }

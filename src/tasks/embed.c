@@ -72,10 +72,8 @@ static double evident_max_score(const ls_dataset *dataset) {
 }
 
 static ls_status open_scored(ls_task *task, const ls_dataset *dataset) {
-    static const char *const names[] = {"loss", "spearman", "pearson", NULL};
     ls_embed_task *own = task->own;
     const ls_recipe *recipe = task->recipe;
-    task->metric_names = names;
     if (recipe && recipe->similarity_scale != LS_AUTO)
         return ls_fail(LS_ERR_ARGUMENT,
                        "a similarity scale is for in-batch negatives, but the pairs of %s have scores",
@@ -91,12 +89,11 @@ static ls_status open_scored(ls_task *task, const ls_dataset *dataset) {
 }
 
 static ls_status open_unscored(ls_task *task, const ls_dataset *dataset) {
-    static const char *const names[] = {"loss", "recall@1", "recall@5", "recall@10", "mrr", "ndcg@10", NULL};
     ls_embed_task *own = task->own;
     const ls_recipe *recipe = task->recipe;
-    task->metric_names = names;
     task->usual_sampler = "no-duplicates";
-    own->scale = recipe && recipe->similarity_scale != LS_AUTO ? recipe->similarity_scale : USUAL_SCALE;
+    if (recipe && recipe->similarity_scale != LS_AUTO)
+        own->scale = recipe->similarity_scale;
     if (recipe && recipe->max_score != LS_AUTO)
         return ls_fail(LS_ERR_ARGUMENT, "a maximum score was given, but the samples of %s have no scores",
                        dataset->name);
@@ -114,6 +111,8 @@ static ls_status open_embed(ls_task *task, const ls_dataset *dataset) {
     if (!own)
         return ls_fail_nomem();
     own->scored = dataset->records[0].has_score;
+    own->scale = USUAL_SCALE;
+    task->metric_names = ls_embed_metric_names(own->scored);
     task->outputs[0] = task->model->sentence.embedding;
     task->outputs[1] = 0;
     task->usual_learning_rate = USUAL_LEARNING_RATE;
@@ -123,6 +122,8 @@ static ls_status open_embed(ls_task *task, const ls_dataset *dataset) {
         LS_TRY(choose_prompt(task, i > 0, &text));
         LS_TRY(keep_prompt(task, text, &own->prompts[i]));
     }
+    if (task->recipe)
+        LS_TRY(ls_embed_warn_of_lost_prompts(task));
     task->settings =
         json_pack("{s:s, s:f, s:s, s:s}", "loss", own->scored ? "cosine" : "in-batch-negatives",
                   own->scored ? "max_score" : "similarity_scale", own->scored ? own->max_score : own->scale,
@@ -130,19 +131,18 @@ static ls_status open_embed(ls_task *task, const ls_dataset *dataset) {
     return task->settings ? LS_OK : ls_fail_nomem();
 }
 
-static ls_status check_sample(const ls_task *task, const ls_dataset *dataset, size_t index,
-                              const char *known_from) {
-    const ls_embed_task *own = task->own;
+static ls_status check_sample(const ls_dataset *dataset, size_t index, double max_score) {
+    bool scored = dataset->records[0].has_score;
     const ls_record *record = &dataset->records[index];
     size_t texts = record->text_count, usual = dataset->records[0].text_count;
     if (record->label_count)
         return ls_dataset_refuse(
             dataset, index,
             "the sample has a label, but the task embed takes scored pairs, or queries with their positives");
-    if (record->has_score != own->scored)
+    if (record->has_score != scored)
         return ls_dataset_refuse(dataset, index, "the sample has %s score, unlike the first of %s",
-                                 own->scored ? "no" : "a", task->recipe ? known_from : dataset->name);
-    if (own->scored && texts != 2)
+                                 scored ? "no" : "a", dataset->name);
+    if (scored && texts != 2)
         return ls_dataset_refuse(dataset, index, "a score is for a pair of texts, and the sample has %zu",
                                  texts);
     if (texts < 2)
@@ -153,11 +153,11 @@ static ls_status check_sample(const ls_task *task, const ls_dataset *dataset, si
             dataset, index,
             "the sample has %zu hard negatives and the first has %zu; all must have the same number",
             texts - 2, usual - 2);
-    if (own->scored && fabs(record->score) > own->max_score)
+    if (scored && fabs(record->score) > max_score)
         return ls_dataset_refuse(
             dataset, index,
             "the score is %g, which is beyond the maximum score of %g; --max-score sets another",
-            record->score, own->max_score);
+            record->score, max_score);
     return LS_OK;
 }
 
@@ -180,15 +180,15 @@ static ls_status add_text(const ls_task *task, ls_samples *samples, const ls_emb
 }
 
 static ls_status add_samples(const ls_task *task, ls_samples *samples, const ls_dataset *dataset,
-                             buffer *joined) {
+                             double max_score, buffer *joined) {
     const ls_embed_task *own = task->own;
     for (size_t i = 0; i < dataset->count; i++)
         for (size_t which = 0; which < samples->texts_each; which++) {
             LS_TRY(add_text(task, samples, &own->prompts[which > 0], ls_dataset_text(dataset, i, which),
                             joined));
-            if (own->scored)
+            if (samples->targets.width)
                 samples->targets.values[samples->count - 1] =
-                    (float)(dataset->records[i].score / own->max_score);
+                    (float)(dataset->records[i].score / max_score);
         }
     return LS_OK;
 }
@@ -212,17 +212,20 @@ static ls_status label_copies(ls_samples *samples, const ls_dataset *dataset) {
 static ls_status encode(const ls_task *task, ls_samples *samples, const ls_dataset *dataset,
                         const char *known_from) {
     const ls_embed_task *own = task->own;
+    (void)known_from;
+    bool scored = dataset->records[0].has_score;
+    double max_score = own->scored ? own->max_score : evident_max_score(dataset);
     if (dataset->text_count > INT32_MAX)
         return ls_fail(LS_ERR_UNSUPPORTED, "%s has over %d texts", dataset->name, INT32_MAX);
     for (size_t i = 0; i < dataset->count; i++)
-        LS_TRY(check_sample(task, dataset, i, known_from));
+        LS_TRY(check_sample(dataset, i, max_score));
     samples->texts_each = dataset->records[0].text_count;
-    samples->targets.width = own->scored;
+    samples->targets.width = scored;
     buffer joined = {0};
-    ls_status status = add_samples(task, samples, dataset, &joined);
+    ls_status status = add_samples(task, samples, dataset, max_score, &joined);
     ls_free(joined.bytes);
     LS_TRY(status);
-    return own->scored ? LS_OK : label_copies(samples, dataset);
+    return scored ? LS_OK : label_copies(samples, dataset);
 }
 
 static ls_status build(ls_task *task, ls_builder *b, const ls_encoder *encoder) {
@@ -234,6 +237,10 @@ static ls_status build(ls_task *task, ls_builder *b, const ls_encoder *encoder) 
         own->scored ? ls_cosine_loss(graph, unit, ls_float_input(graph, LS_INPUT_TARGETS, LS_ROWS_SAMPLE, 1))
                     : ls_ranking_loss(graph, unit, (float)own->scale);
     return graph->status;
+}
+
+static const char *const *metric_names_for(const ls_samples *samples) {
+    return ls_embed_metric_names(samples->targets.width > 0);
 }
 
 static void release(ls_task *task) {
@@ -250,4 +257,5 @@ const ls_task_kind ls_task_embed = {.name = "embed",
                                     .build = build,
                                     .score = ls_embed_score,
                                     .describe = ls_embed_describe,
-                                    .release = release};
+                                    .release = release,
+ .metric_names_for = metric_names_for};

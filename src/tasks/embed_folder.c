@@ -97,6 +97,21 @@ static json_t *changed(const json_t *base, json_t *changes) {
     return NULL;
 }
 
+ls_status ls_embed_warn_of_lost_prompts(const ls_task *task) {
+    static const char *const names[] = {"query", "document"};
+    const ls_embed_task *own = task->own;
+    const json_t *prompts = json_object_get(task->model->sentence.settings, "prompts");
+    for (size_t i = 0; i < LS_COUNT(names); i++) {
+        const char *was = json_string_value(json_object_get(prompts, names[i]));
+        if (was && *was && strcmp(was, own->prompts[i].text) != 0)
+            LS_TRY(ls_warn(task->warnings,
+                           "the model's prompt \"%s\" is \"%.80s\", but this run trains with \"%.80s\" and saves "
+                           "that in its place; --%sprompt-name %s keeps it",
+                           names[i], was, own->prompts[i].text, i ? "pair-" : "", names[i]));
+    }
+    return LS_OK;
+}
+
 static json_t *describe_settings(const ls_task *task) {
     const ls_embed_task *own = task->own;
     const json_t *settings = task->model->sentence.settings;

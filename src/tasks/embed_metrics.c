@@ -7,6 +7,12 @@
 
 #include <math.h>
 
+const char *const *ls_embed_metric_names(bool scored) {
+    static const char *const of_pairs[] = {"loss", "spearman", "pearson", NULL};
+    static const char *const of_search[] = {"loss", "recall@1", "recall@5", "recall@10", "mrr", "ndcg@10", NULL};
+    return scored ? of_pairs : of_search;
+}
+
 /* Unit rows, cut to the width that the model hands out. */
 typedef struct embeddings {
     float *rows;
@@ -175,7 +181,7 @@ static ls_status run_search(double *values, search *s, embeddings *e, const ls_t
     LS_TRY(launch_search(s, e, (float)((const ls_embed_task *)task->own)->scale));
     for (size_t query = 0; query < s->queries; query++)
         add_figures(values, &s->results[query], s->starts[query + 1] - s->starts[query]);
-    for (size_t i = 0; task->metric_names[i]; i++)
+    for (size_t i = 0; ls_embed_metric_names(false)[i]; i++)
         values[i] /= (double)s->queries;
     return LS_OK;
 }
@@ -206,8 +212,8 @@ static ls_status score_pairs(double *values, const ls_task *task, const ls_scori
 
 ls_status ls_embed_score(ls_metrics **out, const ls_task *task, const ls_scoring *scoring,
                          const ls_samples *samples) {
-    const ls_embed_task *own = task->own;
-    LS_TRY(ls_metrics_create(out, task->metric_names, ls_samples_size(samples), NULL, 0));
+    bool scored = samples->targets.width > 0;
+    LS_TRY(ls_metrics_create(out, ls_embed_metric_names(scored), ls_samples_size(samples), NULL, 0));
     return ls_metrics_keep_if(
-        (own->scored ? score_pairs : score_search)((*out)->values, task, scoring, samples), out);
+        (scored ? score_pairs : score_search)((*out)->values, task, scoring, samples), out);
 }

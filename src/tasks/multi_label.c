@@ -1,6 +1,10 @@
 /* Any number of labels for each text or pair. A label is given if its probability is above one half. */
 #include "tasks/task.h"
 
+enum {
+    MAX_TARGETS = 1 << 30 /* a float for each label of each sample */
+};
+
 /* Or it would pass for a sample with no label. */
 static ls_status check_unscored(const ls_dataset *dataset) {
     for (size_t i = 0; i < dataset->count; i++)
@@ -35,6 +39,11 @@ static ls_status open_multi_label(ls_task *task, const ls_dataset *dataset) {
 static ls_status encode(const ls_task *task, ls_samples *samples, const ls_dataset *dataset,
                         const char *known_from) {
     size_t width = samples->targets.width = task->labels.count;
+    if (width > MAX_TARGETS / dataset->count)
+        return ls_fail(LS_ERR_UNSUPPORTED,
+                       "%s has %zu samples and there are %zu labels, but samples times labels may be at most %d; "
+                       "drop rare labels, or use fewer samples",
+                       dataset->name, dataset->count, width, MAX_TARGETS);
     LS_TRY(check_unscored(dataset));
     LS_TRY(ls_task_encode_inputs(task, samples, dataset));
     int32_t *ids = ls_alloc(dataset->label_count, sizeof *ids);

@@ -226,5 +226,11 @@ static ls_status describe(const ls_task *task, json_t *config, json_t *files) {
     return ls_task_describe_head(task, config, files);
 }
 
-const ls_task_kind ls_task_tag = {"tag", LS_HEAD_TOKEN, open_tag, encode, ls_task_build_head,
-                                  score, describe,      release};
+const ls_task_kind ls_task_tag = {.name = "tag",
+                                  .head = LS_HEAD_TOKEN,
+                                  .open = open_tag,
+                                  .encode = encode,
+                                  .build = ls_task_build_head,
+                                  .score = score,
+                                  .describe = describe,
+                                  .release = release};

@@ -52,6 +52,8 @@ struct ls_task_kind {
     /* Amends the config.json to save, and may add to `files`: text by name. */
     ls_status (*describe)(const ls_task *task, json_t *config, json_t *files);
     void (*release)(ls_task *task); /* optional */
+    /* Optional: the names that scoring these samples gives, where they depend on the data. */
+    const char *const *(*metric_names_for)(const ls_samples *samples);
 };
 
 extern const ls_task_kind ls_task_classify, ls_task_multi_label, ls_task_regress, ls_task_tag, ls_task_embed;

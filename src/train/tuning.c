@@ -37,6 +37,8 @@ static ls_status tokenize(ls_trainer *trainer, const ls_dataset *train, const ls
     LS_TRY(ls_task_encode(&tuning->task, samples, train, train->name));
     if (eval)
         LS_TRY(ls_task_encode(&tuning->task, &tuning->eval, eval, train->name));
+    if (eval && tuning->task.kind->metric_names_for)
+        tuning->task.metric_names = tuning->task.kind->metric_names_for(&tuning->eval);
     if (eval && !samples->segments.count != !tuning->eval.segments.count)
         return ls_fail(LS_ERR_FORMAT, "one of %s and %s has pairs of texts, and the other has not",
                        train->name, eval->name);
