@@ -17,7 +17,8 @@ void counted_free_pages(void *memory, size_t bytes) __asm__("__wrap_ls_free_page
 static atomic_size_t held, peak;
 
 static void *gain(void *memory, size_t bytes) {
-    size_t total = held += memory ? bytes : 0, seen = peak;
+    bytes = memory ? bytes : 0;
+    size_t total = atomic_fetch_add(&held, bytes) + bytes, seen = atomic_load(&peak);
     while (seen < total && !atomic_compare_exchange_weak(&peak, &seen, total)) {
     }
     return memory;
@@ -28,7 +29,7 @@ static void *gain_block(void *memory) {
 }
 
 size_t take_peak_bytes(void) {
-    return atomic_exchange(&peak, held);
+    return atomic_exchange(&peak, atomic_load(&held));
 }
 
 void *malloc(size_t size) {

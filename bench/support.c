@@ -1,15 +1,6 @@
 #include "support.h"
 
 #include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
-
-void check(ls_status status) {
-    if (status != LS_OK) {
-        fprintf(stderr, "%s\n", ls_last_error());
-        exit(2);
-    }
-}
 
 ls_model *load_model(const char *name) {
     char folder[PATH_MAX];

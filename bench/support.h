@@ -5,9 +5,17 @@
 #include "core/clock.h"
 
 #include <lockstep/lockstep.h>
+#include <stdio.h>
+#include <stdlib.h>
 
 /* These end the program on a failure. */
-void check(ls_status status);
+static inline void check(ls_status status) {
+    if (status != LS_OK) {
+        fprintf(stderr, "%s\n", ls_last_error());
+        exit(2);
+    }
+}
+
 ls_model *load_model(const char *name);
 
 /* At most `samples` of a table's labelled texts. */
