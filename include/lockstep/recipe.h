@@ -24,6 +24,7 @@ typedef struct ls_class_weight {
     double weight;
 } ls_class_weight;
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the fields go by topic. */
 typedef struct ls_recipe {
     size_t size;           /* set by ls_recipe_init() */
     const char *task;      /* "classify", "multi-label", "regress", "tag" or "embed" */

@@ -54,7 +54,7 @@ static ls_status warn_of_little_room(ls_trainer *trainer) {
         missing--;
     struct statvfs disk;
     if (statvfs(folder->path, &disk) != 0 || disk.f_blocks == 0 ||
-        disk.f_bavail * disk.f_frsize / missing >= bytes)
+        disk.f_bavail * disk.f_frsize >= missing * bytes)
         return LS_OK;
     return ls_warn(&trainer->warnings,
                    "%s has %zu MiB free, and may need room for %zu checkpoints of %zu MiB each; the run "
