@@ -62,8 +62,8 @@ static void runs_killed_at_random_moments_end_with_the_unbroken_runs_bytes(void 
                                                 threads[(seed + attempt) % 3])});
             double share = (double)(ls_random_bits((ls_random_key){{3, 0}}, seed, attempt) % 1000) / 1000;
             if (attempt < 3) {
-                usleep(
-                    (useconds_t)(share * unbroken_seconds * 1e6 / (double)(1 + attempt + (seed - run) / 8)));
+                uint64_t haste = 1 + attempt + (seed - run) / 8; /* more, if runs end before their kill */
+                usleep((useconds_t)(share * unbroken_seconds * 1e6 / (double)haste));
                 kill(child, SIGKILL);
             }
             const outcome *result = command_wait(child);
