@@ -86,11 +86,12 @@ int main(int argc, char **argv) {
     ls_layout layout;
     ls_recipe_init(&recipe, sizeof recipe);
     ls_layout_init(&layout, sizeof layout);
-    recipe.max_steps = strtol(argv[4], NULL, 10);
+    recipe.max_steps = strtol(argv[4], NULL, 10) + 1;
     layout.threads = (int32_t)strtol(argv[5], NULL, 10);
     ls_trainer *trainer = strcmp(argv[1], "minilm") == 0 ? minilm_trainer(argv[3], recipe, &layout)
                                                          : small_trainer(argv[1], argv[3], recipe, &layout);
     bool fits = strcmp(argv[2], "fit") == 0;
+    check(ls_trainer_step(trainer)); /* a warm-up, which faults the memory in */
     take_peak_bytes();
     double started = now();
     (fits ? train_with_fit : train_with_loop)(trainer);
@@ -102,7 +103,7 @@ int main(int argc, char **argv) {
         ", \"bits\": \"%016" PRIx64 "\"}, "
         "\"result\": {\"seconds\": %.9f, \"seconds_in_steps\": %.9f, \"peak_bytes\": %zu, \"loss\": %g}}\n",
         fits ? "fit" : "plain", trainer->layout.threads, recipe.max_steps, hash_result(trainer), seconds,
-        trainer->progress.seconds, peak, trainer->progress.loss);
+        trainer->progress.seconds - trainer->first_step_seconds, peak, trainer->progress.loss);
     ls_trainer_free(trainer);
     return 0;
 }

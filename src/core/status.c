@@ -24,6 +24,10 @@ void ls_set_error(const char *format, ...) {
     memcpy(message, next, strlen(next) + 1);
 }
 
+void ls_clear_error(void) {
+    message[0] = '\0';
+}
+
 ls_status ls_fail_errno(const char *verb, const char *path) {
     int error = errno;
     char text[128];

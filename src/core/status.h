@@ -24,6 +24,8 @@
 
 LS_PRINTF(1) void ls_set_error(const char *format, ...);
 
+void ls_clear_error(void);
+
 /* "cannot <verb> <path>: <errno's text>", with the status that errno implies. */
 ls_status ls_fail_errno(const char *verb, const char *path);
 

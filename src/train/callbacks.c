@@ -43,14 +43,14 @@ ls_status ls_trainer_add_callback(ls_trainer *trainer, const ls_callback *callba
 /* A cancellation waits for the next computation, so that every callback hears of every event. */
 ls_status ls_announce(ls_trainer *trainer, ls_event event) {
     for (size_t i = 0; i < trainer->callback_count; i++) {
-        ls_set_error("a callback failed"); /* unless it passes on a failure of the library's */
+        ls_clear_error();
         trainer->in_callback = true;
         ls_status status = trainer->callbacks[i].on_event(trainer->callbacks[i].user, trainer, event);
         trainer->in_callback = false;
         if (status == LS_ERR_CANCELLED)
             ls_trainer_cancel(trainer);
-        else
-            LS_TRY(status);
+        else if (status != LS_OK) /* it may be passing on a failure of the library's */
+            return *ls_last_error() ? status : ls_fail(status, "a callback failed");
     }
     return LS_OK;
 }
