@@ -140,7 +140,8 @@ static void eval_warns_of_integer_tags(void **state) {
     write_scratch("numbers.jsonl", "{\"tokens\": [\"a\", \"b\"], \"tags\": [0, 1]}\n");
     assert_succeeds(TRAIN("named.conll", "--task=tag"));
     assert_says(run_lockstep("eval", "--model=model", "numbers.jsonl"), "taken as ids");
-    assert_null(strstr(assert_succeeds(run_lockstep("eval", "--model=model", "named.conll"))->err, "warning"));
+    assert_null(
+        strstr(assert_succeeds(run_lockstep("eval", "--model=model", "named.conll"))->err, "warning"));
     assert_succeeds(TRAIN("numbers.jsonl", "--task=tag"));
     assert_says(run_lockstep("eval", "--model=model", "numbers.jsonl"), "each word counts as an entity");
 }

@@ -305,11 +305,13 @@ static void refuse_unread_scores(const input *in, const column_content *contents
     for (size_t column = 0; column < ls_table_column_count(in->table); column++)
         if (role_of_column(in, column) == ROLE_COUNT && holds_numbers(&contents[column]) &&
             !holds_ids(in, contents, column))
-            fail(EXIT_BAD_INPUT,
-                 "%s: column \"%s\" has numbers that may be scores, and without scores every pair counts as a "
-                 "match; give --label-column C to read the scores from column C, or --label-column " NO_SCORES "%s",
-                 in->name, ls_table_column_name(in->table, column),
-                 validates ? ". The flag applies to both files; a column called \"score\" needs none" : "");
+            fail(
+                EXIT_BAD_INPUT,
+                "%s: column \"%s\" has numbers that may be scores, and without scores every pair counts as a "
+                "match; give --label-column C to read the scores from column C, or --label-column " NO_SCORES
+                "%s",
+                in->name, ls_table_column_name(in->table, column),
+                validates ? ". The flag applies to both files; a column called \"score\" needs none" : "");
 }
 
 void review_columns(const input *in, const column_content *contents, const settings *given,
@@ -317,7 +319,8 @@ void review_columns(const input *in, const column_content *contents, const setti
     bool embeds = request->kind == TASK_EMBED;
     if (in->label_is_leftover && counts_rows(&contents[in->columns[ROLE_LABEL].items[0]]))
         fail(EXIT_BAD_INPUT, "%s: column \"%s\" seems to hold ids; choose the label's with --label-column%s",
-             in->name, input_column_name(in, ROLE_LABEL), embeds ? ", or give --label-column " NO_SCORES : "");
+             in->name, input_column_name(in, ROLE_LABEL),
+             embeds ? ", or give --label-column " NO_SCORES : "");
     if (embeds && !input_has(in, ROLE_LABEL) && !given->label_column && !given->negative_columns.count)
         refuse_unread_scores(in, contents, request->validates);
 }

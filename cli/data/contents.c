@@ -69,8 +69,8 @@ static ls_text last_word(const char *name) {
 }
 
 bool is_name_of_ids(const char *name) {
-    static const char *const words[] = {"id", "idx", "index", "unnamed",
-                                        "uuid", "guid", "qid", "pid",   "docid"};
+    static const char *const words[] = {"id",   "idx", "index", "unnamed", "uuid",
+                                        "guid", "qid", "pid",   "docid"};
     for (size_t i = 0; i < COUNT(words); i++)
         if (spells(last_word(name), words[i]))
             return true;

@@ -311,7 +311,9 @@ static bool add_sample(reader *r) {
     if (!read_texts(r))
         return false;
     bool is_scored = r->kind == TASK_REGRESS || r->kind == TASK_EMBED;
-    bool added = !input_has(&r->in, ROLE_LABEL) ? add_unscored(r) : is_scored ? add_scored(r) : add_labelled(r);
+    bool added = !input_has(&r->in, ROLE_LABEL) ? add_unscored(r)
+                 : is_scored                    ? add_scored(r)
+                                                : add_labelled(r);
     if (added)
         count_empty_texts(r);
     return added;

@@ -49,7 +49,8 @@ static bool is_called(const input *in, size_t column, const char *names, bool ig
 static size_t only_column(const input *in, const char *names) {
     size_t found = LS_NO_COLUMN, count = 0;
     for (size_t column = 0; column < width(in); column++)
-        if (is_free(in, column) && (names ? is_called(in, column, names, false) : !holds_ids(in, in->survey, column))) {
+        if (is_free(in, column) &&
+            (names ? is_called(in, column, names, false) : !holds_ids(in, in->survey, column))) {
             found = column;
             count++;
         }

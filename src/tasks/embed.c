@@ -187,8 +187,7 @@ static ls_status add_samples(const ls_task *task, ls_samples *samples, const ls_
             LS_TRY(add_text(task, samples, &own->prompts[which > 0], ls_dataset_text(dataset, i, which),
                             joined));
             if (samples->targets.width)
-                samples->targets.values[samples->count - 1] =
-                    (float)(dataset->records[i].score / max_score);
+                samples->targets.values[samples->count - 1] = (float)(dataset->records[i].score / max_score);
         }
     return LS_OK;
 }
@@ -258,4 +257,4 @@ const ls_task_kind ls_task_embed = {.name = "embed",
                                     .score = ls_embed_score,
                                     .describe = ls_embed_describe,
                                     .release = release,
- .metric_names_for = metric_names_for};
+                                    .metric_names_for = metric_names_for};

@@ -104,10 +104,11 @@ ls_status ls_embed_warn_of_lost_prompts(const ls_task *task) {
     for (size_t i = 0; i < LS_COUNT(names); i++) {
         const char *was = json_string_value(json_object_get(prompts, names[i]));
         if (was && *was && strcmp(was, own->prompts[i].text) != 0)
-            LS_TRY(ls_warn(task->warnings,
-                           "the model's prompt \"%s\" is \"%.80s\", but this run trains with \"%.80s\" and saves "
-                           "that in its place; --%sprompt-name %s keeps it",
-                           names[i], was, own->prompts[i].text, i ? "pair-" : "", names[i]));
+            LS_TRY(ls_warn(
+                task->warnings,
+                "the model's prompt \"%s\" is \"%.80s\", but this run trains with \"%.80s\" and saves "
+                "that in its place; --%sprompt-name %s keeps it",
+                names[i], was, own->prompts[i].text, i ? "pair-" : "", names[i]));
     }
     return LS_OK;
 }

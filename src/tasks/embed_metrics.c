@@ -9,7 +9,8 @@
 
 const char *const *ls_embed_metric_names(bool scored) {
     static const char *const of_pairs[] = {"loss", "spearman", "pearson", NULL};
-    static const char *const of_search[] = {"loss", "recall@1", "recall@5", "recall@10", "mrr", "ndcg@10", NULL};
+    static const char *const of_search[] = {"loss", "recall@1", "recall@5", "recall@10",
+                                            "mrr",  "ndcg@10",  NULL};
     return scored ? of_pairs : of_search;
 }
 
@@ -214,6 +215,6 @@ ls_status ls_embed_score(ls_metrics **out, const ls_task *task, const ls_scoring
                          const ls_samples *samples) {
     bool scored = samples->targets.width > 0;
     LS_TRY(ls_metrics_create(out, ls_embed_metric_names(scored), ls_samples_size(samples), NULL, 0));
-    return ls_metrics_keep_if(
-        (scored ? score_pairs : score_search)((*out)->values, task, scoring, samples), out);
+    return ls_metrics_keep_if((scored ? score_pairs : score_search)((*out)->values, task, scoring, samples),
+                              out);
 }

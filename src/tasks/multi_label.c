@@ -40,10 +40,11 @@ static ls_status encode(const ls_task *task, ls_samples *samples, const ls_datas
                         const char *known_from) {
     size_t width = samples->targets.width = task->labels.count;
     if (width > MAX_TARGETS / dataset->count)
-        return ls_fail(LS_ERR_UNSUPPORTED,
-                       "%s has %zu samples and there are %zu labels, but samples times labels may be at most %d; "
-                       "drop rare labels, or use fewer samples",
-                       dataset->name, dataset->count, width, MAX_TARGETS);
+        return ls_fail(
+            LS_ERR_UNSUPPORTED,
+            "%s has %zu samples and there are %zu labels, but samples times labels may be at most %d; "
+            "drop rare labels, or use fewer samples",
+            dataset->name, dataset->count, width, MAX_TARGETS);
     LS_TRY(check_unscored(dataset));
     LS_TRY(ls_task_encode_inputs(task, samples, dataset));
     int32_t *ids = ls_alloc(dataset->label_count, sizeof *ids);
