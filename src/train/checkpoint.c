@@ -119,8 +119,8 @@ static ls_status check_order(ls_trainer *trainer, const json_t *saved, const cha
     if (!json_is_object(saved) || !trainer->sampler.custom)
         return LS_OK;
     int64_t epoch = json_integer_value(json_object_get(saved, "epoch"));
-    LS_TRY(ls_sampler_draw(&trainer->sampler, epoch));
-    trainer->drawn_epoch = epoch;
+    LS_REQUIRE(epoch >= 0);
+    LS_TRY(ls_draw_epoch(trainer, epoch));
     json_t *now = describe_order(trainer);
     bool same = json_equal(now, saved);
     json_decref(now);
@@ -144,16 +144,21 @@ static ls_status read_callback(const ls_callback *callback, const char *folder, 
                : status;
 }
 
+/* The size of the list if it lacks the name. */
+static size_t place_of(const json_t *names, const char *wanted) {
+    size_t i = 0;
+    for (const char *name; (name = json_string_value(json_array_get(names, i))) && strcmp(name, wanted) != 0;)
+        i++;
+    return i;
+}
+
 static ls_status read_callbacks(ls_trainer *trainer, const char *folder, const json_t *names) {
     size_t restored = 0;
     for (size_t c = 0; c < trainer->callback_count; c++) {
         const ls_callback *callback = &trainer->callbacks[c];
-        size_t i = 0;
-        for (const char *name; callback->name && (name = json_string_value(json_array_get(names, i))) &&
-                               strcmp(name, callback->name) != 0;)
-            i++;
         if (!callback->name)
             continue;
+        size_t i = place_of(names, callback->name);
         bool found = i < json_array_size(names);
         restored += found;
         LS_TRY(found ? read_callback(callback, folder, i)

@@ -6,8 +6,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-ls_status ls_draw_epoch(ls_trainer *trainer) {
-    int64_t epoch = trainer->progress.step / trainer->course.steps_per_epoch;
+ls_status ls_draw_epoch(ls_trainer *trainer, int64_t epoch) {
     if (epoch == trainer->drawn_epoch)
         return LS_OK;
     trainer->drawn_epoch = -1;
@@ -17,7 +16,7 @@ ls_status ls_draw_epoch(ls_trainer *trainer) {
 }
 
 static ls_status gather_batch(ls_trainer *trainer) {
-    LS_TRY(ls_draw_epoch(trainer));
+    LS_TRY(ls_draw_epoch(trainer, trainer->progress.step / trainer->course.steps_per_epoch));
     size_t size = (size_t)trainer->course.recipe.batch_size;
     size_t first = (size_t)(trainer->progress.step % trainer->course.steps_per_epoch) * size;
     return ls_samples_gather(&trainer->batch, &trainer->subject.samples, trainer->sampler.order + first,

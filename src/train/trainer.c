@@ -25,7 +25,6 @@ static ls_status choose_samples(ls_trainer *trainer, const ls_dataset *train) {
 
 static ls_status prepare_steps(ls_trainer *trainer) {
     const ls_course *course = &trainer->course;
-    trainer->subject.graph.precision = course->precision;
     LS_TRY(ls_assign_rates(trainer));
     LS_TRY(ls_compile_step(trainer, &trainer->plan, trainer->layout.recompute));
     LS_TRY(ls_weights_load(&trainer->weights, trainer->frame.device, &trainer->plan.graph,
@@ -62,6 +61,7 @@ static void start_progress(ls_trainer *trainer) {
 static ls_status set_up(ls_trainer *trainer, const ls_model *model, const ls_dataset *train,
                         const ls_dataset *eval, const ls_recipe *recipe, const ls_layout *layout) {
     LS_TRY(ls_course_read(&trainer->course, recipe));
+    trainer->subject.graph.precision = trainer->course.precision;
     trainer->frame = (ls_frame){.weights = &trainer->weights, .cancelled = &trainer->cancelled};
     LS_TRY(ls_layout_open_device(&trainer->frame.device, &trainer->layout, layout));
     LS_TRY(model ? ls_tuning_build(trainer, model, train, eval)

@@ -103,8 +103,8 @@ LS_NODISCARD ls_status ls_assign_rates(ls_trainer *trainer);
 LS_NODISCARD ls_status ls_compile_step(ls_trainer *trainer, ls_plan *plan, bool recompute);
 LS_NODISCARD ls_status ls_budget_memory(ls_trainer *trainer);
 
-/* step.c. Makes the sampler's order that of the next step's epoch. */
-LS_NODISCARD ls_status ls_draw_epoch(ls_trainer *trainer);
+/* step.c. Makes the sampler's order that of `epoch`, from 0. */
+LS_NODISCARD ls_status ls_draw_epoch(ls_trainer *trainer, int64_t epoch);
 
 /* evaluate.c. The second is ls_trainer_validate() with a call after each chunk, which may be NULL. */
 LS_NODISCARD ls_status ls_sanity_check(ls_trainer *trainer, size_t samples);

@@ -56,7 +56,6 @@ static ls_status build_graph(ls_trainer *trainer) {
     const ls_model *model = task->model;
     ls_subject *subject = &trainer->subject;
     ls_graph *graph = &subject->graph;
-    graph->precision = trainer->course.precision;
     ls_builder b = {.graph = graph,
                     .config = model->config,
                     .folder = model->folder,
