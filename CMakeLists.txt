@@ -34,11 +34,13 @@ target_link_libraries(lockstep_internal PUBLIC PkgConfig::JANSSON PkgConfig::LIB
 
 include(cmake/kernels.cmake)
 include(cmake/downloads.cmake)
+include(cmake/images.cmake)
 
 add_library(lockstep SHARED)
 target_link_libraries(lockstep PRIVATE lockstep_internal)
 target_include_directories(lockstep PUBLIC include)
 
+include(cmake/mpi.cmake)
 include(cmake/cli.cmake)
 
 if(LOCKSTEP_TESTS)

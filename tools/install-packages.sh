@@ -10,7 +10,7 @@ packages_of() {
         echo gcc libc6-dev cmake ninja-build 'pkgconf|pkg-config' \
             libjansson-dev libutf8proc-dev libxxhash-dev zlib1g-dev libcsv-dev librandom123-dev libpcre2-dev \
             'libcurl4-openssl-dev|libcurl4-gnutls-dev' 'libcurl4|libcurl4t64' nettle-dev ca-certificates \
-            libcmocka-dev
+            libjpeg-dev libspng-dev openmpi-bin libopenmpi-dev libcmocka-dev
         ;;
     python) echo python3 python3-venv ;;
     checks) echo make binutils clang libclang-rt-dev llvm clang-format clang-tidy shellcheck ;;
