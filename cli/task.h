@@ -9,7 +9,10 @@ typedef enum task {
     TASK_MULTI_LABEL,
     TASK_REGRESS,
     TASK_TAG,
-    TASK_EMBED
+    TASK_EMBED,
+    TASK_LM,
+    TASK_SEQ2SEQ,
+    TASK_IMAGE
 } task;
 
 /* Ends the command if there is none of that name. */

@@ -134,8 +134,10 @@ static layer declare_layer(ls_graph *g) {
 
 static ls_value apply_layer(ls_graph *g, ls_value x, const layer *l, size_t window) {
     ls_value qk = ls_linear(g, x, l->qk, 0), qkv = ls_join(g, qk, ls_linear(g, x, l->v, 0));
-    ls_value y = ls_attend(g, ls_rotate(g, qkv, HEADS, 10000),
-                           (ls_attention_options){HEADS, 0.1F, window, l->bias, 128});
+    ls_value y = ls_attend(
+        g, ls_rotate(g, qkv, HEADS, 10000),
+        (ls_attention_options){
+            .heads = HEADS, .dropout_rate = 0.1F, .window = window, .bias = l->bias, .max_distance = 128});
     x = ls_scale_shift(g, ls_add(g, ls_linear(g, y, l->out, 0), x), l->scale, l->shift);
     y = ls_linear(g, ls_gate(g, ls_linear(g, x, l->wide, 0), LS_GELU), l->narrow, 0);
     return ls_layer_norm(g, ls_add(g, ls_dropout(g, y, 0.1F), x), l->gamma, 0, 1e-5F);

@@ -230,7 +230,7 @@ static double oracle_loss_now(const run *r, size_t step) {
 static void check_shapes(const ls_graph *graph, const json_t *shapes) {
     assert_int_equal(graph->parameter_count, json_array_size(shapes));
     for (size_t p = 0; p < graph->parameter_count; p++) {
-        size_t shape[LS_MAX_PARAMETER_RANK], rank = ls_parameter_shape(&graph->parameters[p], shape);
+        size_t shape[LS_MAX_PARAMETER_RANK], rank = ls_parameter_shape(&graph->parameters[p], 0, shape);
         assert_int_equal(rank, json_array_size(json_array_get(shapes, p)));
         for (size_t axis = 0; axis < rank; axis++)
             assert_int_equal(shape[axis],

@@ -108,11 +108,14 @@ static ls_value narrowed_rotate_case(ls_graph *g, ls_value x) {
 }
 
 static ls_value window_case(ls_graph *g, ls_value x) {
-    return ls_attend(g, x, (ls_attention_options){2, 0.25F, .window = 19});
+    return ls_attend(g, x, (ls_attention_options){.heads = 2, .dropout_rate = 0.25F, .window = 19});
 }
 
 static ls_value biased(ls_graph *g, ls_value x, ls_value bias, size_t window) {
-    return ls_attend(g, x, (ls_attention_options){2, 0.1F, window, bias, .max_distance = 20});
+    return ls_attend(
+        g, x,
+        (ls_attention_options){
+            .heads = 2, .dropout_rate = 0.1F, .window = window, .bias = bias, .max_distance = 20});
 }
 
 static ls_value shared_bias_case(ls_graph *g, ls_value x) {

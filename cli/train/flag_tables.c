@@ -23,7 +23,7 @@ static const flag output_flags[] = {
 
 static const flag recipe_flags[] = {
     {"--task", "T", FLAG_NAME, SETTING(recipe.task),
-     .help = "what to learn: classify, multi-label, regress, tag or embed",
+     .help = "what to learn: classify, multi-label, regress, tag, embed, lm, seq2seq or image",
      .otherwise = "classify, which lists of labels make multi-label"},
     {"--epochs", "X", FLAG_DOUBLE, SETTING(recipe.epochs), .help = "passes over the data; may be fractional",
      .otherwise = "by the size of the data"},
@@ -32,7 +32,8 @@ static const flag recipe_flags[] = {
     {"--batch-size", "N", FLAG_INT32, SETTING(recipe.batch_size), .least = 1, .help = "samples in a step"},
     {"--group-size", "N", FLAG_INT32, SETTING(recipe.group_size), .least = 1,
      .help = "samples whose gradients are summed in floating point; beyond that, sums are exact. "
-             "--micro-batch must be a multiple of it"},
+             "--micro-batch must be a multiple of it",
+     .otherwise = "4, or 1 for lm and 16 for image"},
     {"--lr", "X", FLAG_DOUBLE, SETTING(recipe.learning_rate), .help = "the peak learning rate",
      .otherwise = "for adam and adamw, by the width of the model"},
     {"--head-lr", "X", FLAG_DOUBLE, SETTING(recipe.head_learning_rate),
@@ -75,6 +76,17 @@ static const flag embedding_flags[] = {
      .help = "without scores, what multiplies the cosines before the softmax", .otherwise = "20"},
     {"--max-score", "X", FLAG_DOUBLE, SETTING(recipe.max_score), .help = "the score that means a cosine of 1",
      .otherwise = "by the data"},
+    {0},
+};
+
+static const flag task_flags[] = {
+    {"--max-target-length", "N", FLAG_INT32, SETTING(recipe.max_target_length), .least = 1,
+     .help = "for seq2seq, cut targets to this many tokens", .otherwise = "as --max-length"},
+    {"--image-size", "N", FLAG_INT32, SETTING(recipe.image_size), .least = 1,
+     .help = "the side of what an image model sees; the new model keeps it", .otherwise = "the model's"},
+    {"--no-crops", NULL, FLAG_SWITCH, SETTING(recipe.no_crops),
+     .help = "do not crop training images at random"},
+    {"--no-flips", NULL, FLAG_SWITCH, SETTING(recipe.no_flips), .help = "do not mirror half of them"},
     {0},
 };
 
@@ -147,7 +159,7 @@ const flag_section train_sections[] = {
     {"Model", {model_flags, hub_flags}},
     {"Input", {data_flags, input_flags, pair_flags, label_flags}},
     {"Output", {output_flags, message_flags}},
-    {"Recipe (defines the result)", {recipe_flags}},
+    {"Recipe (defines the result)", {recipe_flags, task_flags}},
     {"Embeddings (also recipe)", {prompt_flags, pair_prompt_flags, embedding_flags}},
     {"Optimizer (also recipe)", {optimizer_flags}},
     {"Validation", {validation_flags}},

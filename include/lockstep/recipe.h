@@ -26,8 +26,8 @@ typedef struct ls_class_weight {
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the fields go by topic. */
 typedef struct ls_recipe {
-    size_t size;           /* set by ls_recipe_init() */
-    const char *task;      /* "classify", "multi-label", "regress", "tag" or "embed" */
+    size_t size;      /* set by ls_recipe_init() */
+    const char *task; /* "classify", "multi-label", "regress", "tag", "embed", "lm", "seq2seq" or "image" */
     const char *optimizer; /* "adamw", "adam", "sgd", "lars" or "lamb" */
     const char *schedule;  /* "linear", "cosine", "constant", "step" or "inverse_sqrt" */
     const char *sampler;   /* "random", "sequential", "subset", "weighted", "balanced", "bucketed" or
@@ -44,7 +44,8 @@ typedef struct ls_recipe {
     double max_grad_norm;      /* 0: no clipping */
     double dropout;            /* overrides every dropout; LS_AUTO: the model's own rates */
     int32_t batch_size;
-    int32_t group_size; /* samples whose gradients are summed in floating point; beyond that sums are exact */
+    int32_t group_size; /* samples whose gradients are summed in floating point; beyond that sums are exact.
+ LS_AUTO: 4, or 1 for "lm" and 16 for "image" */
     int32_t max_length; /* in tokens; 0: ls_model_max_length() */
     bool new_head;      /* forget the model's labels, even if the data uses them */
 
@@ -84,6 +85,21 @@ typedef struct ls_recipe {
     const char *pair_prompt, *pair_prompt_name; /* and for its others */
     double similarity_scale; /* of the cosines, before the softmax over negatives; LS_AUTO: 20 */
     double max_score;        /* the score that means a cosine of 1; LS_AUTO: by the data */
+
+    /* For "seq2seq", where max_length and the prompt are the source's. */
+    int32_t max_target_length; /* in tokens; 0: as max_length */
+
+    /* For "image". */
+    int32_t image_size; /* the side of what the model sees; 0: its preprocessor's. The new model keeps it */
+    bool no_crops, no_flips; /* leave out that part of the augmentation */
+
+    /* LoRA: the model is frozen, and some of its matrices get a trained term of low rank. */
+    int32_t lora_rank;               /* 0: no LoRA */
+    double lora_alpha;               /* the term is scaled by this over the rank; LS_AUTO: twice the rank */
+    double lora_dropout;             /* of the term's input */
+    const char *const *lora_targets; /* patterns, as for groups; none: every linear layer but the head's */
+    size_t lora_target_count;
+    bool save_adapter; /* for PEFT, instead of the merged model */
 } ls_recipe;
 
 /* Fills in the defaults. Pass sizeof *recipe. */

@@ -35,7 +35,7 @@ typedef struct ls_plan {
     ls_plan_launch *launches;
     size_t launch_count, forward_launches;
     ls_placement *placements;           /* for each value */
-    size_t region_width[LS_ROWS_KINDS]; /* the arena's words for each token, each sample, and once */
+    size_t region_width[LS_ROWS_KINDS]; /* the arena's words for each row of a kind; for fixed rows, in all */
 } ls_plan;
 
 /* Release *plan with ls_plan_release(), whether or not this succeeds. */

@@ -27,7 +27,7 @@ ls_status ls_samples_reserve(ls_samples *samples, size_t count, size_t tokens) {
 
 void ls_samples_clear(ls_samples *samples) {
     samples->count = samples->tokens.count = samples->segments.count = samples->tags.count = 0;
-    samples->pooling_starts.count = 0;
+    samples->pooling_starts.count = samples->sources.count = 0;
 }
 
 void ls_samples_release(ls_samples *samples) {
@@ -35,6 +35,8 @@ void ls_samples_release(ls_samples *samples) {
     ls_free(samples->segments.ids);
     ls_free(samples->tags.ids);
     ls_free(samples->pooling_starts.ids);
+    ls_free(samples->sources.ids);
+    ls_free(samples->source_offsets);
     ls_free(samples->offsets);
     ls_free(samples->labels);
     ls_free(samples->features.values);
@@ -60,6 +62,16 @@ ls_status ls_samples_add_pair(ls_samples *samples, const ls_tokenizer *tokenizer
                                     &samples->segments, &cut));
     samples->offsets[++samples->count] = samples->tokens.count;
     samples->truncated += cut;
+    return LS_OK;
+}
+
+ls_status ls_samples_set_source(ls_samples *samples, const int32_t *ids, size_t count) {
+    ls_token_list *sources = &samples->sources;
+    LS_TRY(LS_RESERVE(samples->source_offsets, samples->source_offset_capacity, samples->count + 1));
+    LS_TRY(LS_RESERVE(sources->ids, sources->capacity, sources->count + count));
+    memcpy(sources->ids + sources->count, ids, count * sizeof *ids);
+    samples->source_offsets[samples->count - 1] = sources->count;
+    samples->source_offsets[samples->count] = sources->count += count;
     return LS_OK;
 }
 
@@ -89,6 +101,7 @@ ls_status ls_samples_match(ls_samples *to, const ls_samples *from, size_t count,
     match_rows(&to->targets, &from->targets);
     to->class_weights = from->class_weights;
     to->texts_each = from->texts_each;
+    to->maker = from->maker;
     LS_TRY(LS_RESERVE(to->segments.ids, to->segments.capacity, from->segments.count ? tokens : 0));
     LS_TRY(LS_RESERVE(to->tags.ids, to->tags.capacity, from->tags.count ? tokens : 0));
     LS_TRY(LS_RESERVE(to->pooling_starts.ids, to->pooling_starts.capacity,
@@ -121,6 +134,9 @@ ls_status ls_samples_gather(ls_samples *to, const ls_samples *from, const size_t
         LS_TRY(copy_ids(&to->segments, &from->segments, start, length));
         LS_TRY(copy_ids(&to->tags, &from->tags, start, length));
         LS_TRY(copy_ids(&to->pooling_starts, &from->pooling_starts, index, 1));
+        if (from->sources.count)
+            LS_TRY(ls_samples_set_source(to, from->sources.ids + from->source_offsets[index],
+                                         from->source_offsets[index + 1] - from->source_offsets[index]));
     }
     return LS_OK;
 }
@@ -146,9 +162,12 @@ static size_t group_end(const ls_samples *samples, size_t first, ls_chunk_limits
 
 ls_batch ls_samples_chunk(const ls_samples *samples, size_t first, ls_chunk_limits limits) {
     size_t end = group_end(samples, first, limits);
+    const size_t *sources = samples->sources.count ? samples->source_offsets : NULL;
     while (end < samples->count) {
         size_t next = group_end(samples, end, limits);
-        if (next - first > limits.samples || samples->offsets[next] - samples->offsets[first] > limits.tokens)
+        if (next - first > limits.samples ||
+            samples->offsets[next] - samples->offsets[first] > limits.tokens ||
+            (sources && sources[next] - sources[first] > limits.tokens))
             break;
         end = next;
     }
@@ -162,5 +181,8 @@ ls_batch ls_samples_chunk(const ls_samples *samples, size_t first, ls_chunk_limi
                       .labels = samples->targets.width ? NULL : samples->labels + first,
                       .features = rows_of(samples, &samples->features, first),
                       .targets = rows_of(samples, &samples->targets, first),
-                      .class_weights = samples->class_weights};
+                      .class_weights = samples->class_weights,
+                      .source_offsets = sources ? sources + first : NULL,
+                      .source_ids = samples->sources.ids,
+                      .maker = samples->maker};
 }

@@ -21,6 +21,9 @@ typedef struct ls_samples {
     ls_token_list segments, tags; /* one for each token, or none at all; a tag of -1 is no target */
     size_t texts_each;            /* 0, or how many in a row make up one of a data set's samples */
     ls_token_list pooling_starts; /* one for each text, or none at all */
+    ls_token_list sources;        /* what an encoder-decoder reads for each text, or none at all */
+    size_t *source_offsets, source_offset_capacity;
+    const ls_feature_maker *maker; /* borrowed; NULL unless each sample's one token is an item of it */
     ls_float_rows features, targets;
     size_t *offsets; /* [count + 1] */
     int32_t *labels;
@@ -57,6 +60,9 @@ LS_NODISCARD ls_status ls_samples_add_text(ls_samples *samples, const ls_tokeniz
 LS_NODISCARD ls_status ls_samples_add_pair(ls_samples *samples, const ls_tokenizer *tokenizer, ls_text first,
                                            ls_text second, size_t max_length);
 
+/* Gives the last sample its source. Either all have one, of at least one token, or none has. */
+LS_NODISCARD ls_status ls_samples_set_source(ls_samples *samples, const int32_t *ids, size_t count);
+
 /* Appends a sample with features: `length` tokens, or 1 if no rows are per token. `targets` may be NULL, to
  * leave them, like a label, for the caller to set. */
 LS_NODISCARD ls_status ls_samples_add_features(ls_samples *samples, size_t length, const float *features,
@@ -75,7 +81,7 @@ double ls_samples_target_weight(const ls_samples *samples);
 
 typedef struct ls_chunk_limits {
     size_t unit;            /* a chunk holds whole groups of this many samples, and at least one */
-    size_t samples, tokens; /* beyond that, at most this many */
+    size_t samples, tokens; /* beyond that, at most this many; the tokens of its sources likewise */
 } ls_chunk_limits;
 
 /* The chunk that starts with sample `first`. It points into `samples`. */

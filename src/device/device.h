@@ -33,7 +33,7 @@ typedef struct ls_launch {
     const ls_stage *stages;
     size_t count, tile_stages;
     const ls_pass *pass;
-    ls_operand offsets; /* int32 [samples + 1] */
+    ls_operand offsets; /* int32: as in ls_host */
 } ls_launch;
 
 /* Launches and copies take effect in order. A download waits for what came before it. */
@@ -41,6 +41,7 @@ typedef struct ls_device ls_device;
 struct ls_device {
     const char *kernels;
     size_t threads;
+    ls_pool *pool; /* the host's threads, for work between launches */
 
     /* Zeroed. `dense` says that all of it will be used. */
     ls_status (*allocate)(ls_device *device, ls_buffer **out, size_t bytes, bool dense);

@@ -8,13 +8,13 @@ void ls_graph_release(ls_graph *graph) {
     *graph = (ls_graph){0};
 }
 
-size_t ls_parameter_shape(const ls_parameter *parameter, size_t shape[LS_MAX_PARAMETER_RANK]) {
+size_t ls_parameter_shape(const ls_parameter *parameter, size_t part, size_t shape[LS_MAX_PARAMETER_RANK]) {
     if (parameter->role != LS_ROLE_MATRIX) {
         shape[0] = parameter->width;
         return 1;
     }
     size_t taps = parameter->filter_height * parameter->filter_width;
-    shape[0] = parameter->part_height;
+    shape[0] = ls_part_height(parameter, part);
     shape[1] = taps ? parameter->width / taps : parameter->width;
     if (!taps)
         return 2;

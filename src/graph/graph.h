@@ -21,6 +21,7 @@ typedef enum ls_rows {
     LS_ROWS_FIXED,
     LS_ROWS_SAMPLE,
     LS_ROWS_TOKEN,
+    LS_ROWS_SOURCE, /* a token that an encoder-decoder reads; those that it writes are the token rows */
     LS_ROWS_KINDS
 } ls_rows;
 
@@ -44,6 +45,8 @@ typedef enum ls_input {
     LS_INPUT_TOKEN_IDS,
     LS_INPUT_POSITIONS,
     LS_INPUT_SEGMENTS,
+    LS_INPUT_SOURCE_IDS,
+    LS_INPUT_SOURCE_POSITIONS,
     LS_INPUT_TAGS, /* a label for each token */
     LS_INPUT_LABELS,
     LS_INPUT_POOLING_START,
@@ -78,15 +81,22 @@ typedef struct ls_sweep {
     size_t result_height, result_width;
 } ls_sweep;
 
+/* Llama 3's stretching of the slow rotations. A factor of 0 means none. */
+typedef struct ls_rotary_scaling {
+    float factor, low_frequency_factor, high_frequency_factor, original_positions;
+} ls_rotary_scaling;
+
 /* Each op reads the fields that concern it. */
 typedef struct ls_attributes {
     size_t parameter;
     ls_input input;
     ls_activation activation;
     ls_poolings poolings;
-    size_t heads;
-    size_t window, max_distance; /* of attention, as in ls_attention_options */
+    size_t heads, key_heads, window, max_distance; /* these and the next two as in ls_attention_options */
+    bool causal;
+    float scale;
     float rotary_base;
+    ls_rotary_scaling rotary_scaling;
     size_t first_column, columns;
     bool first_row_only; /* of each sample */
     float epsilon;
@@ -121,18 +131,19 @@ typedef enum ls_role {
     LS_ROLE_RUNNING_VARIANCE /* rank 1; ones; likewise */
 } ls_role;
 
-/* One or more saved tensors of one shape, stacked: Q, K and V are three parts of one parameter. */
+/* One or more saved tensors of one width, stacked: Q, K and V are three parts of one parameter. */
 typedef struct ls_parameter {
     char names[LS_MAX_PARTS][LS_MAX_NAME];
     size_t parts;
     size_t part_height, width; /* a vector is one row */
+    size_t extra_rows;         /* of the first part: Q's, if heads share their keys and values */
     ls_role role;
     bool frozen[LS_MAX_PARTS];          /* never updated, and no part of the gradient's norm */
     size_t filter_height, filter_width; /* 0, unless each row is a filter: [channels, height, width] */
 } ls_parameter;
 
-/* Writes the saved shape of each part, and returns its rank. */
-size_t ls_parameter_shape(const ls_parameter *parameter, size_t shape[LS_MAX_PARAMETER_RANK]);
+/* Writes the saved shape of a part, and returns its rank. */
+size_t ls_parameter_shape(const ls_parameter *parameter, size_t part, size_t shape[LS_MAX_PARAMETER_RANK]);
 
 /* Every element's value in a new parameter that is not a matrix. */
 static inline float ls_role_fresh_value(ls_role role) {
@@ -143,8 +154,21 @@ static inline bool ls_role_is_statistic(ls_role role) {
     return role == LS_ROLE_RUNNING_MEAN || role == LS_ROLE_RUNNING_VARIANCE;
 }
 
+/* A part's first row; for the part after the last, the number of rows. */
+static inline size_t ls_part_start(const ls_parameter *parameter, size_t part) {
+    return part ? part * parameter->part_height + parameter->extra_rows : 0;
+}
+
+static inline size_t ls_part_height(const ls_parameter *parameter, size_t part) {
+    return ls_part_start(parameter, part + 1) - ls_part_start(parameter, part);
+}
+
+static inline size_t ls_part_size(const ls_parameter *parameter, size_t part) {
+    return ls_part_height(parameter, part) * parameter->width;
+}
+
 static inline size_t ls_parameter_height(const ls_parameter *parameter) {
-    return parameter->parts * parameter->part_height;
+    return ls_part_start(parameter, parameter->parts);
 }
 
 static inline size_t ls_parameter_size(const ls_parameter *parameter) {

@@ -29,7 +29,8 @@ void ls_host_release(ls_host *host) {
 
 size_t ls_host_group_start(const ls_host *host, ls_rows rows, size_t group) {
     size_t sample = LS_MIN(group * host->pass->group_size, host->pass->samples);
-    return rows == LS_ROWS_TOKEN ? (size_t)host->offsets[sample] : sample;
+    const int32_t *offsets = ls_host_offsets(host, rows);
+    return offsets ? (size_t)offsets[sample] : sample;
 }
 
 ls_dropout_mask ls_host_mask(const ls_host *host, const ls_node *node, size_t sample, size_t stream) {

@@ -7,7 +7,8 @@
 
 /* One chunk of a batch, and the values that are constant through its step. */
 typedef struct ls_pass {
-    size_t samples, tokens, longest;
+    size_t samples, tokens, source_tokens;
+    size_t longest;      /* of the samples and their sources */
     size_t first_sample; /* its place in the global batch */
     size_t group_size;
     ls_random_key dropout_key;
@@ -17,6 +18,7 @@ typedef struct ls_pass {
 
 static inline size_t ls_row_count(const ls_pass *pass, ls_type type) {
     return type.rows == LS_ROWS_TOKEN    ? pass->tokens
+           : type.rows == LS_ROWS_SOURCE ? pass->source_tokens
            : type.rows == LS_ROWS_SAMPLE ? pass->samples
                                          : type.height;
 }
@@ -25,8 +27,9 @@ typedef struct ls_host {
     const ls_kernels *kernels;
     ls_pool *pool;
     const ls_pass *pass;
-    const int32_t *offsets; /* [samples + 1]: where each sample's tokens start */
-    char *workspace;        /* the shared part, then each thread's */
+    const int32_t
+        *offsets;    /* [samples + 1]: where each sample's tokens start; then the same for its source */
+    char *workspace; /* the shared part, then each thread's */
     size_t workspace_size, shared_size, thread_size;
 } ls_host;
 
@@ -54,6 +57,13 @@ void ls_host_release(ls_host *host);
 
 static inline void *ls_host_scratch(const ls_host *host, size_t thread) {
     return host->workspace + host->shared_size + thread * host->thread_size;
+}
+
+/* Where each sample's rows start; NULL unless they are tokens of either kind. */
+static inline const int32_t *ls_host_offsets(const ls_host *host, ls_rows rows) {
+    return rows == LS_ROWS_TOKEN    ? host->offsets
+           : rows == LS_ROWS_SOURCE ? host->offsets + host->pass->samples + 1
+                                    : NULL;
 }
 
 static inline size_t ls_host_groups(const ls_host *host) {

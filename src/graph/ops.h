@@ -19,6 +19,9 @@ ls_value ls_position_ids(ls_graph *graph, ls_value ids, int64_t pad_id);
 /* x weight^T + bias.  x: [rows, k]; weight: [n, k]; bias: n values, or none */
 ls_value ls_linear(ls_graph *graph, ls_value x, ls_value weight, ls_value bias);
 
+/* x weight + bias, for a weight that is stored as [k, n], like GPT-2's. */
+ls_value ls_multiply_by(ls_graph *graph, ls_value x, ls_value weight, ls_value bias);
+
 ls_value ls_add(ls_graph *graph, ls_value a, ls_value b);
 ls_value ls_activate(ls_graph *graph, ls_value x, ls_activation activation);
 ls_value ls_dropout(ls_graph *graph, ls_value x, float rate);
@@ -49,6 +52,9 @@ ls_value ls_attention(ls_graph *graph, ls_value qkv, size_t heads, float dropout
 /* Zero what is not wanted. */
 typedef struct ls_attention_options {
     size_t heads;
+    size_t key_heads; /* 0: as many. qkv is then [tokens, (heads + 2 key_heads) depth] */
+    bool causal;      /* a query sees no later key, and the bias's buckets are all for earlier ones */
+    float scale;      /* of the scores; 0: 1 / sqrt(depth) */
     float dropout_rate;
     size_t window;       /* a query sees only the keys that are fewer than this many positions away */
     ls_value bias;       /* a parameter, [buckets, heads], that is added to the scores by distance */
@@ -134,7 +140,8 @@ void ls_sum_products(ls_graph *graph, ls_value dy, ls_value x, ls_value paramete
 
 /* The ops that passes and the runtime name. Each one's file says what its operands are. */
 extern const ls_op ls_op_input, ls_op_parameter, ls_op_dropout, ls_op_first_row, ls_op_loss_scale;
-extern const ls_op ls_op_pack, ls_op_pack_filters, ls_op_update_statistic;
+extern const ls_op ls_op_linear, ls_op_multiply, ls_op_attention, ls_op_pack, ls_op_pack_filters,
+    ls_op_update_statistic;
 
 /* Every op that has a gradient; NULL ends the list. Tests walk it. */
 extern const ls_op *const ls_differentiable_ops[];

@@ -5,12 +5,17 @@
 #include "formats/json.h"
 #include "graph/ops.h"
 
+typedef struct ls_image_size {
+    size_t height, width;
+} ls_image_size;
+
 /* A bad setting fails the graph, like any other error in building it. */
 typedef struct ls_builder {
     ls_graph *graph;
     const json_t *config;
     const char *folder;      /* of config.json, for messages */
     double dropout;          /* overrides every rate, unless it is negative */
+    ls_image_size image;     /* of an image model's input */
     bool sharing;            /* while it is set, a name that was declared before means that parameter again */
     ls_parameter next_layer; /* a tensor that one more layer would have */
 } ls_builder;
@@ -99,7 +104,9 @@ ls_value ls_block_layer(ls_builder *b, ls_value x, const char *scope, const ls_l
 ls_value ls_block_layers(ls_builder *b, ls_value x, const char *scope, const ls_layer_stack *stack);
 
 typedef struct ls_encoder {
-    ls_value hidden; /* [tokens, width] */
+    ls_value hidden; /* [tokens, width]; an encoder-decoder's are the decoder's; an image model's [samples,
+                        width] */
+    ls_value embeddings; /* the table of tokens, for a head that is tied to it */
     size_t width, vocabulary;
     size_t positions; /* the most tokens that a sample may have */
     size_t segments;  /* the number of token types; 0 if the model ignores them */
@@ -114,18 +121,29 @@ ls_value ls_block_classifier(ls_builder *b, ls_value x, float dropout, size_t la
 ls_value ls_block_dense_classifier(ls_builder *b, const ls_encoder *encoder, ls_activation activation,
                                    float dropout, size_t labels);
 
+typedef enum ls_family {
+    LS_ENCODER,
+    LS_DECODER,
+    LS_ENCODER_DECODER,
+    LS_VISION
+} ls_family;
+
 typedef struct ls_architecture {
+    ls_family family;
     const char *model_type;
     const char *prefix;     /* of the encoder's tensors, which a checkpoint without a head leaves off */
     const char *class_stem; /* what transformers puts before Model, ForTokenClassification and the like */
     ls_encoder (*encode)(ls_builder *b);
-    /* The logits of each sample, and of each token. The layer that makes them is declared last. */
+    /* The logits of each sample, and of each token. The layer that makes them is declared last.
+     * These and the next are NULL where a model has no such head. */
     ls_value (*classify)(ls_builder *b, const ls_encoder *encoder, size_t labels);
     ls_value (*tag)(ls_builder *b, const ls_encoder *encoder, size_t labels);
+    /* The logits of the token after each: always one linear op, which the LM loss may take over. */
+    ls_value (*next_token)(ls_builder *b, const ls_encoder *encoder);
 } ls_architecture;
 
-extern const ls_architecture ls_albert, ls_bert, ls_distilbert, ls_electra, ls_mobilebert, ls_modernbert,
-    ls_mpnet, ls_roberta, ls_xlm_roberta;
+extern const ls_architecture ls_bart, ls_resnet, ls_t5, ls_vit, ls_albert, ls_bert, ls_distilbert, ls_electra,
+    ls_mobilebert, ls_modernbert, ls_mpnet, ls_roberta, ls_xlm_roberta;
 
 /* NULL ends the list. */
 extern const ls_architecture *const ls_architectures[];

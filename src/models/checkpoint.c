@@ -24,10 +24,8 @@ static shape_text describe(const size_t *shape, size_t rank) {
     return out;
 }
 
-static ls_status check_tensor(const ls_stored_tensor *tensor, const ls_parameter *parameter) {
-    const size_t matrix[] = {parameter->part_height, parameter->width};
-    size_t rank = parameter->role == LS_ROLE_MATRIX ? 2 : 1;
-    const size_t *shape = matrix + 2 - rank;
+static ls_status check_tensor(const ls_stored_tensor *tensor, const ls_parameter *parameter, size_t part) {
+    size_t shape[LS_MAX_PARAMETER_RANK], rank = ls_parameter_shape(parameter, part, shape);
     if (tensor->rank != rank || memcmp(tensor->shape, shape, rank * sizeof *shape) != 0)
         return ls_fail(LS_ERR_FORMAT, "%s: %s has shape [%s], but config.json implies [%s]", tensor->path,
                        tensor->name, describe(tensor->shape, tensor->rank).text, describe(shape, rank).text);
@@ -51,7 +49,7 @@ ls_status ls_model_find(const ls_model *model, const ls_safetensors *tensors, co
         if (!tensor)
             return ls_fail(LS_ERR_NOT_FOUND, "%s: the weights lack %s, which config.json calls for",
                            model->folder, bare);
-        LS_TRY(check_tensor(tensor, parameter));
+        LS_TRY(check_tensor(tensor, parameter, i));
         stored->parts[i] = tensor;
     }
     return LS_OK;

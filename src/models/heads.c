@@ -1,5 +1,7 @@
 #include "models/heads.h"
 
+#include "graph/ops/language.h"
+
 static ls_value targets(ls_graph *g, size_t labels) {
     return ls_float_input(g, LS_INPUT_TARGETS, LS_ROWS_SAMPLE, labels);
 }
@@ -10,6 +12,12 @@ ls_head ls_head_build(ls_builder *b, const ls_architecture *architecture, const 
     ls_head head = {.kind = kind};
     if (kind == LS_HEAD_NONE)
         return head;
+    if (kind == LS_HEAD_LANGUAGE) {
+        head.logits = architecture->next_token(b, encoder);
+        head.losses = ls_language_loss(g, head.logits, ls_batch_input(g, LS_INPUT_TAGS));
+        head.total_loss = ls_sum_total(g, head.losses);
+        return head;
+    }
     head.logits = (kind == LS_HEAD_TOKEN ? architecture->tag : architecture->classify)(b, encoder, labels);
     if (kind == LS_HEAD_REGRESSION) {
         head.probabilities = head.logits;

@@ -42,6 +42,7 @@ ls_status ls_tensor_table_of_weights(ls_tensor_table *table, ls_heap *heap, ls_d
         ls_table_entry entry = {.size = weight->contributors ? ls_parameter_size(weight->parameter) : 0,
                                 .width = weight->parameter->width,
                                 .part_height = weight->parameter->part_height,
+                                .extra_rows = weight->parameter->extra_rows,
                                 .start = start,
                                 .first_tensor = i * LS_MAX_PARTS,
                                 .packed_type = weight->precision,

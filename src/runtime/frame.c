@@ -4,11 +4,13 @@
 #include "graph/ops/similarity.h"
 
 /* Returns the arena's size. Row counts are rounded up so that every value starts on a cache line. */
-static size_t lay_out(ls_frame *frame, const ls_plan *plan, size_t samples, size_t tokens) {
+static size_t lay_out(ls_frame *frame, const ls_plan *plan, size_t samples, size_t tokens,
+                      size_t source_tokens) {
     frame->region_rows[LS_ROWS_FIXED] = 1;
     frame->region_rows[LS_ROWS_SAMPLE] = ls_round_up(samples, LS_LANES);
     frame->region_rows[LS_ROWS_TOKEN] = ls_round_up(tokens, LS_LANES);
-    size_t bytes = ls_round_up(samples + 1, LS_LANES) * sizeof(int32_t);
+    frame->region_rows[LS_ROWS_SOURCE] = ls_round_up(source_tokens, LS_LANES);
+    size_t bytes = ls_round_up(2 * (samples + 1), LS_LANES) * sizeof(int32_t);
     for (size_t rows = 0; rows < LS_ROWS_KINDS; rows++) {
         frame->region_start[rows] = bytes;
         bytes += frame->region_rows[rows] * plan->region_width[rows] * sizeof(float);
@@ -17,15 +19,17 @@ static size_t lay_out(ls_frame *frame, const ls_plan *plan, size_t samples, size
 }
 
 size_t ls_frame_bytes(const ls_plan *plan, size_t samples, size_t tokens) {
-    return lay_out(&(ls_frame){0}, plan, samples, tokens);
+    return lay_out(&(ls_frame){0}, plan, samples, tokens, tokens);
 }
 
-ls_status ls_frame_reserve(ls_frame *frame, const ls_plan *plan, size_t samples, size_t tokens) {
-    if (tokens > INT32_MAX)
+static ls_status reserve(ls_frame *frame, const ls_plan *plan, size_t samples, size_t tokens,
+                         size_t source_tokens) {
+    size_t most = LS_MAX(tokens, source_tokens);
+    if (most > INT32_MAX)
         return ls_fail(LS_ERR_ARGUMENT, "%zu tokens are too many for one pass; use a smaller micro-batch",
-                       tokens);
-    LS_TRY(LS_RESERVE(frame->staging, frame->staging_capacity, tokens + 1));
-    size_t bytes = lay_out(frame, plan, samples, tokens);
+                       most);
+    LS_TRY(LS_RESERVE(frame->staging, frame->staging_capacity, LS_MAX(most, 2 * (samples + 1))));
+    size_t bytes = lay_out(frame, plan, samples, tokens, source_tokens);
     if (bytes <= frame->arena_bytes)
         return LS_OK;
     bytes = LS_MAX(bytes, frame->arena_bytes + frame->arena_bytes / 2);
@@ -36,6 +40,10 @@ ls_status ls_frame_reserve(ls_frame *frame, const ls_plan *plan, size_t samples,
     return LS_OK;
 }
 
+ls_status ls_frame_reserve(ls_frame *frame, const ls_plan *plan, size_t samples, size_t tokens) {
+    return reserve(frame, plan, samples, tokens, tokens);
+}
+
 static ls_operand stored_at(const ls_frame *frame, ls_value value) {
     const ls_placement *placement = &frame->plan->placements[value];
     ls_rows rows = frame->plan->graph.nodes[value].type.rows;
@@ -43,6 +51,12 @@ static ls_operand stored_at(const ls_frame *frame, ls_value value) {
         return (ls_operand){0};
     return (ls_operand){frame->arena, frame->region_start[rows] +
                                           placement->offset * frame->region_rows[rows] * sizeof(float)};
+}
+
+static void count_positions(int32_t *next, const size_t *offsets, size_t samples) {
+    for (size_t s = 0; s < samples; s++)
+        for (size_t position = 0; position < offsets[s + 1] - offsets[s]; position++)
+            *next++ = (int32_t)position;
 }
 
 static const void *input_values(const ls_frame *frame, const ls_batch *chunk, ls_input input) {
@@ -55,15 +69,18 @@ static const void *input_values(const ls_frame *frame, const ls_batch *chunk, ls
     case LS_INPUT_LABELS:
         return chunk->labels;
     case LS_INPUT_FEATURES:
-        return chunk->features;
+        return chunk->maker ? (const void *)frame->staging : chunk->features;
     case LS_INPUT_TARGETS:
         return chunk->targets;
     case LS_INPUT_CLASS_WEIGHTS:
         return chunk->class_weights;
     case LS_INPUT_POSITIONS:
-        for (size_t s = 0; s < chunk->samples; s++)
-            for (size_t position = 0; position < chunk->offsets[s + 1] - chunk->offsets[s]; position++)
-                *next++ = (int32_t)position;
+        count_positions(next, chunk->offsets, chunk->samples);
+        break;
+    case LS_INPUT_SOURCE_IDS:
+        return chunk->source_ids + chunk->source_offsets[0];
+    case LS_INPUT_SOURCE_POSITIONS:
+        count_positions(next, chunk->source_offsets, chunk->samples);
         break;
     case LS_INPUT_SEGMENTS:
         if (chunk->segments)
@@ -80,19 +97,33 @@ static const void *input_values(const ls_frame *frame, const ls_batch *chunk, ls
     return frame->staging;
 }
 
-static ls_status upload_chunk(ls_frame *frame, const ls_batch *chunk) {
-    ls_device *device = frame->device;
-    for (size_t s = 0; s <= chunk->samples; s++)
-        frame->staging[s] = (int32_t)(chunk->offsets[s] - chunk->offsets[0]);
-    LS_TRY(device->upload(device, (ls_operand){frame->arena, 0}, frame->staging,
-                          (chunk->samples + 1) * sizeof(int32_t)));
-    for (ls_value v = 1; v < frame->plan->graph.node_count; v++) {
-        const ls_node *node = &frame->plan->graph.nodes[v];
-        if (node->op == &ls_op_input)
-            LS_TRY(
-                device->upload(device, stored_at(frame, v), input_values(frame, chunk, node->attr.input),
-                               ls_row_count(&frame->pass, node->type) * node->type.width * sizeof(int32_t)));
+static ls_status upload_input(ls_frame *frame, const ls_batch *chunk, ls_value value) {
+    const ls_plan *plan = frame->plan;
+    const ls_node *node = &plan->graph.nodes[value];
+    size_t words = ls_row_count(&frame->pass, node->type) * node->type.width;
+    if (node->attr.input == LS_INPUT_FEATURES && chunk->maker) {
+        LS_TRY(LS_RESERVE(frame->staging, frame->staging_capacity, words));
+        LS_TRY(chunk->maker->make(chunk->maker->user, chunk->ids + chunk->offsets[0], &frame->pass,
+                                  plan->launch_count > plan->forward_launches, frame->device->pool,
+                                  (void *)frame->staging));
     }
+    return frame->device->upload(frame->device, stored_at(frame, value),
+                                 input_values(frame, chunk, node->attr.input), words * sizeof(int32_t));
+}
+
+static ls_status upload_chunk(ls_frame *frame, const ls_batch *chunk) {
+    const size_t *const offsets[] = {chunk->offsets, chunk->source_offsets};
+    size_t count = 0;
+    for (size_t i = 0; i < LS_COUNT(offsets) && offsets[i]; i++)
+        for (size_t s = 0; s <= chunk->samples; s++) {
+            frame->staging[count++] = (int32_t)(offsets[i][s] - offsets[i][0]);
+            frame->pass.longest = LS_MAX(frame->pass.longest, s ? offsets[i][s] - offsets[i][s - 1] : 0);
+        }
+    LS_TRY(frame->device->upload(frame->device, (ls_operand){frame->arena, 0}, frame->staging,
+                                 count * sizeof(int32_t)));
+    for (ls_value v = 1; v < frame->plan->graph.node_count; v++)
+        if (frame->plan->graph.nodes[v].op == &ls_op_input)
+            LS_TRY(upload_input(frame, chunk, v));
     return LS_OK;
 }
 
@@ -138,11 +169,10 @@ ls_status ls_frame_forward(ls_frame *frame, const ls_plan *plan, const ls_batch 
     pass.samples = chunk->samples;
     pass.tokens = ls_batch_tokens(chunk);
     pass.longest = 0;
-    for (size_t s = 0; s < chunk->samples; s++)
-        pass.longest = LS_MAX(pass.longest, chunk->offsets[s + 1] - chunk->offsets[s]);
+    pass.source_tokens = ls_batch_source_tokens(chunk);
     frame->plan = plan;
     frame->pass = pass;
-    LS_TRY(ls_frame_reserve(frame, plan, pass.samples, pass.tokens));
+    LS_TRY(reserve(frame, plan, pass.samples, pass.tokens, pass.source_tokens));
     LS_TRY(upload_chunk(frame, chunk));
     return run_launches(frame, 0, plan->forward_launches, false);
 }

@@ -7,6 +7,14 @@
 
 #include <stdatomic.h>
 
+/* Features that are too large to keep, such as images, and are made for each chunk. */
+typedef struct ls_feature_maker {
+    /* Writes a row for each of the pass's samples, which `items` name. */
+    ls_status (*make)(const void *user, const int32_t *items, const ls_pass *pass, bool training,
+                      ls_pool *pool, float *rows);
+    const void *user;
+} ls_feature_maker;
+
 /* Samples' tokens end to end, with no padding. Every sample has at least one. */
 typedef struct ls_batch {
     size_t samples;
@@ -17,10 +25,17 @@ typedef struct ls_batch {
     const float *features, *targets, *class_weights; /* likewise; from the first sample's */
     const int32_t *segments, *tags;                  /* indexed like ids. NULL segments are all 0 */
     const int32_t *pooling_starts;                   /* [samples]; NULL if all are pooling_start */
+    const size_t *source_offsets; /* like offsets, into source_ids; NULL if samples have no source */
+    const int32_t *source_ids;
+    const ls_feature_maker *maker; /* instead of features. Each sample's one id is then its item */
 } ls_batch;
 
 static inline size_t ls_batch_tokens(const ls_batch *batch) {
     return batch->offsets[batch->samples] - batch->offsets[0];
+}
+
+static inline size_t ls_batch_source_tokens(const ls_batch *batch) {
+    return batch->source_offsets ? batch->source_offsets[batch->samples] - batch->source_offsets[0] : 0;
 }
 
 /* Set device, weights and, if wanted, cancelled; zero the rest. */
@@ -32,14 +47,14 @@ typedef struct ls_frame {
 
     const ls_plan *plan;
     ls_pass pass;
-    ls_buffer *arena; /* offsets, then the fixed, the sample and the token region */
+    ls_buffer *arena; /* offsets, then a region for each kind of row */
     size_t arena_bytes;
     size_t region_start[LS_ROWS_KINDS], region_rows[LS_ROWS_KINDS];
     int32_t *staging;
     size_t staging_capacity;
 } ls_frame;
 
-/* The activations' size for a chunk. */
+/* The activations' size for a chunk. Here and below, `tokens` bounds the source's too. */
 size_t ls_frame_bytes(const ls_plan *plan, size_t samples, size_t tokens);
 
 /* Makes room for any chunk up to this size, so that running one allocates nothing. */

@@ -1,15 +1,21 @@
 #include "tasks/task.h"
 
+/* NOLINTNEXTLINE(bugprone-dynamic-static-initializers) */
+extern const ls_task_kind ls_task_lm __attribute__((weak)), ls_task_seq2seq __attribute__((weak)),
+    ls_task_image __attribute__((weak));
+
 ls_status ls_task_kind_find(const ls_task_kind **out, const char *name) {
     static const ls_task_kind *const kinds[] = {&ls_task_classify, &ls_task_multi_label, &ls_task_regress,
-                                                &ls_task_tag, &ls_task_embed};
+                                                &ls_task_tag,      &ls_task_embed,       &ls_task_lm,
+                                                &ls_task_seq2seq,  &ls_task_image};
     for (size_t i = 0; i < LS_COUNT(kinds); i++) {
         *out = kinds[i];
-        if (strcmp(name, kinds[i]->name) == 0)
+        if (kinds[i] && strcmp(name, kinds[i]->name) == 0)
             return LS_OK;
     }
     return ls_fail(LS_ERR_UNSUPPORTED,
-                   "the task \"%.80s\" is not supported; classify, multi-label, regress, tag and embed are",
+                   "the task \"%.80s\" is not supported; classify, multi-label, regress, tag, embed, lm, "
+                   "seq2seq and image are",
                    name);
 }
 

@@ -32,6 +32,8 @@ typedef struct ls_task {
     size_t head_parameters;     /* so many of the last are the last layer's */
     size_t module_parameters;   /* so many after the encoder's are the loaded model's too, in its order */
     double usual_learning_rate; /* 0: a classifier's */
+    int32_t usual_group_size;   /* 0: a classifier's */
+    ls_image_size image;        /* what an image model is built for */
     const char *usual_sampler;  /* NULL: random */
     json_t *settings;           /* NULL, or more for the recipe in run.json */
 } ls_task;
@@ -56,7 +58,8 @@ struct ls_task_kind {
     const char *const *(*metric_names_for)(const ls_samples *samples);
 };
 
-extern const ls_task_kind ls_task_classify, ls_task_multi_label, ls_task_regress, ls_task_tag, ls_task_embed;
+extern const ls_task_kind ls_task_classify, ls_task_multi_label, ls_task_regress, ls_task_tag, ls_task_embed,
+    ls_task_lm, ls_task_seq2seq, ls_task_image;
 
 LS_NODISCARD ls_status ls_task_kind_find(const ls_task_kind **out, const char *name);
 

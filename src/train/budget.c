@@ -29,8 +29,11 @@ typedef struct extent {
 
 static size_t longest_of(const ls_samples *samples) {
     size_t longest = 1;
-    for (size_t i = 0; i < samples->count; i++)
+    for (size_t i = 0; i < samples->count; i++) {
         longest = LS_MAX(longest, samples->offsets[i + 1] - samples->offsets[i]);
+        if (samples->sources.count)
+            longest = LS_MAX(longest, samples->source_offsets[i + 1] - samples->source_offsets[i]);
+    }
     return longest;
 }
 
@@ -47,7 +50,7 @@ static size_t chunk_tokens(extent batch, ls_chunk_limits limits) {
 static size_t chunk_bytes(const ls_plan *plan, size_t samples, size_t tokens) {
     size_t widest = 0;
     for (size_t v = 1; v < plan->graph.node_count; v++)
-        if (plan->graph.nodes[v].type.rows == LS_ROWS_TOKEN)
+        if (plan->graph.nodes[v].type.rows >= LS_ROWS_TOKEN)
             widest = LS_MAX(widest, plan->graph.nodes[v].type.width);
     return ls_frame_bytes(plan, samples, tokens) + tokens * widest * sizeof(float);
 }
@@ -112,7 +115,10 @@ static size_t peak_bytes(const ls_trainer *trainer, const ls_plan *plan, extent 
 }
 
 static ls_chunk_limits usual_limits(const ls_trainer *trainer, const ls_plan *plan) {
-    size_t token_bytes = plan->region_width[LS_ROWS_TOKEN] * sizeof(float);
+    size_t token_words = plan->region_width[LS_ROWS_TOKEN] + plan->region_width[LS_ROWS_SOURCE];
+    if (trainer->subject.samples.maker) /* an image counts as one token */
+        token_words = ls_ceil_div(ls_frame_bytes(plan, LS_LANES, LS_LANES), LS_LANES * sizeof(float));
+    size_t token_bytes = token_words * sizeof(float);
     size_t each = ls_samples_texts_each(&trainer->subject.samples);
     ls_chunk_limits limits = {.unit = (size_t)trainer->course.recipe.group_size * each,
                               .samples = SIZE_MAX - 1,

@@ -11,7 +11,7 @@ static void fresh_values(const ls_trainer *trainer, const ls_parameter *paramete
         const char *name = parameter->names[part];
         ls_random_key key = ls_random_key_for(trainer->course.recipe.seed, LS_RANDOM_INITIALISE,
                                               XXH3_64bits(name, strlen(name)));
-        for (size_t i = 0; i < parameter->part_height * parameter->width; i++)
+        for (size_t i = 0; i < ls_part_size(parameter, part); i++)
             *values++ = parameter->role == LS_ROLE_MATRIX ? (float)(deviation * ls_random_normal(key, i))
                                                           : ls_role_fresh_value(parameter->role);
     }

@@ -8,6 +8,7 @@
 enum {
     MAX_BATCH_SIZE = 1 << 24,
     MAX_STEPS = INT32_MAX,
+    USUAL_GROUP_SIZE = 4,
     /* A small data set gets more epochs than usual, since a new head needs some number of steps to learn. */
     USUAL_EPOCHS = 3,
     MOST_EPOCHS = 30,
@@ -28,7 +29,8 @@ static const ls_recipe defaults = {
     .max_grad_norm = 1,
     .dropout = LS_AUTO,
     .batch_size = 32,
-    .group_size = 4,
+    .group_size = LS_AUTO,
+    .lora_alpha = LS_AUTO,
     .epoch_size = LS_AUTO,
     .decay_every = LS_AUTO,
     .decay_factor = 0.1,
@@ -66,7 +68,7 @@ static ls_status check_ranges(const range *ranges, size_t count) {
 static ls_status check_numbers(const ls_recipe *recipe) {
     const range ranges[] = {
         {"the batch size", recipe->batch_size, 1, MAX_BATCH_SIZE, false},
-        {"the group size", recipe->group_size, 1, MAX_BATCH_SIZE, false},
+        {"the group size", recipe->group_size, 1, MAX_BATCH_SIZE, true},
         {"the maximum number of steps", (double)recipe->max_steps, 1, MAX_STEPS, true},
         {"the number of epochs", recipe->epochs, 1e-6, 1e6, true},
         {"the learning rate", recipe->learning_rate, 0, 1e30, true},
@@ -163,6 +165,8 @@ static ls_status plan_schedule(ls_course *course, ls_warnings *warnings) {
 
 ls_status ls_course_count_steps(ls_course *course, size_t epoch_size, ls_warnings *warnings) {
     ls_recipe *recipe = &course->recipe;
+    if (recipe->group_size == LS_AUTO)
+        recipe->group_size = USUAL_GROUP_SIZE;
     size_t per_epoch = ls_ceil_div(epoch_size, (size_t)recipe->batch_size);
     if (recipe->max_steps != LS_AUTO)
         recipe->epochs = (double)recipe->max_steps / (double)per_epoch;

@@ -71,8 +71,8 @@ static void add_parts(tensor_list *list, size_t index, size_t state) {
         snprintf(at->name, sizeof at->name, "%s%s%s", saved_name(list, parameter->names[part]),
                  of_state ? "." : "", of_state ? list->trainer->updater.state_names[state] : "");
         ls_stored_tensor *tensor = &list->tensors[list->count];
-        *tensor = (ls_stored_tensor){.name = at->name, .elements = parameter->part_height * parameter->width};
-        tensor->rank = ls_parameter_shape(parameter, tensor->shape);
+        *tensor = (ls_stored_tensor){.name = at->name, .elements = ls_part_size(parameter, part)};
+        tensor->rank = ls_parameter_shape(parameter, part, tensor->shape);
     }
     list->value_bytes = LS_MAX(list->value_bytes, ls_parameter_size(parameter) * sizeof(float));
 }

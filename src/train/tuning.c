@@ -19,6 +19,8 @@ static ls_status open_task(ls_trainer *trainer, const ls_model *model, const ls_
     recipe->max_length = (int32_t)task->max_length;
     if (!recipe->sampler && !recipe->custom_sampler)
         recipe->sampler = task->usual_sampler;
+    if (recipe->group_size == LS_AUTO && task->usual_group_size)
+        recipe->group_size = task->usual_group_size;
     trainer->subject.classes = task->kind->head == LS_HEAD_SINGLE_LABEL ? task->labels.count : 0;
 
     /* docs/training.md has the experiments behind these. */
@@ -59,6 +61,7 @@ static ls_status build_graph(ls_trainer *trainer) {
     ls_builder b = {.graph = graph,
                     .config = model->config,
                     .folder = model->folder,
+                    .image = task->image,
                     .dropout = trainer->course.recipe.dropout};
     ls_encoder encoder = model->architecture->encode(&b);
     tuning->encoder_parameters = graph->parameter_count;

@@ -93,6 +93,7 @@ ls_status ls_cpu_device_create(ls_device **out, const ls_kernels *kernels, size_
                             .release = release_device};
     cpu->host.kernels = kernels;
     ls_status status = ls_pool_create(&cpu->host.pool, threads);
+    cpu->base.pool = cpu->host.pool;
     if (status != LS_OK)
         ls_free(cpu);
     else

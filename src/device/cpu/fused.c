@@ -37,11 +37,11 @@ static cursor buffer_cursor(ls_operand operand, ls_type type, size_t row, size_t
     return (cursor){base + (row * type.width + column) * element, type.width * element};
 }
 
-static size_t sample_of_token(const ls_host *host, size_t token) {
-    size_t low = 0, high = host->pass->samples;
+static size_t sample_of_token(const int32_t *offsets, size_t samples, size_t token) {
+    size_t low = 0, high = samples;
     while (high - low > 1) {
         size_t middle = (low + high) / 2;
-        *((size_t)host->offsets[middle] <= token ? &low : &high) = middle;
+        *((size_t)offsets[middle] <= token ? &low : &high) = middle;
     }
     return low;
 }
@@ -69,15 +69,15 @@ static void run_rows(const fused_job *job, ls_range stages, ls_range rows, ls_ra
         calls[s] = (ls_row){.host = host, .node = node, .column = columns.begin, .width = width};
     }
 
-    bool by_token = job->type.rows == LS_ROWS_TOKEN;
-    size_t sample = by_token ? sample_of_token(host, rows.begin) : rows.begin;
+    const int32_t *offsets = ls_host_offsets(host, job->type.rows);
+    size_t sample = offsets ? sample_of_token(offsets, host->pass->samples, rows.begin) : rows.begin;
     for (size_t row = rows.begin; row < rows.end; row++) {
-        if (by_token ? row == (size_t)host->offsets[sample + 1] : row > sample)
+        if (offsets ? row == (size_t)offsets[sample + 1] : row > sample)
             sample++;
         for (size_t s = stages.begin; s < stages.end; s++) {
             ls_row *call = &calls[s];
             call->sample = sample;
-            call->position = by_token ? row - (size_t)host->offsets[sample] : 0;
+            call->position = offsets ? row - (size_t)offsets[sample] : 0;
             for (size_t i = 0; i < arity[s]; i++)
                 call->in[i] = in[s][i].step ? in[s][i].at + (row - rows.begin) * in[s][i].step : in[s][i].at;
             call->out = (float *)(out[s].at + (row - rows.begin) * out[s].step);

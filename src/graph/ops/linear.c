@@ -151,3 +151,31 @@ const ls_op ls_op_linear = {.name = "linear",
 ls_value ls_linear(ls_graph *graph, ls_value x, ls_value weight, ls_value bias) {
     return ls_graph_add(graph, (ls_node){.op = &ls_op_linear, .in = {x, weight, bias}});
 }
+
+/* The same for a weight that is stored as [k, n]. */
+
+static bool stored_by_input_infer(ls_node *node) {
+    node->type.width = node->in_type[1].width;
+    return node->in_type[0].width == node->in_type[1].height &&
+           (!node->in[2] || ls_type_size(node->in_type[2]) == node->type.width);
+}
+
+static void stored_by_input_grad(ls_graph *graph, const ls_node *node, ls_value result, ls_value dy,
+                                 ls_value *din) {
+    (void)result;
+    ls_value x = node->in[0], weight = node->in[1], bias = node->in[2];
+    if (bias)
+        ls_sum_columns(graph, dy, 0, bias);
+    ls_sum_products(graph, x, dy, weight);
+    din[0] = ls_linear(graph, dy, weight, 0);
+}
+
+const ls_op ls_op_multiply = {.name = "multiply",
+                              .kind = LS_OP_PRODUCT,
+                              .views = {[1] = LS_VIEW_PACKED},
+                              .infer = stored_by_input_infer,
+                              .grad = stored_by_input_grad};
+
+ls_value ls_multiply_by(ls_graph *graph, ls_value x, ls_value weight, ls_value bias) {
+    return ls_graph_add(graph, (ls_node){.op = &ls_op_multiply, .in = {x, weight, bias}});
+}

@@ -6,7 +6,12 @@ const ls_op ls_op_parameter = {.name = "parameter", .kind = LS_OP_SOURCE};
 
 ls_value ls_batch_input(ls_graph *graph, ls_input input) {
     bool per_sample = input == LS_INPUT_LABELS || input == LS_INPUT_POOLING_START;
-    ls_type type = {.rows = per_sample ? LS_ROWS_SAMPLE : LS_ROWS_TOKEN, .dtype = LS_I32, .width = 1};
+    bool of_source = input == LS_INPUT_SOURCE_IDS || input == LS_INPUT_SOURCE_POSITIONS;
+    ls_type type = {.rows = per_sample  ? LS_ROWS_SAMPLE
+                            : of_source ? LS_ROWS_SOURCE
+                                        : LS_ROWS_TOKEN,
+                    .dtype = LS_I32,
+                    .width = 1};
     return ls_graph_add(graph, (ls_node){.op = &ls_op_input, .attr.input = input, .type = type});
 }
 

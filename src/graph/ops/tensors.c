@@ -63,8 +63,10 @@ void ls_visit_table(const ls_call *call, ls_rows_visitor *visit, bool backwards)
 
 void ls_visit_parts(const ls_call *call, const ls_table_entry *entry, ls_range rows,
                     ls_tensor_visitor *visit) {
-    for (size_t part = 0, start = 0; start < rows.end; part++, start += entry->part_height) {
-        ls_range share = {LS_MAX(rows.begin, start), LS_MIN(rows.end, start + entry->part_height)};
+    for (size_t part = 0, start = 0; start < rows.end; part++) {
+        size_t end = (part + 1) * entry->part_height + entry->extra_rows;
+        ls_range share = {LS_MAX(rows.begin, start), LS_MIN(rows.end, end)};
+        start = end;
         if (share.begin < share.end && !entry->frozen[part])
             visit(call, entry, entry->first_tensor + part, share);
     }

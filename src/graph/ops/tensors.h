@@ -20,10 +20,10 @@ typedef struct ls_table_entry {
     const int32_t *slots; /* if the sums and gradient are sparse: see LS_VIEW_SLOTS */
     float *packed, *transposed;
 
-    size_t size, width; /* the last row may be short */
-    size_t part_height;
-    size_t start;        /* the sizes of all entries before it */
-    size_t first_tensor; /* its first part's place in arrays that have an item for each tensor */
+    size_t size, width;             /* the last row may be short */
+    size_t part_height, extra_rows; /* as in ls_parameter */
+    size_t start;                   /* the sizes of all entries before it */
+    size_t first_tensor;            /* its first part's place in arrays that have an item for each tensor */
     ls_float_type narrow_type, gradient_type, packed_type;
     bool frozen[LS_MAX_PARTS];
     bool direct; /* given a whole batch, the backward pass writes the gradient instead of the sums */
