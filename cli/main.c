@@ -10,11 +10,20 @@
 #include <string.h>
 
 static const command *const commands[] = {
-    &train_command,    &eval_command,   &predict_command,  &embed_command, &rerank_command,
-    &tokenize_command, &parity_command, &download_command, &info_command,  NULL,
+    &train_command,
+    &eval_command,
+    &predict_command,
+    &embed_command,
+    &rerank_command,
+    &tokenize_command,
+    &parity_command,
+    &download_command,
+    &info_command,
+    &generate_command,
+    NULL,
 };
 
-static const char *const planned_commands[] = {"generate", "verify", "diff", "flaky", "serve"};
+static const char *const planned_commands[] = {"verify", "diff", "flaky", "serve"};
 
 static const command *find_command(const char *name) {
     spelling guess = {.typed = name};

@@ -13,6 +13,7 @@ void settings_init(settings *given) {
     ls_optimizer_options_init(&given->train.optimizer, sizeof given->train.optimizer);
     ls_fit_options_init(&given->train.fit, sizeof given->train.fit);
     ls_folder_options_init(&given->train.folder, sizeof given->train.folder);
+    generate_settings_init(&given->generate);
 }
 
 void settings_free(settings *given) {
@@ -24,6 +25,7 @@ void settings_free(settings *given) {
     free(given->train.frozen.items);
     free(given->train.rates.items);
     free(given->train.decays.items);
+    generate_settings_free(&given->generate);
 }
 
 double threshold_of(const settings *given) {

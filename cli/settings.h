@@ -3,6 +3,7 @@
 #define CLI_SETTINGS_H
 
 #include "flags.h"
+#include "generate/settings.h"
 #include "parity/settings.h"
 #include "train/options.h"
 
@@ -22,6 +23,7 @@ typedef struct settings {
     const char *shard; /* "I/N" */
     int32_t top_k;
     train_settings train;
+    generate_settings generate;
     parity_settings parity;
     bool resume, skip_bad_rows, overwrite, offsets, json, quiet;
 } settings;
