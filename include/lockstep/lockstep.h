@@ -8,6 +8,7 @@
 #include <lockstep/dataset.h>
 #include <lockstep/entities.h>
 #include <lockstep/fit.h>
+#include <lockstep/generate.h>
 #include <lockstep/hub.h>
 #include <lockstep/layout.h>
 #include <lockstep/metrics.h>

@@ -10,7 +10,9 @@ typedef enum ls_purpose {
     LS_RANDOM_INITIALISE = 2,
     LS_RANDOM_SHUFFLE = 3,
     LS_RANDOM_SAMPLE = 4, /* what a sampler chooses, beyond shuffling */
-    LS_RANDOM_HOLD_OUT = 5
+    LS_RANDOM_HOLD_OUT = 5,
+    LS_RANDOM_GENERATE = 6,
+    LS_RANDOM_AUGMENT = 7 /* crops and flips of images */
 } ls_purpose;
 
 typedef struct ls_random_key {
