@@ -1,6 +1,8 @@
 #include "support.h"
 
 #include <limits.h>
+#include <stdarg.h>
+#include <string.h>
 
 ls_model *load_model(const char *name) {
     char folder[PATH_MAX];
@@ -23,4 +25,38 @@ ls_dataset *table_data(const char *path, size_t samples) {
         check(ls_dataset_add(data, fields[text], fields[label], ls_table_line(table)));
     ls_table_close(table);
     return data;
+}
+
+bool next_request(request *asked) {
+    if (!fgets(asked->ticket, sizeof asked->ticket, stdin))
+        return false;
+    asked->ticket[strcspn(asked->ticket, "\n")] = '\0';
+    char *piece = asked->ticket;
+    strsep(&piece, " ");
+    asked->piece = piece ? piece : "";
+    return true;
+}
+
+void reply(const request *asked, double seconds, size_t peak_bytes, const char *settings, ...) {
+    printf("%s {", asked->ticket);
+    va_list values;
+    va_start(values, settings);
+    vprintf(settings, values);
+    va_end(values);
+    printf(", \"result\": {\"seconds\": %.9f, \"peak_bytes\": %zu}}\n", seconds, peak_bytes);
+    fflush(stdout);
+}
+
+/* getrusage() would count what the parent held before exec. */
+size_t resident_peak_bytes(void) {
+    static const char field[] = "VmHWM:";
+    FILE *status = fopen("/proc/self/status", "r");
+    if (!status)
+        return 0;
+    size_t kibibytes = 0;
+    for (char line[256]; !kibibytes && fgets(line, sizeof line, status);)
+        if (strncmp(line, field, strlen(field)) == 0)
+            kibibytes = strtoul(line + strlen(field), NULL, 10);
+    fclose(status);
+    return 1024 * kibibytes;
 }

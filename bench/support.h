@@ -1,10 +1,11 @@
-/* Shared by the benchmark programs that train. */
+/* Shared by the benchmark programs. */
 #ifndef LS_BENCH_SUPPORT_H
 #define LS_BENCH_SUPPORT_H
 
 #include "core/clock.h"
 
 #include <lockstep/lockstep.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -24,5 +25,27 @@ ls_dataset *table_data(const char *path, size_t samples);
 static inline double now(void) {
     return ls_seconds(CLOCK_MONOTONIC);
 }
+
+/* A resident worker of parity.py sets up, and then does one timed piece of work for each request:
+ *
+ *     for (request asked; next_request(&asked);) {
+ *         double started = now();
+ *         work();
+ *         reply(&asked, now() - started, resident_peak_bytes(), "\"layout\": {\"threads\": %d}", threads);
+ *     }
+ */
+typedef struct request {
+    char ticket[256];
+    const char *piece; /* the word that was added to the side's command, or "" */
+} request;
+
+/* Waits. Returns false when no more will come. */
+bool next_request(request *asked);
+
+/* `settings` formats one or more members of the run record, as JSON on one line. */
+__attribute__((format(printf, 4, 5))) void reply(const request *asked, double seconds, size_t peak_bytes,
+                                                 const char *settings, ...);
+
+size_t resident_peak_bytes(void);
 
 #endif
