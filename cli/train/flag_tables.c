@@ -90,6 +90,16 @@ static const flag task_flags[] = {
     {0},
 };
 
+static const flag lora_flags[] = {
+    {"--lora-rank", "N", FLAG_INT32, SETTING(recipe.lora_rank), .least = 1,
+     .help = "freeze the model and train terms of this rank; DIR/adapter then holds them for PEFT", .otherwise = "no LoRA"},
+    {"--lora-alpha", "X", FLAG_DOUBLE, SETTING(recipe.lora_alpha), .help = "they are scaled by this over the rank", .otherwise = "the rank"},
+    {"--lora-dropout", "X", FLAG_DOUBLE, SETTING(recipe.lora_dropout), .help = "the dropout rate of their inputs"},
+    {"--lora-target", "NAME", FLAG_LIST, SETTING(train.lora_targets),
+     .help = "give them to the layers that NAME matches, as for --freeze; may be repeated", .otherwise = "every linear layer below the head"},
+    {0},
+};
+
 static const flag optimizer_flags[] = {
     {"--optimizer", "O", FLAG_NAME, SETTING(recipe.optimizer), .help = "adamw, adam, sgd, lars or lamb"},
     {"--beta1", "X", FLAG_DOUBLE, SETTING(train.optimizer.beta1), .help = "the decay of the gradients' mean"},
@@ -161,6 +171,7 @@ const flag_section train_sections[] = {
     {"Output", {output_flags, message_flags}},
     {"Recipe (defines the result)", {recipe_flags, task_flags}},
     {"Embeddings (also recipe)", {prompt_flags, pair_prompt_flags, embedding_flags}},
+    {"LoRA (also recipe)", {lora_flags}},
     {"Optimizer (also recipe)", {optimizer_flags}},
     {"Validation", {validation_flags}},
     {LAYOUT_HEADING, {layout_flags, memory_flags}},

@@ -11,7 +11,7 @@ typedef struct train_settings {
     ls_fit_options fit;
     ls_folder_options folder;
     const char *subset_file;
-    string_list class_weights, frozen, rates, decays;
+    string_list class_weights, frozen, rates, decays, lora_targets;
 } train_settings;
 
 extern const flag_section train_sections[];

@@ -56,6 +56,8 @@ void recipe_assemble(full_recipe *full, const settings *given) {
     recipe->pair_prompt_name = given->text.pair_prompt_name;
     recipe->frozen = given->train.frozen.items;
     recipe->frozen_count = given->train.frozen.count;
+    recipe->lora_targets = given->train.lora_targets.items;
+    recipe->lora_target_count = given->train.lora_targets.count;
     add_class_weights(full, &given->train.class_weights);
     add_groups(full, &given->train.rates, &given->train.decays);
 

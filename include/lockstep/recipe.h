@@ -93,13 +93,13 @@ typedef struct ls_recipe {
     int32_t image_size; /* the side of what the model sees; 0: its preprocessor's. The new model keeps it */
     bool no_crops, no_flips; /* leave out that part of the augmentation */
 
-    /* LoRA: the model is frozen, and some of its matrices get a trained term of low rank. */
+    /* LoRA: the model is frozen, and some of its matrices get a trained term of low rank. It is saved
+ * merged, and as a PEFT adapter in the subfolder adapter. */
     int32_t lora_rank;               /* 0: no LoRA */
-    double lora_alpha;               /* the term is scaled by this over the rank; LS_AUTO: twice the rank */
+    double lora_alpha;               /* the term is scaled by this over the rank; LS_AUTO: the rank */
     double lora_dropout;             /* of the term's input */
     const char *const *lora_targets; /* patterns, as for groups; none: every linear layer but the head's */
     size_t lora_target_count;
-    bool save_adapter; /* for PEFT, instead of the merged model */
 } ls_recipe;
 
 /* Fills in the defaults. Pass sizeof *recipe. */

@@ -68,3 +68,11 @@ char *ls_json_dump(const json_t *value) {
     free(dumped);
     return text;
 }
+
+ls_status ls_json_add_file(json_t *files, const char *name, json_t *content) {
+    char *text = content ? ls_json_dump(content) : NULL;
+    bool added = text && json_object_set_new(files, name, json_string(text)) == 0;
+    ls_free(text);
+    json_decref(content);
+    return added ? LS_OK : ls_fail_nomem();
+}

@@ -14,4 +14,7 @@ LS_NODISCARD ls_status ls_json_load(json_t **out, const char *folder, const char
 /* Indented, with a final line break. NULL if memory runs out; release it with ls_free(). */
 char *ls_json_dump(const json_t *value);
 
+/* Puts the text of `content` into `files` under `name`. It takes over `content`: NULL if memory ran out. */
+LS_NODISCARD ls_status ls_json_add_file(json_t *files, const char *name, json_t *content);
+
 #endif

@@ -47,15 +47,6 @@ ls_status ls_embed_build_modules(ls_task *task, ls_builder *b, const ls_encoder 
     return graph->status;
 }
 
-/* Takes over `content`, which is NULL if memory ran out. */
-static ls_status add_file(json_t *files, const char *name, json_t *content) {
-    char *text = content ? ls_json_dump(content) : NULL;
-    bool added = text && json_object_set_new(files, name, json_string(text)) == 0;
-    ls_free(text);
-    json_decref(content);
-    return added ? LS_OK : ls_fail_nomem();
-}
-
 /* A module's folder gets the usual name, whatever it had, so that a later model can replace it. */
 static ls_status add_module(json_t *files, json_t *list, const json_t *module) {
     size_t place = json_array_size(list);
@@ -66,7 +57,7 @@ static ls_status add_module(json_t *files, json_t *list, const json_t *module) {
                                               "path", place ? folder.text : "", "type", type)) != 0)
         return ls_fail_nomem();
     json_t *config = json_object_get(module, "config");
-    return config ? add_file(files, ls_scope_format("%s/config.json", folder.text).text, json_incref(config))
+    return config ? ls_json_add_file(files, ls_scope_format("%s/config.json", folder.text).text, json_incref(config))
                   : LS_OK;
 }
 
@@ -82,7 +73,7 @@ static ls_status describe_modules(const ls_model *model, json_t *files) {
     for (size_t i = 0; status == LS_OK && i < json_array_size(modules); i++)
         status = add_module(files, list, json_array_get(modules, i));
     if (status == LS_OK)
-        status = add_file(files, "modules.json", json_incref(list));
+        status = ls_json_add_file(files, "modules.json", json_incref(list));
     json_decref(list);
     json_decref(modules);
     return status;
@@ -130,8 +121,8 @@ ls_status ls_embed_describe(const ls_task *task, json_t *config, json_t *files) 
     if (json_object_set_new(config, "architectures", json_pack("[o]", class)) != 0)
         return ls_fail_nomem();
     LS_TRY(describe_modules(model, files));
-    LS_TRY(add_file(files, "config_sentence_transformers.json", describe_settings(task)));
-    return add_file(files, "sentence_bert_config.json",
+    LS_TRY(ls_json_add_file(files, "config_sentence_transformers.json", describe_settings(task)));
+    return ls_json_add_file(files, "sentence_bert_config.json",
                     json_pack("{s:I, s:b}", "max_seq_length", (json_int_t)task->max_length, "do_lower_case",
                               model->sentence.lower_case));
 }

@@ -61,6 +61,7 @@ void ls_task_release(ls_task *task) {
         task->kind->release(task);
     ls_labels_release(&task->labels);
     json_decref(task->settings);
+    ls_free(task->lora.terms);
     *task = (ls_task){0};
 }
 

@@ -4,6 +4,7 @@
 #define LS_TASKS_TASK_H
 
 #include "data/samples.h"
+#include "graph/lora.h"
 #include "tasks/labels.h"
 #include "tasks/scoring.h"
 
@@ -36,6 +37,7 @@ typedef struct ls_task {
     ls_image_size image;        /* what an image model is built for */
     const char *usual_sampler;  /* NULL: random */
     json_t *settings;           /* NULL, or more for the recipe in run.json */
+    ls_lora lora;
 } ls_task;
 
 struct ls_task_kind {

@@ -1,13 +1,13 @@
 /* What the recipe says of each tensor: whether it is frozen, its learning rate and its decay. */
+#include "train/parameters.h"
+
 #include "kernels/scalar.h"
-#include "train/trainer.h"
 
 #include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Whether the pattern matches some run of the name's dotted parts. */
-static bool matches(const char *pattern, const char *name) {
+bool ls_name_matches(const char *pattern, const char *name) {
     for (const char *start = name; *start; start += strcspn(start, "."), start += *start == '.') {
         char run[LS_MAX_NAME];
         snprintf(run, sizeof run, "%s", start);
@@ -33,7 +33,7 @@ static ls_status visit_matches(ls_trainer *trainer, const char *pattern, const l
     size_t found = 0;
     for (size_t i = 0; i < graph->parameter_count; i++)
         for (size_t part = 0; part < graph->parameters[i].parts; part++) {
-            if (!matches(pattern, graph->parameters[i].names[part]))
+            if (!ls_name_matches(pattern, graph->parameters[i].names[part]))
                 continue;
             found++;
             if (group)
@@ -70,12 +70,13 @@ static void set_usual_rates(ls_trainer *trainer) {
     const ls_graph *graph = &trainer->subject.graph;
     long above = -1;
     uint64_t depth = 0;
-    for (size_t i = graph->parameter_count; i-- > 0;) {
+    size_t own = ls_own_parameters(trainer);
+    for (size_t i = own; i-- > 0;) {
         const ls_parameter *parameter = &graph->parameters[i];
         long layer = layer_number(parameter->names[0]);
         depth += layer != above;
         above = layer;
-        bool in_head = i + trainer->subject.head_parameters >= graph->parameter_count;
+        bool in_head = i + trainer->subject.head_parameters >= own;
         for (size_t part = 0; part < parameter->parts; part++) {
             trainer->rates[i].learning_rate[part] =
                 in_head ? recipe->head_learning_rate
@@ -83,6 +84,8 @@ static void set_usual_rates(ls_trainer *trainer) {
             trainer->rates[i].weight_decay[part] = decays(parameter, part) ? recipe->weight_decay : 0;
         }
     }
+    for (size_t i = own; i < graph->parameter_count; i++)
+        trainer->rates[i] = trainer->rates[ls_lora_term_of(&trainer->tuning.task.lora, i)->parameter];
 }
 
 ls_status ls_assign_rates(ls_trainer *trainer) {

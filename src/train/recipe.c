@@ -87,10 +87,17 @@ static ls_status check_numbers(const ls_recipe *recipe) {
         {"the least improvement", recipe->min_delta, 0, 1e30, false},
         {"the similarity scale", recipe->similarity_scale, 1e-3, 1e3, true},
         {"the maximum score", recipe->max_score, 1e-15, 1e15, true},
+        {"the LoRA rank", recipe->lora_rank, 0, 1024, false},
+        {"LoRA's alpha", recipe->lora_alpha, 1e-6, 1e6, true},
+        {"LoRA's dropout rate", recipe->lora_dropout, 0, 0.99, false},
+        {"the maximum target length", recipe->max_target_length, 0, INT32_MAX, false},
+        {"the image size", recipe->image_size, 0, INT32_MAX, false},
         {"the patience", recipe->patience, 0, INT32_MAX, false},
     };
     if (recipe->seed > INT64_MAX)
         return ls_fail(LS_ERR_ARGUMENT, "the seed must be below 2^63");
+    if (!recipe->lora_rank && (recipe->lora_alpha != LS_AUTO || recipe->lora_dropout != 0 || recipe->lora_target_count))
+        return ls_fail(LS_ERR_ARGUMENT, "LoRA's other settings need a rank, such as 8");
     return check_ranges(ranges, LS_COUNT(ranges));
 }
 
@@ -101,6 +108,7 @@ ls_status ls_course_read(ls_course *course, const ls_recipe *given) {
     LS_REQUIRE((recipe->subset || !recipe->subset_count) && (recipe->groups || !recipe->group_count));
     LS_REQUIRE((recipe->class_weights || !recipe->class_weight_count) &&
                (recipe->frozen || !recipe->frozen_count));
+    LS_REQUIRE(recipe->lora_targets || !recipe->lora_target_count);
     LS_TRY(ls_task_kind_find(&course->task, recipe->task ? recipe->task : defaults.task));
     recipe->task = course->task->name;
     recipe->monitor = recipe->monitor ? recipe->monitor : defaults.monitor;
@@ -109,6 +117,8 @@ ls_status ls_course_read(ls_course *course, const ls_recipe *given) {
     recipe->optimizer = course->rule.name;
     recipe->optimizer_options = &course->rule.options;
     LS_TRY(ls_precision_find(&course->precision, &recipe->precision));
+    if (recipe->lora_rank > 0 && recipe->lora_alpha == LS_AUTO)
+        recipe->lora_alpha = recipe->lora_rank;
     return check_numbers(recipe);
 }
 
@@ -192,6 +202,7 @@ void ls_course_forget_lists(ls_course *course) {
     recipe->subset = NULL;
     recipe->class_weights = NULL;
     recipe->groups = NULL;
-    recipe->frozen = NULL;
+    recipe->frozen = recipe->lora_targets = NULL;
+    recipe->lora_target_count = 0;
     recipe->subset_count = recipe->class_weight_count = recipe->group_count = recipe->frozen_count = 0;
 }

@@ -1,6 +1,7 @@
 #include "train/save.h"
 
 #include "core/float_env.h"
+#include "train/adapter.h"
 #include "train/record.h"
 #include "train/tensors.h"
 
@@ -28,6 +29,7 @@ static const char *const model_files[] = {
     "modules.json",
     "sentence_bert_config.json",
     "config_sentence_transformers.json",
+    LS_ADAPTER_FOLDER,
     "1_Pooling/",
     "[0-9]_Dense/",
     "1[0-9]_Dense/",

@@ -1,5 +1,5 @@
 /* From a model and a task's data to a trainer's subject. */
-#include "train/trainer.h"
+#include "train/adapter.h"
 
 #include <inttypes.h>
 
@@ -29,6 +29,7 @@ static ls_status open_task(ls_trainer *trainer, const ls_model *model, const ls_
                    : width <= 512                ? 2e-4
                    : width <= 768                ? 1e-4
                                                  : 3e-5;
+    usual *= recipe->lora_rank ? 10 : 1;
     bool new_layer = task->labels.count > 0 && task->labels.kept == 0;
     return ls_course_choose_rates(&trainer->course, usual, new_layer ? 1e-2 : usual);
 }
@@ -65,8 +66,10 @@ static ls_status build_graph(ls_trainer *trainer) {
                     .dropout = trainer->course.recipe.dropout};
     ls_encoder encoder = model->architecture->encode(&b);
     tuning->encoder_parameters = graph->parameter_count;
+    size_t encoder_nodes = graph->node_count;
     LS_TRY(task->kind->build(task, &b, &encoder));
     tuning->encoder_parameters += task->module_parameters;
+    LS_TRY(ls_adapter_attach(trainer, encoder_nodes));
     subject->losses = task->losses;
     subject->head_parameters = task->head_parameters;
     subject->first_weights = (ls_weight_source){.read = ls_read_initial_weight, .user = trainer};
