@@ -1,6 +1,7 @@
 #include "input.h"
 
 #include "data/columns.h"
+#include "data/inference.h"
 #include "message.h"
 
 #include <ctype.h>
@@ -20,13 +21,18 @@ bool input_has_format(const input *in, const char *name) {
     return strcmp(ls_table_format_name(in->table), name) == 0;
 }
 
+static bool is_one_document(const input_request *request) {
+    return request->labelled && request->kind == TASK_LM;
+}
+
 static ls_table *open_table(const char *path, const settings *given, const input_request *request) {
     const char **given_names = column_names_in_flags(given),
                **likely_names = column_names_in(request->earlier);
     ls_table_options options = given->table;
     options.given_names = given_names;
     options.likely_names = likely_names;
-    options.needs_columns = request->labelled || given->text_columns.count || given->pair_columns.count;
+    options.needs_columns = (request->labelled && !is_one_document(request)) || given->text_columns.count ||
+                            given->pair_columns.count;
     options.allow_empty = !request->labelled;
     options.expects_words = request->kind == TASK_TAG;
     ls_table *table;
@@ -56,16 +62,21 @@ void input_open(input *in, const char *path, const settings *given, const input_
     *in = (input){
         .name = strcmp(path, "-") == 0 ? "standard input" : path,
         .table = open_table(path, given, request),
+        .kind = request->kind,
         .skip_bad_rows = given->skip_bad_rows,
     };
     if (input_has_format(in, "conll") && ls_table_format_is_guessed(in->table) && !request->labelled)
         note("%s: read as CoNLL, a word on each line; if it is not, give its --format", in->name);
     if (input_has_format(in, "text") && ls_table_format_is_guessed(in->table))
-        note("%s: read as plain text, a sample on each line; if it is a table, give its --format", in->name);
+        note("%s: read as plain text, %s; if it is a table, give its --format", in->name,
+             is_one_document(request) ? "one document" : "a sample on each line");
     if (!ls_table_column_count(in->table))
         return;
     survey_columns(in, path, given, request);
-    choose_columns(in, given, request);
+    input_request settled = *request;
+    if (request->may_classify && has_label_column(in))
+        settled.kind = in->kind = TASK_CLASSIFY;
+    choose_columns(in, given, &settled);
 }
 
 bool input_reopen(input *in, const char *path, const settings *given, const input_request *request) {

@@ -39,12 +39,14 @@ typedef struct input_request {
     bool takes_pairs;
     bool labelled; /* as `kind` needs. Only a file that is not may be empty, and then has no columns */
     task kind;
-    bool validates; /* `earlier` comes before the flags, and no weights are read */
+    bool may_classify; /* a column called "label" makes the task classify instead */
+    bool validates;    /* `earlier` comes before the flags, and no weights are read */
 } input_request;
 
 typedef struct input {
     const char *name; /* for messages */
     ls_table *table;
+    task kind; /* the request's, unless the columns changed it */
     column_list columns[ROLE_COUNT];
     column_content *survey; /* for each column; all zero for a pipe, which cannot be read twice */
     bool label_is_leftover; /* it was chosen only because no other column was left */

@@ -38,9 +38,14 @@ static bool writes_a_file(const job *work) {
 }
 
 static json_t *recipe_of(job *work) {
-    if (!work->recipe)
-        work->recipe =
-            job_recipe(work->command_name, work->engine.model, &work->flow, work->part, work->total);
+    if (work->recipe)
+        return work->recipe;
+    work->recipe = job_recipe(work->command_name, work->engine.model, &work->flow, work->part, work->total);
+    const char *key;
+    json_t *value;
+    json_object_foreach(work->extra_recipe, key, value) {
+        json_put(work->recipe, key, json_incref(value));
+    }
     return work->recipe;
 }
 
@@ -348,4 +353,5 @@ void job_close(job *work) {
     runner_close(&work->engine, given);
     json_decref(work->unfinished);
     json_decref(work->recipe);
+    json_decref(work->extra_recipe);
 }

@@ -15,7 +15,8 @@ typedef struct job {
     stream flow;
     runner engine;
     shard part;
-    uint64_t total; /* the input's rows, if they had to be counted */
+    uint64_t total;       /* the input's rows, if they had to be counted */
+    json_t *extra_recipe; /* NULL, or more that decides the results, by flag; the job releases it */
 
     /* The rest is used only if the output is a file. */
     const char *command_name;

@@ -43,11 +43,26 @@ static void hash_fields(digest *sum, const ls_text *fields, const column_list *c
     }
 }
 
+static bool passes_check(stream *flow, const ls_text *fields) {
+    if (!flow->check_text)
+        return true;
+    flow->checked.size = 0;
+    input_add_text(&flow->in, ROLE_TEXT, fields, &flow->checked);
+    ls_status status = flow->check_text(flow->check_user, (ls_text){flow->checked.data, flow->checked.size});
+    if (status != LS_ERR_BAD_ROW)
+        check(status);
+    else if (!flow->rereading || !flow->in.skip_bad_rows)
+        input_refuse_row(&flow->in, "%s", ls_last_error());
+    return status == LS_OK;
+}
+
 /* NULL at the end. */
 static const ls_text *next_record(stream *flow) {
     const ls_text *fields = NULL;
     if (flow->rows + flow->count < flow->limit) {
-        fields = flow->rereading ? reread_record(&flow->in) : input_next(&flow->in);
+        do
+            fields = flow->rereading ? reread_record(&flow->in) : input_next(&flow->in);
+        while (fields && !passes_check(flow, fields));
         if (!fields && flow->limit != UINT64_MAX)
             fail_changed(flow);
     }
@@ -200,4 +215,5 @@ void stream_close(stream *flow) {
     list_free(&flow->field);
     free(flow->kept_fields);
     buffer_free(&flow->bytes);
+    buffer_free(&flow->checked);
 }

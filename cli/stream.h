@@ -30,6 +30,11 @@ typedef struct stream {
     text_list words; /* of the whole block. They lie in `texts`, with one space between each two */
     text_list field; /* scratch */
 
+    /* Optional. LS_ERR_BAD_ROW makes the record a bad row, with ls_last_error() as its cause. */
+    ls_status (*check_text)(void *user, ls_text text);
+    void *check_user;
+    buffer checked; /* scratch */
+
     size_t block_bytes; /* BLOCK_BYTES, unless it is lowered */
     digest *read;       /* NULL, or the hash of the texts and kept fields so far, which the stream frees */
 

@@ -20,6 +20,10 @@ task task_named(const char *name);
 
 const char *task_name(task kind);
 
+static inline bool task_writes_text(task kind) {
+    return kind == TASK_LM || kind == TASK_SEQ2SEQ;
+}
+
 static inline task task_of(const ls_model *model) {
     return task_named(ls_model_task(model));
 }

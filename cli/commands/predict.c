@@ -13,7 +13,10 @@ static const answer_kind *choose_answers(const ls_model *model, const settings *
     static const answer_kind *const kinds[] = {[TASK_CLASSIFY] = &class_answers,
                                                [TASK_MULTI_LABEL] = &label_set_answers,
                                                [TASK_REGRESS] = &value_answers,
-                                               [TASK_TAG] = &entity_answers};
+                                               [TASK_TAG] = &entity_answers,
+                                               [TASK_LM] = NULL,
+                                               [TASK_SEQ2SEQ] = &text_answers,
+                                               [TASK_IMAGE] = &class_answers};
     task kind = task_of(model);
     if (kind == TASK_EMBED)
         fail(EXIT_BAD_INPUT,
@@ -23,6 +26,10 @@ static const answer_kind *choose_answers(const ls_model *model, const settings *
     refuse_flag_for(kind, "--top-k", given->top_k, kind == TASK_CLASSIFY || kind == TASK_MULTI_LABEL);
     refuse_flag_for(kind, "--threshold", given->threshold != LS_AUTO, kind == TASK_MULTI_LABEL);
     refuse_flag_for(kind, "--label-separator", given->label_separator, kind == TASK_MULTI_LABEL);
+    refuse_flag_for(kind, "--prompt", given->text.prompt, kind == TASK_SEQ2SEQ);
+    refuse_flag_for(kind, "--max-new-tokens", given->generate.max_new_tokens, kind == TASK_SEQ2SEQ);
+    if (!kinds[kind])
+        fail(EXIT_BAD_INPUT, "the model is for the task %s; use 'lockstep generate'", task_name(kind));
     return kinds[kind];
 }
 
@@ -68,8 +75,11 @@ static void predict(const settings *given) {
     job_open(&work, predict_command.name, given);
     job_load_model(&work);
     const answer_kind *kind = choose_answers(work.engine.model, given);
-    job_open_input(&work, (input_request){training_columns(given->model), .takes_pairs = true,
-                                          .kind = task_of(work.engine.model)});
+    task own = task_of(work.engine.model);
+    job_open_input(&work, (input_request){training_columns(given->model),
+                                          .takes_pairs = !task_writes_text(own), .kind = own});
+    if (own == TASK_SEQ2SEQ)
+        work.extra_recipe = must_have(json_pack("{si}", "--max-new-tokens", given->generate.max_new_tokens));
     answers block = answers_create(flow, &work.engine);
     kind->compute(&block);
 
@@ -105,8 +115,15 @@ static const flag output_flags[] = {
     {0},
 };
 
+static const flag writing_flags[] = {
+    {"--prompt", "TEXT", FLAG_TEXT, SETTING(text.prompt), .help = "for seq2seq, put this before each text"},
+    {"--max-new-tokens", "N", FLAG_INT32, SETTING(generate.max_new_tokens), .least = 1,
+     .help = "for seq2seq, write at most this many tokens", .otherwise = "until the text ends"},
+    {0},
+};
+
 static const flag_section sections[] = {
-    {"Model", {model_flags, hub_flags, inference_flags}},
+    {"Model", {model_flags, hub_flags, inference_flags, writing_flags}},
     {"Input", {input_flags, pair_flags}},
     {"Output", {output_flags, message_flags}},
     {JOB_HEADING, {job_flags}},
@@ -120,7 +137,8 @@ const command predict_command = {
     .usage = "--model M FILE",
     .description = "Prints a result for each record, in order, by the model's task: {\"label\": ..., "
                    "\"score\": ...} for classify, where the score is a probability; {\"labels\": [...]} for "
-                   "multi-label; {\"value\": ...} for regress; and {\"entities\": [...]} for tag. A record "
+                   "multi-label; {\"value\": ...} for regress; {\"entities\": [...]} for tag; and {\"text\": "
+                   "...}, written greedily, for seq2seq. A record "
                    "without text gets null, or no entities.",
     .examples = "  lockstep predict --model model new.csv\n"
                 "  lockstep predict --model model new.csv --keep-columns all --top-k 3 \\\n"

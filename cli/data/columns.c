@@ -129,11 +129,11 @@ static bool declines_scores(const settings *given, const input_request *request)
 static bool is_wanted(role which, const settings *given, const input_request *request) {
     switch (which) {
     case ROLE_PAIR:
-        return request->takes_pairs && request->kind != TASK_TAG;
+        return request->takes_pairs && request->kind != TASK_TAG && request->kind != TASK_LM;
     case ROLE_NEGATIVE:
         return request->kind == TASK_EMBED;
     case ROLE_LABEL:
-        return request->labelled && !declines_scores(given, request);
+        return request->labelled && !task_writes_text(request->kind) && !declines_scores(given, request);
     case ROLE_WEIGHT:
         return request->labelled && !request->validates;
     default:
@@ -144,6 +144,8 @@ static bool is_wanted(role which, const settings *given, const input_request *re
 static void refuse_idle_flags(const settings *given, const input_request *request) {
     if (given->pair_columns.count && !is_wanted(ROLE_PAIR, given, request))
         fail(EXIT_BAD_INPUT, "the task %s takes no --pair-column", task_name(request->kind));
+    if (given->label_column && request->kind == TASK_LM)
+        fail(EXIT_BAD_INPUT, "the task lm takes no --label-column: each text is its own target");
     if (given->negative_columns.count && !is_wanted(ROLE_NEGATIVE, given, request))
         fail(EXIT_BAD_INPUT, "--negative-column is for the task embed, not %s", task_name(request->kind));
 }
@@ -234,7 +236,23 @@ static _Noreturn void refuse_single_texts(const input *in, const input_request *
          why, columns.data);
 }
 
+static void choose_source_and_target(input *in) {
+    infer_source_and_target(in);
+    if (input_has(in, ROLE_TEXT) && input_has(in, ROLE_PAIR))
+        return;
+    buffer columns = {0};
+    describe_columns(in, &columns);
+    fail(EXIT_BAD_INPUT,
+         "%s: the task seq2seq needs a source and a target; choose their columns with --text-column and "
+         "--label-column. %s",
+         in->name, columns.data);
+}
+
 static void choose_texts(input *in, const settings *given, const input_request *request) {
+    if (request->labelled && request->kind == TASK_SEQ2SEQ) {
+        choose_source_and_target(in);
+        return;
+    }
     bool needs_pair = request->kind == TASK_EMBED || remembered(request->earlier, ROLE_PAIR);
     bool may_pair =
         needs_pair || input_has(in, ROLE_PAIR) || (!request->earlier && !input_has(in, ROLE_TEXT));
@@ -270,7 +288,7 @@ static void print_columns(const input *in, task kind) {
     const char *introductions[] = {
         [ROLE_TEXT] =
             kind == TASK_TAG && input_has(in, ROLE_LABEL) ? "words from column" : "text from column",
-        [ROLE_PAIR] = ", paired with",
+        [ROLE_PAIR] = kind == TASK_SEQ2SEQ ? ", targets from" : ", paired with",
         [ROLE_NEGATIVE] = ", negatives from",
         [ROLE_LABEL] = kind == TASK_TAG                             ? ", tags from"
                        : kind == TASK_REGRESS || kind == TASK_EMBED ? ", scores from"

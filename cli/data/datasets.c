@@ -377,13 +377,14 @@ static void reader_close(reader *r) {
     free(r->contents);
 }
 
-labelled_file labelled_file_read(const char *path, const settings *given, input_request request,
-                                 bool may_widen) {
+static labelled_file read_table(const char *path, const settings *given, input_request request,
+                                bool may_widen) {
     request.labelled = request.takes_pairs = true;
     if (request.kind == TASK_TAG && given->text_columns.count > 1)
         fail(EXIT_BAD_INPUT, "the task tag takes one --text-column, which holds the words");
-    reader r = {.kind = request.kind, .separator = choose_separator(given, &request), .may_widen = may_widen};
+    reader r = {.separator = choose_separator(given, &request), .may_widen = may_widen};
     input_open(&r.in, path, given, &request);
+    r.kind = request.kind = r.in.kind;
     check(ls_dataset_create(&r.dataset, r.in.name));
     r.contents = allocate(ls_table_column_count(r.in.table), sizeof *r.contents);
     labelled_file file = {.name = r.in.name, .dataset = r.dataset, .columns = note_columns(&r)};
@@ -402,8 +403,42 @@ labelled_file labelled_file_read(const char *path, const settings *given, input_
     file.kind = r.widened ? TASK_MULTI_LABEL : r.kind;
     file.skipped = r.in.skipped;
     file.has_fractions = r.fractions && r.numbers == ls_dataset_size(r.dataset);
-    file.has_integers = !r.has_named_label && r.kind != TASK_REGRESS && r.kind != TASK_EMBED;
+    file.has_integers =
+        !r.has_named_label && r.kind != TASK_REGRESS && r.kind != TASK_EMBED && !task_writes_text(r.kind);
     reader_close(&r);
+    return file;
+}
+
+labelled_file labelled_file_read(const char *path, const settings *given, input_request request,
+                                 bool may_widen) {
+    settings read_as = *given;
+    const char *target = given->label_column;
+    if (request.kind == TASK_SEQ2SEQ && target) { /* which is read as a second text */
+        if (given->pair_columns.count)
+            fail(EXIT_BAD_INPUT, "give the targets' --label-column or --pair-column, not both");
+        read_as.pair_columns = (string_list){.items = &target, .count = 1};
+        read_as.label_column = NULL;
+    }
+    return read_table(path, &read_as, request, may_widen);
+}
+
+static input_request request_for_training(const settings *given, const ls_model *model) {
+    task own = task_of(model), kind = given->recipe.task ? task_named(given->recipe.task) : TASK_CLASSIFY;
+    if (kind == TASK_CLASSIFY && given->label_separator)
+        return (input_request){.kind = TASK_MULTI_LABEL};
+    bool asks_for_classes = given->label_column || given->pair_columns.count;
+    if (given->recipe.task || !task_writes_text(own) || (own == TASK_LM && asks_for_classes))
+        return (input_request){.kind = kind};
+    return (input_request){.kind = own, .may_classify = own == TASK_LM};
+}
+
+labelled_file training_file_read(const settings *given, const ls_model *model) {
+    input_request request = request_for_training(given, model);
+    labelled_file file = labelled_file_read(given->file, given, request, true);
+    if (file.kind == TASK_MULTI_LABEL && request.kind != TASK_MULTI_LABEL)
+        note("The labels are lists, so the task is multi-label");
+    else if (!given->recipe.task && task_writes_text(file.kind))
+        note("The task is %s, as the model's is; --task chooses another", task_name(file.kind));
     return file;
 }
 

@@ -18,6 +18,10 @@ typedef struct labelled_file {
 labelled_file labelled_file_read(const char *path, const settings *given, input_request request,
                                  bool may_widen);
 
+/* Reads --train. Without --task, a model that writes text keeps its task; but a decoder classifies if the
+ * data has labels. */
+labelled_file training_file_read(const settings *given, const ls_model *model);
+
 /* For data to evaluate on: says how the model reads labels that are numbers, as training does. */
 void warn_of_integer_labels(const labelled_file *file, const ls_model *model);
 

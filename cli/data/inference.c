@@ -18,6 +18,12 @@ static const struct {
     {" anchor query question ", " positive "},
     {" query question ", " passage document answer sentence "},
 };
+static const char SOURCE_NAMES[] = " source sourcetext src input inputs inputtext prompt instruction "
+                                   "question document article dialogue text ";
+static const char TARGET_NAMES[] =
+    " target targets targettext tgt output outputs outputtext completion response "
+    "answer summary highlights translation label ";
+static const char CLASS_NAMES[] = " label labels class category intent sentiment ";
 static const char NEGATIVE_NAMES[] = " negative negatives hardnegative hardnegatives ";
 static const char SCORE_NAMES[] = " score similarity similarityscore relatedness relatednessscore ";
 static const char LABEL_NAMES[] = " label ";
@@ -167,6 +173,28 @@ void infer_pair(input *in, bool needed, bool likely) {
         assign_column(in, ROLE_TEXT, pair[0]);
     if (!input_has(in, ROLE_PAIR))
         assign_column(in, ROLE_PAIR, pair[1]);
+}
+
+void infer_source_and_target(input *in) {
+    if (!input_has(in, ROLE_TEXT))
+        take_only(in, ROLE_TEXT, SOURCE_NAMES);
+    if (!input_has(in, ROLE_PAIR))
+        take_only(in, ROLE_PAIR, TARGET_NAMES);
+    size_t left[2], count = 0;
+    for (size_t column = 0; column < width(in); column++)
+        if (is_free(in, column) && !holds_ids(in, in->survey, column) && count++ < COUNT(left))
+            left[count - 1] = column;
+    if (count != (size_t)!input_has(in, ROLE_TEXT) + !input_has(in, ROLE_PAIR))
+        return;
+    for (size_t i = 0; i < count; i++)
+        assign_column(in, input_has(in, ROLE_TEXT) ? ROLE_PAIR : ROLE_TEXT, left[i]);
+}
+
+bool has_label_column(const input *in) {
+    for (size_t column = 0; column < width(in); column++)
+        if (is_called(in, column, CLASS_NAMES, false))
+            return true;
+    return false;
 }
 
 void infer_negatives(input *in) {

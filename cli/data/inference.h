@@ -8,6 +8,11 @@
  * narrow table so does content, if a pair is `needed` or `likely`. */
 void infer_pair(input *in, bool needed, bool likely);
 
+/* The same for seq2seq's source and target, by names or else as the first and second of two columns. */
+void infer_source_and_target(input *in);
+
+bool has_label_column(const input *in);
+
 void infer_negatives(input *in);
 
 /* These two end the command if they find none; but embeddings can do without scores. */

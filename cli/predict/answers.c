@@ -17,6 +17,9 @@ answers answers_create(const stream *flow, const runner *engine) {
 void answers_free(answers *block) {
     free(block->outputs);
     free(block->choices);
+    for (size_t row = 0; block->written && row < BLOCK_ROWS; row++)
+        buffer_free(&block->written[row]);
+    free(block->written);
     ls_entities_free(block->in_texts);
     ls_entities_free(block->in_words);
 }

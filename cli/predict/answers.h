@@ -19,6 +19,7 @@ typedef struct answers {
     float *outputs;  /* [BLOCK_ROWS, width] */
     choice *choices; /* [width]: scratch */
     ls_entities *in_texts, *in_words;
+    buffer *written; /* [BLOCK_ROWS], for seq2seq */
 } answers;
 
 typedef struct answer_kind {
@@ -31,7 +32,7 @@ typedef struct answer_kind {
     void (*add_csv)(answers *block, size_t row, buffer *line);
 } answer_kind;
 
-extern const answer_kind class_answers, label_set_answers, value_answers, entity_answers;
+extern const answer_kind class_answers, label_set_answers, value_answers, entity_answers, text_answers;
 
 answers answers_create(const stream *flow, const runner *engine);
 void answers_free(answers *block);
