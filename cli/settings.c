@@ -24,6 +24,7 @@ void settings_free(settings *given) {
     free(given->train.class_weights.items);
     free(given->train.frozen.items);
     free(given->train.rates.items);
+    free(given->train.lora_targets.items);
     free(given->train.decays.items);
     generate_settings_free(&given->generate);
 }

@@ -13,7 +13,9 @@ typedef struct ls_layout {
     int32_t micro_batch; /* most samples in one pass; 0: chosen by size. In training, whole groups */
     bool no_fuse;        /* run each op on its own */
     bool recompute;      /* in training, keep few activations, and make the rest again in the backward pass */
-    uint64_t max_memory; /* bytes that a trainer must fit in, by its micro-batch and recomputing; 0: any */
+    /* Bytes that a trainer must fit in, by its micro-batch and recomputing (0: any), or that generation's
+     * cache should (0: 2 GiB). */
+    uint64_t max_memory;
 } ls_layout;
 
 /* Fills in the defaults. Pass sizeof *layout. */

@@ -1,10 +1,14 @@
 #include "train/tensors.h"
 
+#include "train/adapter.h"
+
 #include <math.h>
 
 static const char *const file_names[] = {[LS_TENSORS_WEIGHTS] = "model.safetensors",
                                          [LS_TENSORS_BEST] = "best.safetensors",
-                                         [LS_TENSORS_OPTIMIZER] = "optimizer.safetensors"};
+                                         [LS_TENSORS_OPTIMIZER] = "optimizer.safetensors",
+                                         [LS_TENSORS_ADAPTER] =
+                                             LS_ADAPTER_FOLDER "adapter_model.safetensors"};
 
 typedef struct place {
     size_t parameter, part, state;
@@ -55,9 +59,13 @@ static bool starts_file(const ls_trainer *trainer, ls_tensor_set set, size_t par
            (*module.text && strcmp(module.text, module_of(trainer, set, parameter - 1).text) != 0);
 }
 
+static bool is_published(ls_tensor_set set) {
+    return set == LS_TENSORS_WEIGHTS || set == LS_TENSORS_ADAPTER;
+}
+
 static const char *saved_name(const tensor_list *list, const char *name) {
     const ls_task *task = &list->trainer->tuning.task;
-    bool bare = list->set == LS_TENSORS_WEIGHTS && task->kind && task->kind->head == LS_HEAD_NONE;
+    bool bare = is_published(list->set) && task->kind && task->kind->head == LS_HEAD_NONE;
     const char *prefix = bare && !*list->module.text ? task->model->architecture->prefix : list->module.text;
     return strncmp(name, prefix, strlen(prefix)) == 0 ? name + strlen(prefix) : name;
 }
@@ -68,8 +76,10 @@ static void add_parts(tensor_list *list, size_t index, size_t state) {
     for (size_t part = 0; part < parameter->parts; part++, list->count++) {
         place *at = &list->places[list->count];
         *at = (place){index, part, state, ""};
-        snprintf(at->name, sizeof at->name, "%s%s%s", saved_name(list, parameter->names[part]),
-                 of_state ? "." : "", of_state ? list->trainer->updater.state_names[state] : "");
+        snprintf(at->name, sizeof at->name, "%s%s%s%s",
+                 list->set == LS_TENSORS_ADAPTER ? LS_ADAPTER_PREFIX : "",
+                 saved_name(list, parameter->names[part]), of_state ? "." : "",
+                 of_state ? list->trainer->updater.state_names[state] : "");
         ls_stored_tensor *tensor = &list->tensors[list->count];
         *tensor = (ls_stored_tensor){.name = at->name, .elements = ls_part_size(parameter, part)};
         tensor->rank = ls_parameter_shape(parameter, part, tensor->shape);
@@ -87,7 +97,8 @@ static ls_status make_list(tensor_list *list) {
     for (size_t i = 0; i < trainer->weights.count; i++) {
         if (strcmp(module_of(trainer, list->set, i).text, list->module.text) != 0)
             continue;
-        if (list->set == LS_TENSORS_WEIGHTS ||
+        if ((list->set == LS_TENSORS_WEIGHTS && !ls_lora_term_of(&trainer->tuning.task.lora, i)) ||
+            (list->set == LS_TENSORS_ADAPTER && ls_adapter_holds(trainer, i)) ||
             (list->set == LS_TENSORS_BEST && ls_changing_floats(&trainer->weights.list[i])))
             add_parts(list, i, 0);
         for (size_t state = 0; list->set == LS_TENSORS_OPTIMIZER && state < LS_MAX_STATES; state++)
@@ -104,10 +115,17 @@ static void release_list(tensor_list *list) {
     ls_free_pages(list->values, list->value_bytes);
 }
 
+/* The floats of a tensor's parameter that come before it. */
+static size_t part_offset(const tensor_list *list, size_t index) {
+    const place *at = &list->places[index];
+    const ls_parameter *parameter = list->trainer->weights.list[at->parameter].parameter;
+    return ls_part_start(parameter, at->part) * parameter->width;
+}
+
 static float *best_at(const tensor_list *list, size_t index) {
     const place *at = &list->places[index];
     return list->trainer->monitor.best_weights + ls_changing_floats_before(list->trainer, at->parameter) +
-           at->part * list->tensors[index].elements;
+           part_offset(list, index);
 }
 
 /* Of a weight or a state. A frozen matrix has only its packed copies, and so no buffer here. */
@@ -116,7 +134,7 @@ static ls_operand device_at(const tensor_list *list, size_t index) {
     ls_operand whole = list->set == LS_TENSORS_OPTIMIZER
                            ? list->trainer->updater.states[at->parameter][at->state]
                            : list->trainer->weights.list[at->parameter].views[LS_VIEW_VALUE];
-    return ls_operand_at(whole, at->part * list->tensors[index].elements * sizeof(float));
+    return ls_operand_at(whole, part_offset(list, index) * sizeof(float));
 }
 
 static ls_status fetch_tensor(void *user, size_t index, const float **values) {
@@ -133,9 +151,12 @@ static ls_status fetch_tensor(void *user, size_t index, const float **values) {
             device->download(device, list->values, device_at(list, index), tensor->elements * sizeof(float)));
     } else {
         LS_TRY(first.read(first.user, at->parameter, list->values));
-        *values += at->part * tensor->elements;
+        *values += part_offset(list, index);
     }
-    for (size_t i = 0; list->set == LS_TENSORS_WEIGHTS && i < tensor->elements; i++)
+    if (list->set == LS_TENSORS_WEIGHTS)
+        LS_TRY(ls_adapter_merge(list->trainer, at->parameter, at->part,
+                                list->values + (*values - list->values)));
+    for (size_t i = 0; is_published(list->set) && i < tensor->elements; i++)
         if (!isfinite((*values)[i]))
             return ls_fail(LS_ERR_NUMERIC, "%s is not finite, so the model is not saved", tensor->name);
     return LS_OK;
@@ -199,8 +220,8 @@ static ls_status load_tensor(ls_trainer *trainer, const tensor_list *list, size_
         return ls_safetensors_read(stored, best_at(list, index));
     if (!ls_changing_floats(weight))
         return LS_OK;
-    if (list->set == LS_TENSORS_WEIGHTS) {
-        LS_TRY(ls_safetensors_read(stored, list->values + at->part * stored->elements));
+    if (is_published(list->set)) {
+        LS_TRY(ls_safetensors_read(stored, list->values + part_offset(list, index)));
         return at->part + 1 == weight->parameter->parts ? ls_replace_weight(trainer, weight, list->values)
                                                         : LS_OK;
     }

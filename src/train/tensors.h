@@ -5,7 +5,8 @@
 #include "train/trainer.h"
 
 typedef enum ls_tensor_set {
-    LS_TENSORS_WEIGHTS,
+    LS_TENSORS_WEIGHTS,  /* with LoRA's terms merged */
+    LS_TENSORS_ADAPTER,  /* all that LoRA trains */
     LS_TENSORS_BEST,     /* the best validation's, of those that change */
     LS_TENSORS_OPTIMIZER /* called <weight>.<state> */
 } ls_tensor_set;
