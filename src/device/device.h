@@ -45,6 +45,8 @@ struct ls_device {
 
     /* Zeroed. `dense` says that all of it will be used. */
     ls_status (*allocate)(ls_device *device, ls_buffer **out, size_t bytes, bool dense);
+    /* Lengthens a buffer from allocate(), which keeps its contents. On failure it is as it was. */
+    ls_status (*grow)(ls_device *device, ls_buffer *buffer, size_t bytes);
     /* A read-only buffer with these contents. It may share `data`, which must outlive it unchanged. */
     ls_status (*adopt)(ls_device *device, ls_buffer **out, const void *data, size_t bytes);
     ls_status (*upload)(ls_device *device, ls_operand to, const void *data, size_t bytes);

@@ -55,6 +55,13 @@ typedef enum ls_input {
     LS_INPUT_CLASS_WEIGHTS
 } ls_input;
 
+/* What outlives a pass without being a parameter. graph/ops/cached_attention.h describes both. */
+typedef enum ls_state {
+    LS_STATE_CACHE_PAGES,
+    LS_STATE_CACHE_INDEX,
+    LS_STATES
+} ls_state;
+
 typedef enum ls_pooling {
     LS_POOL_FIRST,
     LS_POOL_MAX,
@@ -98,7 +105,9 @@ typedef struct ls_attributes {
     float rotary_base;
     ls_rotary_scaling rotary_scaling;
     size_t first_column, columns;
-    bool first_row_only; /* of each sample */
+    bool first_row_only, last_row_only; /* of each sample */
+    ls_state state;
+    size_t page_size, page_offset; /* in floats: a cache's page, and where this op's part of it starts */
     float epsilon;
     float dropout_rate;
     uint32_t dropout_site; /* the op's place among the dropouts of the model as written */
@@ -198,7 +207,8 @@ ls_value ls_graph_parameter(ls_graph *graph, const ls_parameter *parameter);
 bool ls_graph_couples_samples(const ls_graph *graph);
 
 /* Makes *to the graph that computes `outputs` and nothing else, and updates `outputs` to match. Values of
- * which only each sample's first row is read get one row a sample. Dropout stays only for `training`. */
+ * which only each sample's first or last row is read get one row a sample. Dropout stays only for
+ * `training`. */
 LS_NODISCARD ls_status ls_graph_extract(ls_graph *to, const ls_graph *from, ls_value *outputs, size_t count,
                                         bool training);
 

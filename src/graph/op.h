@@ -7,7 +7,7 @@
 
 /* How far an op reaches, which says what may be fused, narrowed and split. */
 typedef enum ls_op_kind {
-    LS_OP_SOURCE,      /* an input or a parameter */
+    LS_OP_SOURCE,      /* an input, a parameter or other state */
     LS_OP_ELEMENTWISE, /* any piece of a row on its own */
     LS_OP_ROWWISE,     /* a whole row on its own */
     LS_OP_PRODUCT,     /* in[0] times the packed in[1], plus in[2] if there is one; devices supply it */
@@ -43,7 +43,7 @@ struct ls_op {
     const char *name;
     ls_op_kind kind;
     ls_view views[LS_MAX_INPUTS];
-    bool can_narrow; /* honours attr.first_row_only */
+    bool can_narrow, can_narrow_to_last; /* honours attr.first_row_only, and attr.last_row_only */
 
     /* Checks the inputs' widths, and amends node->type, which starts as the first input's. Optional. */
     bool (*infer)(ls_node *node);
@@ -53,6 +53,9 @@ struct ls_op {
     void (*row)(const ls_row *row);        /* elementwise and rowwise ops */
     ls_status (*run)(const ls_call *call); /* all others but sources and products */
 };
+
+/* Stands for the buffer that attr.state names. */
+extern const ls_op ls_op_state;
 
 static inline bool ls_op_works_by_row(const ls_op *op) {
     return op->kind == LS_OP_ELEMENTWISE || op->kind == LS_OP_ROWWISE;

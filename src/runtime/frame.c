@@ -53,10 +53,10 @@ static ls_operand stored_at(const ls_frame *frame, ls_value value) {
                                           placement->offset * frame->region_rows[rows] * sizeof(float)};
 }
 
-static void count_positions(int32_t *next, const size_t *offsets, size_t samples) {
+static void count_positions(int32_t *next, const size_t *offsets, size_t samples, const int32_t *firsts) {
     for (size_t s = 0; s < samples; s++)
         for (size_t position = 0; position < offsets[s + 1] - offsets[s]; position++)
-            *next++ = (int32_t)position;
+            *next++ = (int32_t)position + (firsts ? firsts[s] : 0);
 }
 
 static const void *input_values(const ls_frame *frame, const ls_batch *chunk, ls_input input) {
@@ -75,12 +75,12 @@ static const void *input_values(const ls_frame *frame, const ls_batch *chunk, ls
     case LS_INPUT_CLASS_WEIGHTS:
         return chunk->class_weights;
     case LS_INPUT_POSITIONS:
-        count_positions(next, chunk->offsets, chunk->samples);
+        count_positions(next, chunk->offsets, chunk->samples, chunk->first_positions);
         break;
     case LS_INPUT_SOURCE_IDS:
         return chunk->source_ids + chunk->source_offsets[0];
     case LS_INPUT_SOURCE_POSITIONS:
-        count_positions(next, chunk->source_offsets, chunk->samples);
+        count_positions(next, chunk->source_offsets, chunk->samples, NULL);
         break;
     case LS_INPUT_SEGMENTS:
         if (chunk->segments)
@@ -136,6 +136,8 @@ static ls_stage bind(const ls_frame *frame, ls_value value, bool whole_batch) {
             const ls_weight *weight = &frame->weights->list[nodes[input].attr.parameter];
             if (node->op->views[i] != LS_VIEW_SUMS || !weight->direct || !whole_batch)
                 stage.in[i] = weight->views[node->op->views[i]];
+        } else if (nodes[input].op == &ls_op_state) {
+            stage.in[i] = frame->state[nodes[input].attr.state];
         } else if (frame->plan->placements[input].stored) {
             stage.in[i] = stored_at(frame, input);
         } else if (input) {
@@ -152,10 +154,13 @@ ls_status ls_frame_check_cancelled(const ls_frame *frame) {
     return cancelled ? ls_fail(LS_ERR_CANCELLED, "cancelled") : LS_OK;
 }
 
-static ls_status run_launches(ls_frame *frame, size_t begin, size_t end, bool whole_batch) {
+ls_status ls_frame_run(ls_frame *frame, size_t begin, size_t end, bool whole_batch) {
     for (size_t i = begin; i < end; i++) {
         LS_TRY(ls_frame_check_cancelled(frame));
         const ls_plan_launch *planned = &frame->plan->launches[i];
+        ls_rows rows = frame->plan->graph.nodes[planned->stages[0]].type.rows;
+        if (rows == LS_ROWS_SOURCE && frame->pass.source_tokens == 0) /* every source is in the cache */
+            continue;
         ls_stage stages[LS_MAX_STAGES];
         for (size_t s = 0; s < planned->count; s++)
             stages[s] = bind(frame, planned->stages[s], whole_batch);
@@ -174,11 +179,11 @@ ls_status ls_frame_forward(ls_frame *frame, const ls_plan *plan, const ls_batch 
     frame->pass = pass;
     LS_TRY(reserve(frame, plan, pass.samples, pass.tokens, pass.source_tokens));
     LS_TRY(upload_chunk(frame, chunk));
-    return run_launches(frame, 0, plan->forward_launches, false);
+    return ls_frame_run(frame, 0, plan->forward_launches, false);
 }
 
 ls_status ls_frame_backward(ls_frame *frame, bool whole_batch) {
-    return run_launches(frame, frame->plan->forward_launches, frame->plan->launch_count, whole_batch);
+    return ls_frame_run(frame, frame->plan->forward_launches, frame->plan->launch_count, whole_batch);
 }
 
 ls_status ls_frame_output(const ls_frame *frame, size_t index, void *to) {

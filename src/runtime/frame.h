@@ -27,7 +27,8 @@ typedef struct ls_batch {
     const int32_t *pooling_starts;                   /* [samples]; NULL if all are pooling_start */
     const size_t *source_offsets; /* like offsets, into source_ids; NULL if samples have no source */
     const int32_t *source_ids;
-    const ls_feature_maker *maker; /* instead of features. Each sample's one id is then its item */
+    const int32_t *first_positions; /* [samples]; NULL if all are 0. Earlier tokens are in a cache */
+    const ls_feature_maker *maker;  /* instead of features. Each sample's one id is then its item */
 } ls_batch;
 
 static inline size_t ls_batch_tokens(const ls_batch *batch) {
@@ -44,6 +45,7 @@ typedef struct ls_frame {
     const ls_weights *weights;
     atomic_bool *cancelled;                /* looked at, and cleared, between launches */
     ls_operand batch_rows, batch_gradient; /* if the plan gathers: a row for each of the global batch's */
+    ls_operand state[LS_STATES];           /* if the plan declares any */
 
     const ls_plan *plan;
     ls_pass pass;
@@ -66,6 +68,10 @@ LS_NODISCARD ls_status ls_frame_forward(ls_frame *frame, const ls_plan *plan, co
 
 /* Adds the chunk's contributions to the sums. If it is the whole batch, direct weights get their gradient. */
 LS_NODISCARD ls_status ls_frame_backward(ls_frame *frame, bool whole_batch);
+
+/* Runs launches [begin, end) of the plan, for a caller that has work between those of the backward program.
+ */
+LS_NODISCARD ls_status ls_frame_run(ls_frame *frame, size_t begin, size_t end, bool whole_batch);
 
 /* Downloads all the rows of the plan's output number `index`. */
 LS_NODISCARD ls_status ls_frame_output(const ls_frame *frame, size_t index, void *to);

@@ -1,5 +1,7 @@
 #include "device/cpu/cpu.h"
 
+#include <sys/mman.h>
+
 typedef struct cpu_device {
     ls_device base;
     ls_host host;
@@ -22,15 +24,31 @@ static ls_status adopt(ls_device *device, ls_buffer **out, const void *data, siz
     return LS_OK;
 }
 
+static ls_status fail_to_allocate(size_t bytes) {
+    return ls_fail(LS_ERR_NOMEM, "out of memory: cannot allocate %zu MiB", ls_ceil_div(bytes, 1 << 20));
+}
+
 static ls_status allocate(ls_device *device, ls_buffer **out, size_t bytes, bool dense) {
     *out = NULL;
     bytes = LS_MAX(bytes, 1);
     void *data = ls_alloc_pages(bytes, dense);
     if (!data || adopt(device, out, data, bytes) != LS_OK) {
         ls_free_pages(data, bytes);
-        return ls_fail(LS_ERR_NOMEM, "out of memory: cannot allocate %zu MiB", ls_ceil_div(bytes, 1 << 20));
+        return fail_to_allocate(bytes);
     }
     ((ls_cpu_buffer *)*out)->owned_bytes = bytes;
+    return LS_OK;
+}
+
+/* Remapping moves no bytes, and leaves untouched pages untouched. */
+static ls_status grow(ls_device *device, ls_buffer *handle, size_t bytes) {
+    (void)device;
+    ls_cpu_buffer *buffer = (ls_cpu_buffer *)handle;
+    void *data = mremap(buffer->data, buffer->owned_bytes, bytes, MREMAP_MAYMOVE);
+    if (data == MAP_FAILED)
+        return fail_to_allocate(bytes);
+    buffer->data = data;
+    buffer->owned_bytes = bytes;
     return LS_OK;
 }
 
@@ -84,6 +102,7 @@ ls_status ls_cpu_device_create(ls_device **out, const ls_kernels *kernels, size_
     cpu->base = (ls_device){.kernels = kernels->name,
                             .threads = threads,
                             .allocate = allocate,
+                            .grow = grow,
                             .adopt = adopt,
                             .upload = upload,
                             .download = download,

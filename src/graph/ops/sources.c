@@ -1,8 +1,9 @@
-/* Where values come from: the batch, the parameters, and the seed of the backward pass. */
+/* Where values come from: the batch, the parameters, other state, and the seed of the backward pass. */
 #include "graph/ops.h"
 
 const ls_op ls_op_input = {.name = "input", .kind = LS_OP_SOURCE};
 const ls_op ls_op_parameter = {.name = "parameter", .kind = LS_OP_SOURCE};
+const ls_op ls_op_state = {.name = "state", .kind = LS_OP_SOURCE};
 
 ls_value ls_batch_input(ls_graph *graph, ls_input input) {
     bool per_sample = input == LS_INPUT_LABELS || input == LS_INPUT_POOLING_START;
