@@ -38,7 +38,7 @@ static bool keeps_samples_apart(const ls_node *node) {
     for (size_t i = 0; i < LS_MAX_INPUTS && kind != LS_OP_SAMPLEWISE; i++)
         if (node->in_type[i].rows != LS_ROWS_FIXED && node->in_type[i].rows != node->type.rows)
             return false;
-    return kind != LS_OP_STATE && node->type.rows != LS_ROWS_FIXED;
+    return kind != LS_OP_STATE && (node->type.rows == LS_ROWS_FIXED) == (kind == LS_OP_UNBATCHED);
 }
 
 static ls_status append(ls_graph *graph, ls_node *node) {

@@ -14,6 +14,7 @@ typedef enum ls_op_kind {
     LS_OP_SAMPLEWISE,  /* the rows of one sample */
     LS_OP_GROUPWISE,   /* the rows of one group */
     LS_OP_EXACT_SUM,   /* the only kind that crosses groups */
+    LS_OP_UNBATCHED,   /* fixed rows from fixed rows */
     LS_OP_STATE        /* changes parameters or optimizer state; launched directly, never in a graph */
 } ls_op_kind;
 
