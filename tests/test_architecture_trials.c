@@ -92,7 +92,8 @@ typedef struct trial_size {
     bool gradients;
 } trial_size;
 
-/* Odd seeds have a token head, whose logits show every row, and even ones a classifier, which is pruned. */
+/* Odd seeds have a head for each token, whose logits show every row, and even ones a classifier, which is
+ * pruned. */
 static void run_trial(const char *name, const json_t *config, uint64_t seed, trial_size size) {
     static const ls_layout layouts[] = {
         {.threads = 1},
@@ -105,8 +106,9 @@ static void run_trial(const char *name, const json_t *config, uint64_t seed, tri
     ls_builder b = {.graph = &t.graph, .config = config, .folder = name, .dropout = 0.1};
     const ls_architecture *architecture = architecture_of(config);
     ls_encoder encoder = architecture->encode(&b);
+    ls_head_kind by_token = architecture->tag ? LS_HEAD_TOKEN : LS_HEAD_LANGUAGE;
     ls_head head =
-        ls_head_build(&b, architecture, &encoder, seed % 2 ? LS_HEAD_TOKEN : LS_HEAD_SINGLE_LABEL, LABELS);
+        ls_head_build(&b, architecture, &encoder, seed % 2 ? by_token : LS_HEAD_SINGLE_LABEL, LABELS);
     assert_ok(t.graph.status);
 
     id_batch batch = draw_batch(seed, &encoder, size.samples, size.longest);
@@ -126,6 +128,8 @@ static void tiny_models_give_the_same_bits_under_every_layout(void **state) {
     (void)state;
     for (size_t i = 0; ls_architectures[i]; i++) {
         const char *type = ls_architectures[i]->model_type;
+        if (ls_architectures[i]->family != LS_ENCODER && ls_architectures[i]->family != LS_DECODER)
+            continue;
         json_t *config =
             load_json(fixture_path(ls_scope_format("architectures/%s", type).text).text, "config.json");
         for (uint64_t seed = 0; seed < FEW_SEEDS; seed++)

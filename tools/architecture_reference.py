@@ -1,4 +1,4 @@
-"""One pass of a transformers classifier or tagger: the oracle for lockstep's architectures."""
+"""One pass of a transformers classifier, tagger or language model: the oracle for lockstep's architectures."""
 
 from typing import Any, TypedDict
 
@@ -9,10 +9,19 @@ HEADS: dict[str, Any] = {
     "ForSequenceClassification": transformers.AutoModelForSequenceClassification,
     "ForTokenClassification": transformers.AutoModelForTokenClassification,
 }
+DECODER_HEADS: dict[str, Any] = {
+    "ForCausalLM": transformers.AutoModelForCausalLM,
+    "ForSequenceClassification": transformers.AutoModelForSequenceClassification,
+}
+DECODERS = {"gpt2", "llama", "qwen3"}
+
+
+def heads_of(config: Any) -> dict[str, Any]:
+    return DECODER_HEADS if config.model_type in DECODERS else HEADS
 
 
 class Batch(TypedDict):
-    """Each field has an item for each sample."""
+    """Each field has an item for each sample. A language model's tags are its targets."""
 
     ids: list[list[int]]
     segments: list[list[int]]
@@ -37,8 +46,8 @@ def reference_pass(model: Any, batch: Batch) -> dict[str, torch.Tensor]:
     """The logits, the mean loss and every parameter's gradient, without dropout."""
     model.eval().zero_grad()
     logits = torch.cat([logits_of(model, *row) for row in zip(batch["ids"], batch["segments"], strict=True)])
-    tagger = type(model).__name__.endswith("ForTokenClassification")
-    targets = [tag for tags in batch["tags"] for tag in tags] if tagger else batch["labels"]
+    by_sample = type(model).__name__.endswith("ForSequenceClassification")
+    targets = batch["labels"] if by_sample else [tag for tags in batch["tags"] for tag in tags]
     loss: Any
     if logits.shape[1] == 1:
         loss = torch.nn.functional.mse_loss(logits[:, 0], torch.tensor(targets, dtype=logits.dtype))
@@ -48,3 +57,12 @@ def reference_pass(model: Any, batch: Batch) -> dict[str, torch.Tensor]:
     gradients = {name: parameter.grad for name, parameter in model.named_parameters()}
     model.zero_grad()
     return {"logits": logits.detach(), "loss": loss.detach(), **gradients}
+
+
+def greedy_tokens(model: Any, prompt: list[int], count: int = 40) -> list[int]:
+    """The likeliest token each time, whatever the folder says of sampling, penalties and ends."""
+    ids = list(prompt)
+    with torch.no_grad():
+        for _ in range(count):
+            ids.append(int(model.eval()(torch.tensor([ids])).logits[0, -1].argmax()))
+    return ids[len(prompt) :]

@@ -23,18 +23,20 @@ LS_API const char *ls_model_warning(const ls_model *model, size_t index);
 /* The model_type of config.json, such as "bert". */
 LS_API const char *ls_model_architecture(const ls_model *model);
 
-/* What the model's head does: "classify", "multi-label", "regress" or "tag"; "embed" if it has no head. */
+/* What the model's head does: "classify", "multi-label", "regress", "tag" or "lm"; "embed" if it has no head.
+ * An encoder-decoder's is "seq2seq", and an image model's "image". */
 LS_API const char *ls_model_task(const ls_model *model);
 
 LS_API uint64_t ls_model_parameter_count(const ls_model *model);
 
-/* The number of floats in one embedding; 0 if the folder makes them with a module that lockstep lacks. */
+/* The number of floats in one embedding; 0 if the model makes none, or needs a module that lockstep lacks. */
 LS_API size_t ls_model_embedding_size(const ls_model *model);
 
-/* Texts are cut to this many tokens, special tokens included, unless a call says otherwise. */
+/* Texts are cut to this many tokens, special tokens included, unless a call says otherwise. 0 for an image
+ * model. */
 LS_API size_t ls_model_max_length(const ls_model *model);
 
-/* The number of the head's outputs: classes, tags or regressed values; 0 if the model has no head. */
+/* The number of the head's outputs: classes, tags or regressed values; 0 if the model has no such head. */
 LS_API size_t ls_model_label_count(const ls_model *model);
 
 /* The name of output `id`, owned by the model; NULL if there is no such output. */

@@ -27,6 +27,7 @@ float ls_config_dropout(ls_builder *b, const char *key, double fallback);
 bool ls_config_flag(ls_builder *b, const char *key, bool fallback);
 const char *ls_config_text(ls_builder *b, const char *key, const char *fallback);
 ls_activation ls_config_activation(ls_builder *b, const char *key, const char *fallback);
+double ls_config_initializer_range(ls_builder *b);
 
 /* The pad token's row, which gets no gradient; -1 if the configuration says that there is none. */
 int64_t ls_config_padding_row(ls_builder *b, int64_t fallback);
@@ -54,19 +55,33 @@ typedef struct ls_scope {
 
 LS_PRINTF(1) ls_scope ls_scope_format(const char *format, ...);
 
+/* 0 once the graph has failed. */
+size_t ls_block_width(const ls_builder *b, ls_value x);
+
+/* A vector of ones or zeros, by its role; and a matrix. */
+ls_value ls_block_vector(ls_builder *b, const char *scope, const char *name, ls_role role, size_t width);
 ls_value ls_block_table(ls_builder *b, const char *scope, const char *name, size_t rows, size_t width);
 ls_value ls_block_embedding(ls_builder *b, ls_input input, const char *scope, const char *name, size_t rows,
                             size_t width, int64_t padding_row);
 ls_value ls_block_linear(ls_builder *b, ls_value x, const char *scope, const char *name, size_t width,
                          bool has_bias);
 
+/* The same for a weight that is stored as [in, out]. */
+ls_value ls_block_linear_by_input(ls_builder *b, ls_value x, const char *scope, const char *name,
+                                  size_t width, bool has_bias);
+
 /* Several linear layers of one input as one product, with their results side by side. */
 ls_value ls_block_stacked_linear(ls_builder *b, ls_value x, const char *scope, const char *const *names,
                                  size_t parts, size_t width, bool has_bias);
 
+/* Q, K and V as one product. K and V are each `keys` wide, which is at most `queries`. */
+ls_value ls_block_qkv(ls_builder *b, ls_value x, const char *scope, const char *const names[3],
+                      size_t queries, size_t keys, bool has_bias);
+
 typedef enum ls_norm_kind {
     LS_LAYER_NORM,
     LS_LAYER_NORM_WITHOUT_BIAS,
+    LS_RMS_NORM,
     LS_NO_NORM /* only the scale and the bias */
 } ls_norm_kind;
 
@@ -104,9 +119,11 @@ ls_value ls_block_layer(ls_builder *b, ls_value x, const char *scope, const ls_l
 ls_value ls_block_layers(ls_builder *b, ls_value x, const char *scope, const ls_layer_stack *stack);
 
 typedef struct ls_encoder {
-    ls_value hidden; /* [tokens, width]; an encoder-decoder's are the decoder's; an image model's [samples,
-                        width] */
+    /* [tokens, width]. An encoder-decoder's are the decoder's, and an image model's are [samples, width]. */
+    ls_value hidden;
     ls_value embeddings; /* the table of tokens, for a head that is tied to it */
+    bool tied;           /* whether the next_token head is */
+    bool causal;         /* only the last token has seen the whole text */
     size_t width, vocabulary;
     size_t positions; /* the most tokens that a sample may have */
     size_t segments;  /* the number of token types; 0 if the model ignores them */
@@ -121,6 +138,10 @@ ls_value ls_block_classifier(ls_builder *b, ls_value x, float dropout, size_t la
 ls_value ls_block_dense_classifier(ls_builder *b, const ls_encoder *encoder, ls_activation activation,
                                    float dropout, size_t labels);
 
+/* A decoder's heads: `score` on the last token; and `lm_head`, or the table of tokens if it is tied. */
+ls_value ls_block_last_token_score(ls_builder *b, const ls_encoder *encoder, size_t labels);
+ls_value ls_block_next_token(ls_builder *b, const ls_encoder *encoder);
+
 typedef enum ls_family {
     LS_ENCODER,
     LS_DECODER,
@@ -131,8 +152,11 @@ typedef enum ls_family {
 typedef struct ls_architecture {
     ls_family family;
     const char *model_type;
-    const char *prefix;     /* of the encoder's tensors, which a checkpoint without a head leaves off */
-    const char *class_stem; /* what transformers puts before Model, ForTokenClassification and the like */
+    const char *prefix;         /* of the encoder's tensors, which a checkpoint without a head leaves off */
+    const char *class_stem;     /* what transformers puts before Model, ForTokenClassification and the like */
+    const char *language_class; /* transformers' class with the next_token head */
+    /* Other names that a checkpoint may keep the table of tokens under; NULL ends them. Optional. */
+    const char *const *table_aliases;
     ls_encoder (*encode)(ls_builder *b);
     /* The logits of each sample, and of each token. The layer that makes them is declared last.
      * These and the next are NULL where a model has no such head. */
@@ -140,10 +164,12 @@ typedef struct ls_architecture {
     ls_value (*tag)(ls_builder *b, const ls_encoder *encoder, size_t labels);
     /* The logits of the token after each: always one linear op, which the LM loss may take over. */
     ls_value (*next_token)(ls_builder *b, const ls_encoder *encoder);
+    /* The standard deviation of a fresh matrix. NULL means initializer_range. */
+    double (*deviation)(ls_builder *b, const ls_parameter *parameter, size_t part);
 } ls_architecture;
 
 extern const ls_architecture ls_bart, ls_resnet, ls_t5, ls_vit, ls_albert, ls_bert, ls_distilbert, ls_electra,
-    ls_mobilebert, ls_modernbert, ls_mpnet, ls_roberta, ls_xlm_roberta;
+    ls_gpt2, ls_llama, ls_qwen3, ls_mobilebert, ls_modernbert, ls_mpnet, ls_roberta, ls_xlm_roberta;
 
 /* NULL ends the list. */
 extern const ls_architecture *const ls_architectures[];

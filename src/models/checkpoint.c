@@ -13,6 +13,33 @@ static const ls_stored_tensor *find_part(const ls_safetensors *tensors, const ch
     return ls_safetensors_find(tensors, old_name);
 }
 
+static const char *without_prefix(const ls_model *model, const char *name) {
+    size_t prefix = strlen(model->architecture->prefix);
+    return strncmp(name, model->architecture->prefix, prefix) == 0 ? name + prefix : name;
+}
+
+static const ls_stored_tensor *find_named(const ls_model *model, const ls_safetensors *tensors,
+                                          const char *name, ls_role role) {
+    const ls_stored_tensor *tensor = find_part(tensors, name, role);
+    return tensor ? tensor : find_part(tensors, without_prefix(model, name), role);
+}
+
+static bool is_token_table(const ls_model *model, const char *name) {
+    const ls_graph *g = &model->graph;
+    ls_value table = model->encoder.embeddings;
+    return table && strcmp(name, g->parameters[g->nodes[table].attr.parameter].names[0]) == 0;
+}
+
+/* A file holds a shared tensor once, and writers differ in which of its names they keep. */
+static const ls_stored_tensor *find_table_by_alias(const ls_model *model, const ls_safetensors *tensors) {
+    for (const char *const *alias = model->architecture->table_aliases; alias && *alias; alias++) {
+        const ls_stored_tensor *tensor = find_named(model, tensors, *alias, LS_ROLE_MATRIX);
+        if (tensor)
+            return tensor;
+    }
+    return model->encoder.tied ? ls_safetensors_find(tensors, "lm_head.weight") : NULL;
+}
+
 typedef struct shape_text {
     char text[24 * LS_MAX_RANK];
 } shape_text;
@@ -39,16 +66,14 @@ static ls_status check_tensor(const ls_stored_tensor *tensor, const ls_parameter
 ls_status ls_model_find(const ls_model *model, const ls_safetensors *tensors, const ls_parameter *parameter,
                         ls_stored_parameter *stored) {
     *stored = (ls_stored_parameter){0};
-    size_t prefix = strlen(model->architecture->prefix);
     for (size_t i = 0; i < parameter->parts; i++) {
         const char *name = parameter->names[i];
-        const char *bare = strncmp(name, model->architecture->prefix, prefix) == 0 ? name + prefix : name;
-        const ls_stored_tensor *tensor = find_part(tensors, name, parameter->role);
-        if (!tensor)
-            tensor = find_part(tensors, bare, parameter->role);
+        const ls_stored_tensor *tensor = find_named(model, tensors, name, parameter->role);
+        if (!tensor && is_token_table(model, name))
+            tensor = find_table_by_alias(model, tensors);
         if (!tensor)
             return ls_fail(LS_ERR_NOT_FOUND, "%s: the weights lack %s, which config.json calls for",
-                           model->folder, bare);
+                           model->folder, without_prefix(model, name));
         LS_TRY(check_tensor(tensor, parameter, i));
         stored->parts[i] = tensor;
     }

@@ -73,6 +73,10 @@ void ls_config_require_text(ls_builder *b, const char *key, const char *supporte
         ls_config_refuse(b, LS_ERR_UNSUPPORTED, "%s \"%s\" is not supported; %s is", key, text, supported);
 }
 
+double ls_config_initializer_range(ls_builder *b) {
+    return number_within(b, "initializer_range", 0.02, 0, 1e12);
+}
+
 int64_t ls_config_padding_row(ls_builder *b, int64_t fallback) {
     if (json_is_null(json_object_get(b->config, "pad_token_id")))
         return -1;

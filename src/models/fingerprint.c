@@ -115,6 +115,10 @@ static const ls_safetensors_file *next_weight_file(const ls_model *model, const 
 static ls_status add_model(hasher *sum, const ls_model *model) {
     XXH3_128bits_reset(sum->state);
     LS_TRY(add_settings(sum));
+    if (model->architecture->next_token)
+        LS_TRY(add_file(sum, "generation_config.json"));
+    if (model->architecture->family == LS_VISION)
+        LS_TRY(add_file(sum, "preprocessor_config.json"));
     LS_TRY(add_modules(sum));
     for (const ls_safetensors_file *file = next_weight_file(model, ""); file;
          file = next_weight_file(model, file->path))

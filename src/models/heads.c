@@ -6,11 +6,23 @@ static ls_value targets(ls_graph *g, size_t labels) {
     return ls_float_input(g, LS_INPUT_TARGETS, LS_ROWS_SAMPLE, labels);
 }
 
+/* What the architecture would need for a head of this kind; NULL if it has it. */
+static const char *lacking(const ls_architecture *architecture, ls_head_kind kind) {
+    if (kind == LS_HEAD_LANGUAGE)
+        return architecture->next_token ? NULL : "predicting the next token";
+    if (kind == LS_HEAD_TOKEN)
+        return architecture->tag ? NULL : "tagging words";
+    return architecture->classify ? NULL : "classifying or scoring whole texts";
+}
+
 ls_head ls_head_build(ls_builder *b, const ls_architecture *architecture, const ls_encoder *encoder,
                       ls_head_kind kind, size_t labels) {
     ls_graph *g = b->graph;
     ls_head head = {.kind = kind};
-    if (kind == LS_HEAD_NONE)
+    if (kind != LS_HEAD_NONE && lacking(architecture, kind))
+        ls_config_refuse(b, LS_ERR_UNSUPPORTED, "lockstep has no head for %s with the architecture \"%s\"",
+                         lacking(architecture, kind), architecture->model_type);
+    if (kind == LS_HEAD_NONE || g->status != LS_OK)
         return head;
     if (kind == LS_HEAD_LANGUAGE) {
         head.logits = architecture->next_token(b, encoder);
@@ -19,6 +31,7 @@ ls_head ls_head_build(ls_builder *b, const ls_architecture *architecture, const 
         return head;
     }
     head.logits = (kind == LS_HEAD_TOKEN ? architecture->tag : architecture->classify)(b, encoder, labels);
+    head.last_layer_parameters = g->nodes[head.logits].in[2] ? 2 : 1;
     if (kind == LS_HEAD_REGRESSION) {
         head.probabilities = head.logits;
         head.losses = ls_squared_error(g, head.logits, targets(g, labels));

@@ -17,6 +17,7 @@ typedef struct ls_head {
     ls_head_kind kind;
     ls_value logits, probabilities; /* [samples, labels], or [tokens, labels] for a token head */
     ls_value losses, total_loss;    /* one for each of those rows, and their ls_total */
+    size_t last_layer_parameters;   /* of a head with labels: a weight, and a bias if it has one */
 } ls_head;
 
 enum {
@@ -24,7 +25,7 @@ enum {
 };
 
 /* The last parameters that it declares are the weight and the bias of the layer that makes the logits.
- * LS_HEAD_NONE adds nothing to the graph. */
+ * LS_HEAD_NONE adds nothing to the graph, and a head that the architecture lacks fails it. */
 ls_head ls_head_build(ls_builder *b, const ls_architecture *architecture, const ls_encoder *encoder,
                       ls_head_kind kind, size_t labels);
 

@@ -7,8 +7,9 @@
 #include <stdlib.h>
 
 const ls_architecture *const ls_architectures[] = {
-    &ls_albert,     &ls_bert,  &ls_distilbert, &ls_electra,     &ls_mobilebert,
-    &ls_modernbert, &ls_mpnet, &ls_roberta,    &ls_xlm_roberta, NULL};
+    &ls_albert,     &ls_bert,  &ls_distilbert, &ls_electra, &ls_gpt2,        &ls_mobilebert,
+    &ls_modernbert, &ls_mpnet, &ls_resnet,     &ls_roberta, &ls_xlm_roberta, NULL,
+};
 
 static ls_status choose_architecture(ls_model *model) {
     const char *type = json_string_value(json_object_get(model->config, "model_type"));
@@ -27,15 +28,34 @@ static ls_status choose_architecture(ls_model *model) {
                    type, known);
 }
 
-/* By transformers' rules. A folder that names no class is a classifier if it holds a classifier's weights. */
+static bool holds(const ls_model *model, const char *tensor) {
+    return ls_safetensors_find(model->tensors, tensor) != NULL;
+}
+
+static bool is_classifier(const ls_model *model, const char *class) {
+    if (class)
+        return strstr(class, "ForSequenceClassification") || strstr(class, "ForImageClassification");
+    return holds(model, "classifier.weight") || holds(model, "classifier.out_proj.weight") ||
+           holds(model, "classifier.1.weight") || holds(model, "score.weight");
+}
+
+/* An embedder often keeps the class of the language model that it was made from. */
+static bool is_language_model(const ls_model *model, const char *class) {
+    if (!model->architecture->next_token || json_array_size(model->sentence.modules) > 1)
+        return false;
+    if (class)
+        return strstr(class, "ForCausalLM") || strstr(class, "LMHeadModel") ||
+               strstr(class, "ForConditionalGeneration");
+    return model->encoder.tied || holds(model, "lm_head.weight");
+}
+
+/* By transformers' rules. A folder that names no class has the head whose weights it holds. */
 static ls_head_kind head_kind(const ls_model *model, ls_builder *b, size_t labels) {
     const char *class = json_string_value(json_array_get(json_object_get(model->config, "architectures"), 0));
     if (class && strstr(class, "ForTokenClassification"))
         return LS_HEAD_TOKEN;
-    if (class ? !strstr(class, "ForSequenceClassification")
-              : !ls_safetensors_find(model->tensors, "classifier.weight") &&
-                    !ls_safetensors_find(model->tensors, "classifier.out_proj.weight"))
-        return LS_HEAD_NONE;
+    if (!is_classifier(model, class))
+        return is_language_model(model, class) ? LS_HEAD_LANGUAGE : LS_HEAD_NONE;
     const char *problem = json_string_value(json_object_get(model->config, "problem_type"));
     if (!problem || strcmp(problem, "single_label_classification") == 0)
         return labels == 1 ? LS_HEAD_REGRESSION : LS_HEAD_SINGLE_LABEL;
@@ -73,7 +93,12 @@ static ls_status read_labels(ls_model *model, const json_t *by_id, size_t count)
 /* A module that lockstep lacks rules out embeddings, but not classifying or training. */
 static ls_status build_embedding(ls_model *model, ls_builder *b) {
     size_t nodes = model->graph.node_count, parameters = model->graph.parameter_count;
-    ls_status status = ls_sentence_build(&model->sentence, b, &model->encoder);
+    ls_family family = model->architecture->family;
+    ls_status status =
+        family == LS_ENCODER || family == LS_DECODER
+            ? ls_sentence_build(&model->sentence, b, &model->encoder)
+            : ls_fail(LS_ERR_UNSUPPORTED, "the model in %s is %s, which does not embed texts", model->folder,
+                      family == LS_VISION ? "an image model" : "an encoder-decoder");
     if (status != LS_ERR_UNSUPPORTED)
         return status;
     model->graph.status = LS_OK;
@@ -88,6 +113,9 @@ static ls_status build_embedding(ls_model *model, ls_builder *b) {
 
 static ls_status build_graph(ls_model *model) {
     ls_builder b = {.graph = &model->graph, .config = model->config, .folder = model->folder, .dropout = 0};
+    if (model->architecture->family == LS_VISION)
+        LS_TRY(ls_preprocessor_load(&model->preprocessor, model->folder, model->config, 0));
+    b.image = (ls_image_size){model->preprocessor.height, model->preprocessor.width};
     model->encoder = model->architecture->encode(&b);
     LS_TRY(model->graph.status);
     ls_stored_parameter surplus;
@@ -100,8 +128,13 @@ static ls_status build_graph(ls_model *model) {
     size_t labels = json_object_size(by_id) ? json_object_size(by_id)
                                             : ls_config_size(&b, "num_labels", 2, LS_MAX_LABELS);
     ls_head_kind kind = head_kind(model, &b, labels);
-    if (kind == LS_HEAD_NONE)
-        model->why_no_head = "has no head for classifying texts; train one first";
+    if (kind == LS_HEAD_LANGUAGE)
+        model->why_no_head =
+            "is a language model, which generates text; to classify with it, train a head first";
+    else if (kind == LS_HEAD_NONE)
+        model->why_no_head = model->architecture->family != LS_VISION
+                                 ? "has no head for classifying texts; train one first"
+                                 : "has no head for classifying images; train one first";
     else
         LS_TRY(read_labels(model, by_id, labels));
     model->head = ls_head_build(&b, model->architecture, &model->encoder, kind, labels);
@@ -138,7 +171,7 @@ static ls_status load_tokenizer(ls_model *model) {
                        "%s: the tokenizer has %zu ids and the model %zu; its vocabulary may be cut short or "
                        "another model's",
                        model->folder, ids, model->encoder.vocabulary));
-    if (ls_tokenizer_special_count(model->tokenizer) == 0)
+    if (model->architecture->family == LS_ENCODER && ls_tokenizer_special_count(model->tokenizer) == 0)
         return ls_fail(LS_ERR_UNSUPPORTED, "%s: the tokenizer adds no [CLS] token, which the model needs",
                        model->folder);
     size_t length =
@@ -162,7 +195,10 @@ static ls_status load(ls_model *model, const char *folder) {
     LS_TRY(ls_safetensors_open(&model->tensors, folder));
     LS_TRY(build_graph(model));
     LS_TRY(find_parameters(model));
-    return load_tokenizer(model);
+    if (model->architecture->next_token)
+        LS_TRY(
+            ls_generation_config_read(&model->generation, folder, model->config, model->encoder.vocabulary));
+    return model->architecture->family == LS_VISION ? LS_OK : load_tokenizer(model);
 }
 
 ls_status ls_model_load(ls_model **out, const char *folder) {
@@ -199,6 +235,7 @@ void ls_model_free(ls_model *model) {
     ls_safetensors_close(model->tensors);
     ls_tokenizer_free(model->tokenizer);
     ls_tokenizer_free(model->lowering_tokenizer);
+    json_decref(model->generation.settings);
     json_decref(model->config);
     ls_free(model->folder);
     free(model->absolute_folder);
@@ -207,6 +244,9 @@ void ls_model_free(ls_model *model) {
 }
 
 ls_status ls_model_choose_length(const ls_model *model, int32_t asked, size_t *max_length) {
+    *max_length = 0;
+    if (!model->tokenizer)
+        return asked ? ls_fail(LS_ERR_ARGUMENT, "an image model takes no maximum length") : LS_OK;
     int64_t length = asked ? asked : (int64_t)model->max_length;
     size_t shortest = ls_tokenizer_special_count(model->tokenizer) + 1;
     if (length < (int64_t)shortest || length > (int64_t)model->encoder.positions)
@@ -232,7 +272,12 @@ const char *ls_model_task(const ls_model *model) {
         [LS_HEAD_MULTI_LABEL] = "multi-label",
         [LS_HEAD_REGRESSION] = "regress",
         [LS_HEAD_TOKEN] = "tag",
+        [LS_HEAD_LANGUAGE] = "lm",
     };
+    if (model->architecture->family == LS_VISION)
+        return "image";
+    if (model->architecture->family == LS_ENCODER_DECODER)
+        return "seq2seq";
     return tasks[model->head.kind];
 }
 

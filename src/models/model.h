@@ -3,7 +3,9 @@
 #define LS_MODELS_MODEL_H
 
 #include "core/warnings.h"
+#include "formats/image/preprocessor.h"
 #include "graph/precision.h"
+#include "models/generation.h"
 #include "models/heads.h"
 #include "models/sentence.h"
 #include "runtime/weights.h"
@@ -32,10 +34,12 @@ struct ls_model {
     char *folder, *absolute_folder; /* as given, for messages; and for reading later */
     json_t *config;
     const ls_architecture *architecture;
-    ls_tokenizer *tokenizer;
+    ls_tokenizer *tokenizer;          /* NULL for an image model */
     ls_tokenizer *lowering_tokenizer; /* for embeddings, if the folder asks for one */
     ls_safetensors *tensors;
     size_t max_length;
+    ls_generation_config generation; /* of an architecture that has a next_token head */
+    ls_preprocessor preprocessor;    /* of an image model */
     ls_warnings warnings;
 
     ls_graph graph; /* the encoder, then the embedding, then the head if there is one */
@@ -47,7 +51,7 @@ struct ls_model {
     size_t label_count;
     json_t *label_names;     /* owns the labels */
     char *why_no_embedding;  /* a whole message */
-    const char *why_no_head; /* completes "the model ..."; NULL if it has one */
+    const char *why_no_head; /* completes "the model ..."; NULL if it has a head with labels */
     ls_weight_cache *cache;
 };
 

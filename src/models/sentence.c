@@ -153,7 +153,12 @@ ls_status ls_sentence_build(ls_sentence *sentence, ls_builder *b, const ls_encod
         status = add_module(sentence, b, encoder->hidden, json_array_get(modules, i), i);
     json_decref(modules);
     LS_TRY(status);
-    return count < 2 ? add_pooling(sentence, &(ls_builder){.graph = b->graph}, encoder->hidden) : LS_OK;
+    if (count < 2) {
+        ls_pooling usual = encoder->causal ? LS_POOL_LAST : LS_POOL_MEAN;
+        sentence->pool_prompt = true;
+        sentence->embedding = ls_pool_tokens(b->graph, encoder->hidden, 0, (ls_poolings){1, {usual}});
+    }
+    return b->graph->status;
 }
 
 void ls_sentence_release(ls_sentence *sentence) {

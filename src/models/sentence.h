@@ -28,7 +28,7 @@ typedef struct ls_sentence {
     size_t dense_count;
 } ls_sentence;
 
-/* Builds the embedding. A folder without modules.json gets mean pooling.
+/* Builds the embedding. A folder without modules.json gets the mean, or a decoder's last token.
  * Release *sentence with ls_sentence_release(), whether or not this succeeds. */
 LS_NODISCARD ls_status ls_sentence_build(ls_sentence *sentence, ls_builder *b, const ls_encoder *encoder);
 void ls_sentence_release(ls_sentence *sentence);

@@ -47,7 +47,8 @@ whole_job whole_job_of(const ls_model *model, const id_batch *batch) {
 
 /* The rows of logits that come before a sample's. */
 static size_t rows_before(const whole_job *job, size_t sample) {
-    return job->head.kind == LS_HEAD_TOKEN ? job->batch->offsets[sample] : sample;
+    return job->graph->nodes[job->head.logits].type.rows == LS_ROWS_TOKEN ? job->batch->offsets[sample]
+                                                                          : sample;
 }
 
 static size_t label_count(const whole_job *job) {

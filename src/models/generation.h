@@ -1,0 +1,25 @@
+/* What a folder says about generating text. */
+#ifndef LS_MODELS_GENERATION_H
+#define LS_MODELS_GENERATION_H
+
+#include "models/builder.h"
+
+enum {
+    LS_MAX_END_TOKENS = 16
+};
+
+typedef struct ls_generation_config {
+    int32_t bos, pad, decoder_start, forced_bos, forced_eos; /* within the vocabulary, or -1 */
+    int32_t eos[LS_MAX_END_TOKENS];
+    size_t eos_count;
+    bool do_sample; /* these four have transformers' defaults: false, 1, 1 and 50 */
+    double temperature, top_p;
+    int32_t top_k;
+    json_t *settings; /* generation_config.json, or config.json if there is none */
+} ls_generation_config;
+
+/* Release out->settings with json_decref(), whether or not this succeeds. */
+LS_NODISCARD ls_status ls_generation_config_read(ls_generation_config *out, const char *folder,
+                                                 json_t *config, size_t vocabulary);
+
+#endif
