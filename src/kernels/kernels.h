@@ -34,6 +34,7 @@ typedef struct ls_product_block {
     bool accumulate;
     const float *bias;   /* or NULL */
     const float *b_next; /* what will be read after b, to prefetch */
+    size_t b_unread;     /* the rows that a panel has beyond k */
 } ls_product_block;
 
 /* The exact sum, over a span of whole groups, of each group's product a^T b. The result is [m, n]. */
@@ -65,6 +66,7 @@ typedef struct ls_dropout_mask {
 typedef struct ls_packing {
     bool cold;               /* the panels will not be read soon, and bypass the cache */
     ls_float_type precision; /* that their values are rounded to */
+    const struct ls_paging *paging; /* NULL unless the matrix is scattered, as kernels/product.h describes */
 } ls_packing;
 
 /* The part of an image that a window covers: `rows` runs of `columns` pixels, each of `channels` floats. */
