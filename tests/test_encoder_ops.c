@@ -282,7 +282,7 @@ static void buckets_start_where_pytorchs_do(void **state) {
     };
     for (size_t i = 0; i < LS_COUNT(recorded); i++) {
         size_t starts[33];
-        ls_buckets_find((ls_buckets){recorded[i].per_side, starts}, recorded[i].max_distance, 20000);
+        ls_buckets_find((ls_buckets){recorded[i].per_side, starts, false}, recorded[i].max_distance, 20000);
         assert_memory_equal(starts, recorded[i].starts, recorded[i].per_side * sizeof *starts);
     }
 }

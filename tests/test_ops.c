@@ -131,6 +131,36 @@ static ls_value narrowed_biased_window_case(ls_graph *g, ls_value x) {
     return ls_first_row(g, biased_window_case(g, x));
 }
 
+static ls_value multiply_case(ls_graph *g, ls_value x) {
+    ls_value weight = matrix(g, WIDTH, 21);
+    x = ls_multiply_by(g, x, weight, vector(g, 21));
+    return ls_multiply_by(g, x, matrix(g, 21, 5), 0);
+}
+
+static ls_value causal_case(ls_graph *g, ls_value x) {
+    return ls_attend(
+        g, x, (ls_attention_options){.heads = 4, .key_heads = 1, .causal = true, .dropout_rate = 0.25F});
+}
+
+static ls_value grouped_case(ls_graph *g, ls_value x) {
+    x = ls_linear(g, x, matrix(g, 80, WIDTH), 0);
+    x = ls_rotate_with(g, x, (ls_rotary_options){6, 2, 100, {8, 1, 4, 32}}); /* a pair in each band */
+    return ls_attend(g, x, (ls_attention_options){.heads = 6, .key_heads = 2, .scale = 0.3F});
+}
+
+static ls_value causal_bias_case(ls_graph *g, ls_value x) {
+    ls_attention_options options = {
+        .heads = 2, .causal = true, .scale = 1, .window = 45, .bias = matrix(g, 7, 2), .max_distance = 20};
+    return ls_attend(g, x, options);
+}
+
+static ls_value cross_attention_case(ls_graph *g, ls_value x) {
+    ls_value source = ls_lookup(g, ls_batch_input(g, LS_INPUT_SOURCE_IDS), g->nodes[x].in[1], -1);
+    source = ls_dropout(g, biased(g, source, matrix(g, 12, 2), 0), 0.1F);
+    return ls_attend_to_source(g, x, ls_linear(g, source, matrix(g, WIDTH, WIDTH / 3), 0),
+                               (ls_attention_options){.heads = 2, .key_heads = 1, .dropout_rate = 0.25F});
+}
+
 static ls_value binary_cross_entropy_case(ls_graph *g, ls_value x) {
     x = ls_first_row(g, x);
     ls_value logits = ls_linear(g, x, matrix(g, 3, WIDTH), 0);
@@ -242,6 +272,11 @@ static const op_case cases[] = {
     {"shared bias", shared_bias_case, 53},
     {"biased window", biased_window_case, 300},
     {"narrowed biased window", narrowed_biased_window_case, 53},
+    {"weight stored by input", multiply_case, 20},
+    {"causal", causal_case, 260},
+    {"grouped and stretched", grouped_case, 20},
+    {"causal bias", causal_bias_case, 300},
+    {"cross-attention", cross_attention_case, 260},
     {"binary cross-entropy", binary_cross_entropy_case, 20},
     {"pool", pool_case, 20},
     {"softmax", ls_softmax, 20},
@@ -271,9 +306,15 @@ static ls_value build_graph(ls_graph *g, const op_case *c) {
 
 static ls_samples make_samples(size_t longest) {
     const size_t lengths[] = {2, 17, longest, 5, 16};
-    ls_samples samples = {.count = LS_COUNT(lengths)};
-    assert_ok(ls_samples_reserve(&samples, samples.count, longest + 40));
-    for (size_t s = 0; s < samples.count; s++) {
+    const size_t source_lengths[] = {1, 40, 19, 3, 16};
+    ls_samples samples = {0};
+    assert_ok(ls_samples_reserve(&samples, LS_COUNT(lengths), longest + 40));
+    int32_t source[48];
+    for (size_t t = 0; t < LS_COUNT(source); t++)
+        source[t] = (int32_t)(t * t % (VOCABULARY - 1));
+    for (size_t s = 0; s < LS_COUNT(lengths); s++) {
+        samples.count++;
+        assert_ok(ls_samples_set_source(&samples, source + s, source_lengths[s]));
         for (size_t t = 0; t < lengths[s]; t++) /* the last row of the table is never used */
             samples.tokens.ids[samples.tokens.count++] =
                 (int32_t)(ls_random_bits((ls_random_key){{s, 0}}, t, 0) % (VOCABULARY - 1));

@@ -46,6 +46,14 @@ ls_value ls_trigrams(ls_graph *graph, ls_value x);
  * All calls with one depth and base share a table. */
 ls_value ls_rotate(ls_graph *graph, ls_value qkv, size_t heads, float base);
 
+typedef struct ls_rotary_options {
+    size_t heads, key_heads; /* as in ls_attention_options */
+    float base;
+    ls_rotary_scaling scaling;
+} ls_rotary_options;
+
+ls_value ls_rotate_with(ls_graph *graph, ls_value qkv, ls_rotary_options options);
+
 /* Multi-head attention within each sample.  qkv: [tokens, 3 hidden]; result: [tokens, hidden] */
 ls_value ls_attention(ls_graph *graph, ls_value qkv, size_t heads, float dropout_rate);
 
@@ -61,7 +69,12 @@ typedef struct ls_attention_options {
     size_t max_distance; /* over which the bias's buckets are spread */
 } ls_attention_options;
 
+/* qkv is token rows or source rows. */
 ls_value ls_attend(ls_graph *graph, ls_value qkv, ls_attention_options options);
+
+/* Each token attends to all of its sample's source, with no mask or bias.
+ * q, result: [tokens, heads depth]; kv: [source tokens, 2 key_heads depth] */
+ls_value ls_attend_to_source(ls_graph *graph, ls_value q, ls_value kv, ls_attention_options options);
 
 /* These two turn token rows into sample rows. Pooling skips the tokens before `start`, which may be none,
  * and joins its modes' results side by side. */
@@ -140,8 +153,8 @@ void ls_sum_products(ls_graph *graph, ls_value dy, ls_value x, ls_value paramete
 
 /* The ops that passes and the runtime name. Each one's file says what its operands are. */
 extern const ls_op ls_op_input, ls_op_parameter, ls_op_dropout, ls_op_first_row, ls_op_loss_scale;
-extern const ls_op ls_op_linear, ls_op_multiply, ls_op_attention, ls_op_pack, ls_op_pack_filters,
-    ls_op_update_statistic;
+extern const ls_op ls_op_linear, ls_op_multiply, ls_op_attention, ls_op_cross_attention, ls_op_pack,
+    ls_op_pack_filters, ls_op_update_statistic;
 
 /* Every op that has a gradient; NULL ends the list. Tests walk it. */
 extern const ls_op *const ls_differentiable_ops[];

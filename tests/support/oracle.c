@@ -10,7 +10,7 @@ typedef struct step {
     const ls_node *node;
     const double *in[LS_MAX_INPUTS];
     double *out;
-    size_t sample, length;
+    size_t sample, length, source_length;
     size_t rows, width; /* of the result */
     ls_random_key key;
     const double *group; /* in[0] for the first of the group's samples */
@@ -99,13 +99,24 @@ static double position_ids(const step *s, size_t row, size_t column) {
     return s->in[0][row + column] == pad ? pad : position;
 }
 
+static double stretched(double frequency, ls_rotary_scaling by) {
+    double turns = by.original_positions * frequency / (2 * M_PI);
+    double share = (turns - by.low_frequency_factor) / (by.high_frequency_factor - by.low_frequency_factor);
+    share = fmin(fmax(share, 0), 1);
+    return frequency * (share + (1 - share) / by.factor);
+}
+
 /* The angle is an f32 by definition. */
 static double rotate(const step *s, size_t row, size_t column) {
-    size_t half = s->width / 3 / s->node->attr.heads / 2;
+    const ls_attributes *attr = &s->node->attr;
+    size_t half = s->width / (attr->heads + 2 * attr->key_heads) / 2;
     const double *x = s->in[0] + row * s->width + column;
-    if (column >= s->width / 3 * 2)
+    if (column / (2 * half) >= attr->heads + attr->key_heads)
         return *x;
-    double angle = (float)row * (1 / powf(s->node->attr.rotary_base, (float)(column % half) / (float)half));
+    float frequency = 1 / powf(attr->rotary_base, (float)(column % half) / (float)half);
+    if (attr->rotary_scaling.factor > 0)
+        frequency = (float)stretched(frequency, attr->rotary_scaling);
+    double angle = (float)row * frequency;
     return *x * cos(angle) + (column / half % 2 ? *(x - half) : -x[half]) * sin(angle);
 }
 
@@ -120,6 +131,14 @@ static double lookup(const step *s, size_t row, size_t column) {
 static double linear(const step *s, size_t row, size_t column) {
     size_t k = s->node->in_type[0].width;
     return dot(s->in[0] + row * k, s->in[1] + column * k, k) + (s->in[2] ? s->in[2][column] : 0);
+}
+
+static double multiply(const step *s, size_t row, size_t column) {
+    size_t k = s->node->in_type[0].width;
+    double sum = s->in[2] ? s->in[2][column] : 0;
+    for (size_t i = 0; i < k; i++)
+        sum += s->in[0][row * k + i] * s->in[1][i * s->width + column];
+    return sum;
 }
 
 static double layer_norm(const step *s, size_t row, size_t column) {
@@ -176,7 +195,8 @@ static double pool(const step *s, size_t row, size_t column) {
 }
 
 static double relative_bias(const step *s, size_t head, size_t distance, bool ahead) {
-    size_t per_side = s->node->in_type[1].height / 2, exact = per_side / 2, bucket = distance;
+    size_t per_side = s->node->in_type[1].height / (s->node->attr.causal ? 1 : 2), exact = per_side / 2,
+           bucket = distance;
     if (distance >= exact) {
         double share =
             log((double)distance / (double)exact) / log((double)s->node->attr.max_distance / (double)exact);
@@ -187,22 +207,27 @@ static double relative_bias(const step *s, size_t head, size_t distance, bool ah
 
 /* Writes a whole head's results when asked for its first column. */
 static double attention(const step *s, size_t row, size_t column) {
-    size_t depth = s->width / s->node->attr.heads, stride = 3 * s->width;
+    const ls_attributes *attr = &s->node->attr;
+    size_t depth = s->width / attr->heads, head = column / depth;
     double *y = s->out + row * s->width + column, total = 0;
     if (column % depth)
         return *y;
-    const double *q = s->in[0] + row * stride + column;
-    for (size_t key = 0; key < s->length; key++) {
-        const double *k = s->in[0] + key * stride + s->width + column;
+    const double *q = s->in[0] + row * s->node->in_type[0].width + column;
+    const double *keys = s->in[2] ? s->in[2] : s->in[0] + s->width;
+    size_t stride = s->node->in_type[s->in[2] ? 2 : 0].width,
+           length = s->in[2] ? s->source_length : s->length;
+    for (size_t key = 0; key < (attr->causal ? row + 1 : length); key++) {
+        const double *k = keys + key * stride + head * attr->key_heads / attr->heads * depth;
         size_t distance = key > row ? key - row : row - key;
-        if (s->node->attr.window && distance >= s->node->attr.window)
+        if (attr->window && distance >= attr->window)
             continue;
-        double bias = s->in[1] ? relative_bias(s, column / depth, distance, key > row) : 0;
-        double weight = exp(dot(q, k, depth) / sqrt((double)depth) + bias);
+        double bias = s->in[1] ? relative_bias(s, head, distance, key > row) : 0;
+        double weight =
+            exp(dot(q, k, depth) * (attr->scale > 0 ? attr->scale : 1 / sqrt((double)depth)) + bias);
         total += weight;
-        weight *= dropout_factor(s, column / depth, row * ls_round_up(s->length, 16) + key);
+        weight *= dropout_factor(s, head, row * ls_round_up(length, 16) + key);
         for (size_t i = 0; i < depth; i++)
-            y[i] += weight * k[s->width + i];
+            y[i] += weight * k[attr->key_heads * depth + i];
     }
     for (size_t i = 0; i < depth; i++)
         y[i] /= total;
@@ -300,6 +325,7 @@ static void evaluate(const step *s) {
         {"dropout", dropout},
         {"lookup", lookup},
         {"linear", linear},
+        {"multiply", multiply},
         {"layer_norm", layer_norm},
         {"first_row", first_row},
         {"unit_length", unit_length},
@@ -307,6 +333,7 @@ static void evaluate(const step *s) {
         {"cross_entropy", cross_entropy},
         {"pool", pool},
         {"attention", attention},
+        {"cross_attention", attention},
         {"squared_error", squared_error},
         {"convolution", convolution},
         {"max_pool", max_pool},
@@ -335,7 +362,10 @@ static double input_at(const ls_batch *batch, ls_input input, size_t sample, siz
     switch (input) {
     case LS_INPUT_TOKEN_IDS:
         return batch->ids[batch->offsets[sample] + index];
+    case LS_INPUT_SOURCE_IDS:
+        return batch->source_ids[batch->source_offsets[sample] + index];
     case LS_INPUT_POSITIONS:
+    case LS_INPUT_SOURCE_POSITIONS:
         return (double)index;
     case LS_INPUT_SEGMENTS:
         return batch->segments ? batch->segments[batch->offsets[sample] + index] : 0;
@@ -356,6 +386,8 @@ static double input_at(const ls_batch *batch, ls_input input, size_t sample, siz
 
 /* Where a sample's elements start in a value that holds the whole batch's. */
 static size_t start_of(const ls_batch *batch, ls_type type, size_t sample) {
+    if (type.rows == LS_ROWS_SOURCE)
+        return type.width * (batch->source_offsets[sample] - batch->source_offsets[0]);
     return type.width * (type.rows == LS_ROWS_TOKEN    ? batch->offsets[sample] - batch->offsets[0]
                          : type.rows == LS_ROWS_SAMPLE ? sample
                                                        : 0);
@@ -374,7 +406,11 @@ static void run_sample(const ls_node *node, double *const *values, double *resul
               .width = node->type.width,
               .key = key,
               .group_samples = left <= group_size + (group_size > 1) ? left : group_size};
-    s.rows = node->type.rows == LS_ROWS_TOKEN ? s.length : 1;
+    if (batch->source_offsets)
+        s.source_length = batch->source_offsets[sample + 1] - batch->source_offsets[sample];
+    if (node->type.rows == LS_ROWS_SOURCE)
+        s.length = s.source_length;
+    s.rows = node->type.rows == LS_ROWS_SAMPLE ? 1 : s.length;
     if (node->op->kind == LS_OP_SOURCE) {
         for (size_t i = 0; i < s.rows * s.width; i++)
             s.out[i] = input_at(batch, node->attr.input, sample, start, i);

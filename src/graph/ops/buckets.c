@@ -7,6 +7,10 @@ bool ls_buckets_are_valid(size_t count, size_t max_distance) {
     return count >= 4 && count % 2 == 0 && max_distance > count / 4;
 }
 
+bool ls_causal_buckets_are_valid(size_t count, size_t max_distance) {
+    return count >= 2 && max_distance > count / 2;
+}
+
 /* Rounded to f32 at each step, as in transformers: that decides the distances that lie on a boundary. */
 static size_t bucket_of(size_t distance, size_t per_side, size_t max_distance) {
     size_t exact = per_side / 2;
@@ -37,7 +41,8 @@ void ls_buckets_spread(ls_buckets buckets, float *centre, size_t length, const f
     for (size_t b = 0; b < buckets.per_side; b++) {
         ls_range run = distances(buckets, b, 0, length);
         for (size_t distance = run.begin; distance < run.end; distance++) {
-            centre[distance] = column[(buckets.per_side + b) * stride];
+            if (!buckets.causal)
+                centre[distance] = column[(buckets.per_side + b) * stride];
             *(centre - distance) = column[b * stride]; /* second, so that distance 0 gets this one */
         }
     }
@@ -54,6 +59,8 @@ void ls_buckets_gather(ls_buckets buckets, const ls_kernels *kernels, float *col
         ls_range back = distances(buckets, b, 0, query - keys.begin + 1);
         ls_range ahead = distances(buckets, b, 1, keys.end - query);
         column[b * stride] = sum_of(kernels, own + 1 - back.end, back.end - back.begin);
-        column[(buckets.per_side + b) * stride] = sum_of(kernels, own + ahead.begin, ahead.end - ahead.begin);
+        if (!buckets.causal)
+            column[(buckets.per_side + b) * stride] =
+                sum_of(kernels, own + ahead.begin, ahead.end - ahead.begin);
     }
 }
