@@ -1,11 +1,23 @@
-/* The passes over a differentiated graph, in order. They change its time and memory, and no result. */
+/* The passes over a graph, in order. They change its time and memory, and no result. */
 #ifndef LS_COMPILE_PASSES_H
 #define LS_COMPILE_PASSES_H
 
 #include "graph/rewrite.h"
 
+static inline bool ls_wholly_frozen(const ls_parameter *parameter) {
+    for (size_t part = 0; part < parameter->parts; part++)
+        if (!parameter->frozen[part])
+            return false;
+    return true;
+}
+
+/* This one comes before autodiff. `losses` is the value that will be differentiated, or 0. */
+LS_NODISCARD ls_status ls_absorb_logits(ls_program *program, ls_value losses);
+
 LS_NODISCARD ls_status ls_prune(ls_program *program);
 LS_NODISCARD ls_status ls_recompute(ls_program *program);
+LS_NODISCARD ls_status ls_recompute_rows(ls_program *program); /* instead: only what needs no product */
 LS_NODISCARD ls_status ls_store_narrow(ls_program *program);
+LS_NODISCARD ls_status ls_pack_on_use(ls_program *program);
 
 #endif

@@ -3,11 +3,13 @@
 #include "compile/passes.h"
 #include "graph/precision.h"
 
-static ls_status add_backward(ls_program *program, ls_value losses, bool recompute) {
+static ls_status add_backward(ls_program *program, ls_value losses, const ls_plan_options *options) {
     LS_TRY(ls_graph_differentiate(program->graph, losses));
     LS_TRY(ls_prune(program));
-    if (recompute)
+    if (options->recompute)
         LS_TRY(ls_recompute(program));
+    else if (options->lean)
+        LS_TRY(ls_recompute_rows(program));
     return program->graph->precision == LS_FLOAT32 ? LS_OK : ls_store_narrow(program);
 }
 
@@ -20,9 +22,12 @@ ls_status ls_compile(ls_plan *plan, const ls_graph *graph, const ls_plan_options
     LS_TRY(ls_graph_extract(&plan->graph, graph, roots, count + 1, options->losses != 0));
     ls_program program = {&plan->graph, roots, count + 1, plan->graph.node_count};
     LS_TRY(ls_insert_roundings(&program));
+    LS_TRY(ls_absorb_logits(&program, roots[count]));
     program.output_count = count; /* the losses only start the backward pass */
     if (options->losses)
-        LS_TRY(add_backward(&program, roots[count], options->recompute));
+        LS_TRY(add_backward(&program, roots[count], options));
+    if (options->lean)
+        LS_TRY(ls_pack_on_use(&program));
     memcpy(plan->outputs, roots, count * sizeof *roots);
 
     plan->launches = ls_alloc(plan->graph.node_count, sizeof *plan->launches);

@@ -11,9 +11,14 @@ enum {
 typedef struct ls_plan_options {
     ls_value outputs[LS_MAX_OUTPUTS];
     size_t output_count;
-    ls_value losses; /* if set, the plan trains: dropout is on, and there is a backward program */
+    /* If set, the plan trains: dropout is on, and there is a backward program. A language loss, and the
+     * outputs that follow from it, are made by that program. */
+    ls_value losses;
     bool fuse;
     bool recompute; /* in training, keep only the cut points of the forward pass */
+    /* Saves the memory that large chunks get back for almost no time: products pack their weights as they go,
+     * and the backward pass repeats row ops. Plans that share weights must agree on it. */
+    bool lean;
 } ls_plan_options;
 
 typedef struct ls_plan_launch {

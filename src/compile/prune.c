@@ -4,20 +4,13 @@
 
 #include "graph/ops.h"
 
-static bool is_frozen(const ls_parameter *parameter) {
-    for (size_t part = 0; part < parameter->parts; part++)
-        if (!parameter->frozen[part])
-            return false;
-    return true;
-}
-
 static bool sums_only_for_frozen(const ls_graph *graph, const ls_node *node) {
     bool found = false;
     for (size_t i = 0; i < LS_MAX_INPUTS; i++) {
         const ls_node *input = &graph->nodes[node->in[i]];
         if (input->op != &ls_op_parameter || node->op->views[i] != LS_VIEW_SUMS)
             continue;
-        if (!is_frozen(&graph->parameters[input->attr.parameter]))
+        if (!ls_wholly_frozen(&graph->parameters[input->attr.parameter]))
             return false;
         found = true;
     }

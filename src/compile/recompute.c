@@ -7,7 +7,7 @@
 #include "compile/passes.h"
 
 typedef struct fate {
-    size_t readers; /* in both passes */
+    size_t readers; /* that count for the choice */
     bool cut;       /* is a cut point, or hands that role to its only reader */
     bool kept;
     bool due;        /* is about to be made again */
@@ -30,7 +30,7 @@ static void inherit_cut(const ls_node *node, fate *fates, fate *own) {
     }
 }
 
-static void choose_kept(const ls_program *program, fate *fates) {
+static void keep_cut_points(const ls_program *program, fate *fates) {
     const ls_node *nodes = program->graph->nodes;
     for (size_t v = 1; v < program->graph->node_count; v++)
         for (size_t i = 0; i < LS_MAX_INPUTS; i++)
@@ -49,6 +49,28 @@ static void choose_kept(const ls_program *program, fate *fates) {
         cut_follows[nodes[v].type.rows] |= fates[v].cut;
     }
     fates[0].kept = true;
+    for (size_t i = 0; i < program->output_count; i++)
+        fates[program->outputs[i]].kept = true;
+}
+
+/* Drops only what row ops can make from values that are kept anyway: a norm's result and an activation's,
+ * which are 6 of the 16 widths. */
+static void keep_all_but_rows(const ls_program *program, fate *fates) {
+    const ls_node *nodes = program->graph->nodes;
+    for (size_t v = program->first_backward; v < program->graph->node_count; v++) {
+        fates[v].kept = true;
+        for (size_t i = 0; i < LS_MAX_INPUTS; i++)
+            fates[nodes[v].in[i]].readers++;
+    }
+    fates[0].kept = true;
+    for (size_t v = 1; v < program->first_backward; v++) {
+        fates[v].kept = !ls_op_works_by_row(nodes[v].op);
+        for (size_t i = 0; i < LS_MAX_INPUTS; i++) {
+            ls_value input = nodes[v].in[i];
+            if (input && nodes[input].op->kind != LS_OP_SOURCE && fates[input].kept && !fates[input].readers)
+                fates[v].kept = true;
+        }
+    }
     for (size_t i = 0; i < program->output_count; i++)
         fates[program->outputs[i]].kept = true;
 }
@@ -93,12 +115,20 @@ static ls_value remake_inputs_and_copy(const ls_rewrite *rewrite, ls_value old) 
     return add_reading_remade(rewrite, old);
 }
 
-ls_status ls_recompute(ls_program *program) {
+static ls_status remake(ls_program *program, void (*choose)(const ls_program *program, fate *fates)) {
     fate *fates = ls_alloc(program->graph->node_count, sizeof *fates);
     if (!fates)
         return ls_fail_nomem();
-    choose_kept(program, fates);
+    choose(program, fates);
     ls_status status = ls_program_rewrite(program, remake_inputs_and_copy, fates);
     ls_free(fates);
     return status;
+}
+
+ls_status ls_recompute(ls_program *program) {
+    return remake(program, keep_cut_points);
+}
+
+ls_status ls_recompute_rows(ls_program *program) {
+    return remake(program, keep_all_but_rows);
 }

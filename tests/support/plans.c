@@ -21,7 +21,8 @@ ls_value build_bert(ls_graph *graph, bert_shape shape) {
 
 ls_plan training_plan(const ls_graph *graph, ls_value losses, bool recompute) {
     ls_plan plan;
-    assert_ok(ls_compile(&plan, graph, &(ls_plan_options){{losses}, 1, losses, true, recompute}));
+    assert_ok(
+        ls_compile(&plan, graph, &(ls_plan_options){{losses}, 1, losses, true, .recompute = recompute}));
     return plan;
 }
 

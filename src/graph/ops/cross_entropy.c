@@ -1,6 +1,6 @@
 /* Cross-entropy against the target t[c] = weight[c] ((1 - smoothing) [c = label] + smoothing / classes):
  * the loss is the sum of t[c] (-log p[c]), and its gradient is p sum(t) - t. */
-#include "graph/ops.h"
+#include "graph/ops/language.h"
 #include "kernels/scalar.h"
 
 enum {
@@ -13,10 +13,8 @@ typedef struct target {
     double spread;        /* each class's part, before its weight */
 } target;
 
-static target target_of(const ls_node *node, int32_t label, const float *weights) {
-    double smoothing = node->attr.smoothing;
-    return (target){weights, (1 - smoothing) * (weights ? weights[label] : 1),
-                    smoothing / (double)node->in_type[0].width};
+static target target_of(size_t classes, int32_t label, double smoothing, const float *weights) {
+    return (target){weights, (1 - smoothing) * (weights ? weights[label] : 1), smoothing / (double)classes};
 }
 
 static double spread_on(const target *t, size_t c) {
@@ -38,26 +36,27 @@ static bool cross_entropy_infer(ls_node *node) {
                              ls_type_size(weights) == node->in_type[0].width));
 }
 
-/* in: logits, labels, class weights or none */
-static void cross_entropy_row(const ls_row *row) {
-    const float *logits = row->in[0];
-    const int32_t *label = row->in[1];
-    if (*label == LS_NO_TARGET) {
-        row->out[0] = 0;
-        return;
-    }
-    size_t classes = row->node->in_type[0].width;
-    target t = target_of(row->node, *label, row->in[2]);
+static float loss_of(const ls_kernels *kernels, const float *logits, size_t classes, int32_t label,
+                     float smoothing, const float *weights) {
+    if (label == LS_NO_TARGET)
+        return 0;
+    target t = target_of(classes, label, smoothing, weights);
     float largest;
-    double log_sum = ls_log(row->host->kernels->exp_sum(logits, classes, &largest));
-    double loss = t.on_label * (log_sum + ((double)largest - logits[*label]));
+    double log_sum = ls_log(kernels->exp_sum(logits, classes, &largest));
+    double loss = t.on_label * (log_sum + ((double)largest - logits[label]));
     if (t.spread > 0) {
         double lanes[SUM_LANES] = {0};
         for (size_t c = 0; c < classes; c++)
             lanes[c % SUM_LANES] += spread_on(&t, c) * (log_sum + ((double)largest - logits[c]));
         loss += fold(lanes);
     }
-    row->out[0] = (float)loss;
+    return (float)loss;
+}
+
+/* in: logits, labels, class weights or none */
+static void cross_entropy_row(const ls_row *row) {
+    row->out[0] = loss_of(row->host->kernels, row->in[0], row->node->in_type[0].width,
+                          *(const int32_t *)row->in[1], row->node->attr.smoothing, row->in[2]);
 }
 
 /* Turns p into p sum(t) - t. */
@@ -70,22 +69,26 @@ static void subtract_smoothed(float *p, size_t classes, const target *t, size_t 
         p[c] = (float)(p[c] * total - (spread_on(t, c) + (c == label ? t->on_label : 0)));
 }
 
-static void backward_row(const ls_row *row) {
-    const int32_t *label = row->in[1];
-    if (*label == LS_NO_TARGET) {
-        memset(row->out, 0, row->width * sizeof(float));
+static void gradient_of(const ls_kernels *kernels, float *out, const float *logits, size_t classes,
+                        int32_t label, float factor, float smoothing, const float *weights) {
+    if (label == LS_NO_TARGET) {
+        memset(out, 0, classes * sizeof *out);
         return;
     }
-    float factor = *(const float *)row->in[2];
-    target t = target_of(row->node, *label, row->in[3]);
-    row->host->kernels->softmax(row->out, row->in[0], 1, row->width, row->width, 1);
+    target t = target_of(classes, label, smoothing, weights);
+    kernels->softmax(out, logits, 1, classes, classes, 1);
     if (t.spread > 0) {
-        subtract_smoothed(row->out, row->width, &t, (size_t)*label);
+        subtract_smoothed(out, classes, &t, (size_t)label);
     } else {
-        row->out[*label] -= 1;
+        out[label] -= 1;
         factor *= (float)t.on_label;
     }
-    row->host->kernels->scale(row->out, row->out, factor, row->width);
+    kernels->scale(out, out, factor, classes);
+}
+
+static void backward_row(const ls_row *row) {
+    gradient_of(row->host->kernels, row->out, row->in[0], row->width, *(const int32_t *)row->in[1],
+                *(const float *)row->in[2], row->node->attr.smoothing, row->in[3]);
 }
 
 /* in: logits, labels, dy, class weights or none */
@@ -114,4 +117,23 @@ ls_value ls_weighted_cross_entropy(ls_graph *graph, ls_value logits, ls_value la
 
 ls_value ls_cross_entropy(ls_graph *graph, ls_value logits, ls_value labels) {
     return ls_weighted_cross_entropy(graph, logits, labels, 0, 0);
+}
+
+const ls_op ls_op_language_loss = {.name = "language_loss",
+                                   .kind = LS_OP_ROWWISE,
+                                   .infer = cross_entropy_infer,
+                                   .grad = cross_entropy_grad,
+                                   .row = cross_entropy_row};
+
+ls_value ls_language_loss(ls_graph *graph, ls_value logits, ls_value targets) {
+    return ls_graph_add(graph, (ls_node){.op = &ls_op_language_loss, .in = {logits, targets}});
+}
+
+float ls_token_loss(const ls_kernels *kernels, const float *logits, size_t words, int32_t target_id) {
+    return loss_of(kernels, logits, words, target_id, 0, NULL);
+}
+
+void ls_token_loss_gradient(const ls_kernels *kernels, float *logits, size_t words, int32_t target_id,
+                            float factor) {
+    gradient_of(kernels, logits, logits, words, target_id, factor, 0, NULL);
 }

@@ -1,12 +1,36 @@
-/* What language models add to the products. */
+/* The loss over a vocabulary, whose logits are too many to keep. */
 #ifndef LS_GRAPH_OPS_LANGUAGE_H
 #define LS_GRAPH_OPS_LANGUAGE_H
 
 #include "graph/ops.h"
 
-/* Each token's cross-entropy.  logits: a linear op's, [tokens, vocabulary]; targets, result: [tokens, 1] */
-static inline ls_value ls_language_loss(ls_graph *graph, ls_value logits, ls_value targets) {
-    return ls_cross_entropy(graph, logits, targets);
-}
+/* Each token's cross-entropy.  logits: [tokens, vocabulary]; targets, result: [tokens, 1]
+ * If a linear op makes the logits and nothing else reads them, a plan never holds them all. */
+ls_value ls_language_loss(ls_graph *graph, ls_value logits, ls_value targets);
+
+extern const ls_op ls_op_language_loss;
+
+/* One row of that loss, and the gradient of `factor` times it, which replaces the logits. */
+float ls_token_loss(const ls_kernels *kernels, const float *logits, size_t words, int32_t target_id);
+void ls_token_loss_gradient(const ls_kernels *kernels, float *logits, size_t words, int32_t target_id,
+                            float factor);
+
+/* What the compiler puts in place of the linear op and its loss. Both give the bits of that pair. */
+typedef struct ls_language_head {
+    ls_value x, targets;
+    ls_value table, bias; /* parameters; the bias may be none */
+    bool trains_table, trains_bias;
+} ls_language_head;
+
+/* The losses, which have no gradient. */
+ls_value ls_score_head(ls_graph *graph, ls_language_head head);
+
+/* The losses, with the parameters' sums and the gradient of x as by-products. Those are for the pass's loss
+ * scale, so autodiff must start from this very value, and it belongs to the backward program. */
+ls_value ls_train_head(ls_graph *graph, ls_language_head head);
+
+/* The most workspace that the graph's heads take, for a chunk of `tokens` whose groups have at most
+ * `group_tokens` each. */
+size_t ls_language_scratch_bytes(const ls_graph *graph, size_t tokens, size_t group_tokens);
 
 #endif

@@ -1,12 +1,11 @@
-/* Refreshing a parameter's packed copies. */
 #include "graph/ops/pack.h"
 
 #include "graph/ops.h"
 #include "kernels/product.h"
 
-void ls_pack_parameter_rows(const ls_kernels *kernels, const ls_packed_copies *copies, ls_range rows) {
+static void pack_rows(const ls_kernels *kernels, const ls_packed_copies *copies, ls_range rows, bool cold) {
     size_t height = copies->height, width = copies->width;
-    ls_packing how = {.cold = true, .precision = copies->precision};
+    ls_packing how = {.cold = cold, .precision = copies->precision};
     if (copies->packed)
         ls_pack(kernels, (ls_packed){copies->packed, height, width, how}, copies->values, width, rows.begin,
                 rows.end);
@@ -15,9 +14,14 @@ void ls_pack_parameter_rows(const ls_kernels *kernels, const ls_packed_copies *c
                            width, rows.begin, rows.end);
 }
 
+void ls_pack_parameter_rows(const ls_kernels *kernels, const ls_packed_copies *copies, ls_range rows) {
+    pack_rows(kernels, copies, rows, true);
+}
+
 typedef struct pack_job {
     const ls_kernels *kernels;
     ls_packed_copies copies;
+    bool cold;
     size_t tasks;
 } pack_job;
 
@@ -27,19 +31,41 @@ static void pack_task(void *argument, size_t task, size_t thread) {
     const pack_job *job = argument;
     ls_range rows = ls_piece(job->copies.height, LS_LANES, job->tasks, task);
     for (size_t row = rows.begin; row < rows.end; row += LS_LANES)
-        ls_pack_parameter_rows(job->kernels, &job->copies, (ls_range){row, LS_MIN(row + LS_LANES, rows.end)});
+        pack_rows(job->kernels, &job->copies, (ls_range){row, LS_MIN(row + LS_LANES, rows.end)}, job->cold);
 }
 
-static ls_status pack_run(const ls_call *call) {
+static ls_status pack_all(const ls_call *call, const float *values, float *packed, float *transposed) {
     ls_type type = call->node->type;
     ls_pool *pool = call->host->pool;
     pack_job job = {
         call->host->kernels,
-        {call->out, type.height, type.width, call->in[0], call->in[1], call->node->attr.precision},
+        {values, type.height, type.width, packed, transposed, call->node->attr.precision},
+        call->node->op->kind == LS_OP_STATE,
         ls_task_count(ls_ceil_div(type.height, LS_LANES), ls_type_size(type), ls_pool_threads(pool))};
     ls_pool_run(pool, job.tasks, pack_task, &job);
     return LS_OK;
 }
 
+static ls_status pack_run(const ls_call *call) {
+    return pack_all(call, call->out, call->in[0], call->in[1]);
+}
+
 /* out: the values, which are only read.  in: packed, packed transposed; either may be absent */
 const ls_op ls_op_pack = {.name = "pack", .kind = LS_OP_STATE, .run = pack_run};
+
+static ls_status plain_view_run(const ls_call *call) {
+    return pack_all(call, call->in[0], call->out, NULL);
+}
+
+static ls_status transposed_view_run(const ls_call *call) {
+    return pack_all(call, call->in[0], NULL, call->out);
+}
+
+ls_value ls_packed_view(ls_graph *graph, ls_value parameter, ls_view view) {
+    static const ls_op plain = {.name = "packed", .kind = LS_OP_UNBATCHED, .run = plain_view_run};
+    static const ls_op transposed = {
+        .name = "packed_transposed", .kind = LS_OP_UNBATCHED, .run = transposed_view_run};
+    return ls_graph_add(graph, (ls_node){.op = view == LS_VIEW_PACKED ? &plain : &transposed,
+                                         .in = {parameter},
+                                         .attr.precision = graph->precision});
+}

@@ -1,9 +1,9 @@
-/* Shared by the ops that change a parameter. */
+/* A parameter in the order that products read it. */
 #ifndef LS_GRAPH_OPS_PACK_H
 #define LS_GRAPH_OPS_PACK_H
 
 #include "core/split.h"
-#include "kernels/kernels.h"
+#include "graph/op.h"
 
 typedef struct ls_packed_copies {
     const float *values; /* [height, width] */
@@ -14,5 +14,8 @@ typedef struct ls_packed_copies {
 
 /* `rows` begins at a multiple of 16. */
 void ls_pack_parameter_rows(const ls_kernels *kernels, const ls_packed_copies *copies, ls_range rows);
+
+/* One of a parameter's two packed views, as a value. Its height and width are multiples of 16. */
+ls_value ls_packed_view(ls_graph *graph, ls_value parameter, ls_view view);
 
 #endif
