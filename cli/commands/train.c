@@ -16,18 +16,11 @@ typedef struct datasets {
     labelled_file train, eval;
 } datasets;
 
-static task task_in_flags(const settings *given) {
-    task kind = given->recipe.task ? task_named(given->recipe.task) : TASK_CLASSIFY;
-    return kind == TASK_CLASSIFY && given->label_separator ? TASK_MULTI_LABEL : kind;
-}
-
-static datasets read_data(const settings *given) {
+static datasets read_data(const settings *given, const ls_model *model) {
     if (given->eval_file && strcmp(given->file, "-") == 0 && strcmp(given->eval_file, "-") == 0)
         fail(EXIT_BAD_INPUT, "--train and --eval cannot both be standard input");
-    task kind = task_in_flags(given);
-    datasets data = {.train = labelled_file_read(given->file, given, (input_request){.kind = kind}, true)};
-    if (data.train.kind != kind)
-        note("The labels are lists, so the task is multi-label");
+    datasets data = {.train = training_file_read(given, model)};
+    task kind = data.train.kind;
     if (kind == TASK_EMBED)
         note(json_object_get(data.train.columns, role_name(ROLE_LABEL))
                  ? "Loss: cosine similarity, fitted to the pairs' scores"
@@ -52,7 +45,7 @@ static void question_default_task(const labelled_file *train, const ls_model *mo
     if (train->has_fractions)
         warning(
             "the labels look like scores, and each becomes a class; --task regress learns them as numbers");
-    else if (own != TASK_EMBED && own != train->kind)
+    else if (own != TASK_EMBED && !task_writes_text(own) && own != train->kind)
         warning("the task is %s, since no --task was given; --task %s would keep the model's head",
                 task_name(train->kind), task_name(own));
 }
@@ -191,10 +184,11 @@ static ls_trainer *create_trainer(const settings *given, ls_model **model) {
     ls_layout layout = resolve_layout(given);
     full_recipe recipe;
     recipe_assemble(&recipe, given);
-    datasets data = read_data(given);
+    *model = load_model(find_model_of_run(given).path);
+    datasets data = read_data(given, *model);
     if (given->train.subset_file)
         recipe_read_subset(&recipe, given->train.subset_file, ls_dataset_size(data.train.dataset));
-    *model = load_model(find_model_of_run(given).path);
+
     if (!given->recipe.task)
         question_default_task(&data.train, *model);
     recipe.recipe.task = task_name(data.train.kind);

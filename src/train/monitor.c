@@ -46,12 +46,17 @@ void ls_monitor_release(ls_monitor *monitor) {
     ls_free_pages(monitor->best_weights, monitor->best_bytes);
 }
 
+static bool should_fall(const char *metric) {
+    return strcmp(metric, "loss") == 0 || strcmp(metric, "perplexity") == 0;
+}
+
 void ls_monitor_review(ls_trainer *trainer) {
     const ls_recipe *recipe = &trainer->course.recipe;
     ls_monitor *monitor = &trainer->monitor;
     for (; monitor->reviewed < trainer->history.validation_count; monitor->reviewed++) {
         const ls_validation_record *record = &trainer->history.validations[monitor->reviewed];
-        double merit = monitor->metric == 0 ? -record->values[0] : record->values[monitor->metric];
+        double merit =
+            should_fall(recipe->monitor) ? -record->values[monitor->metric] : record->values[monitor->metric];
         if (merit > monitor->best) {
             monitor->best = merit;
             trainer->progress.best_step = record->step;
