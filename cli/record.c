@@ -78,6 +78,13 @@ static json_t *describe_inference(const command *finished, const settings *given
     return record;
 }
 
+static json_t *describe_generation(const settings *given) {
+    json_t *record = describe_inference(&generate_command, given);
+    json_object_update_new(json_object_get(record, "recipe"), generate_recipe(given, false));
+    json_put(json_object_get(record, "layout"), "cache", json_boolean(!given->generate.no_cache));
+    return record;
+}
+
 void write_record(const command *finished, const settings *given) {
     const char *path = getenv(RECORD_VARIABLE);
     if (!path || !*path)
@@ -88,6 +95,8 @@ void write_record(const command *finished, const settings *given) {
     else if (finished == &embed_command || finished == &predict_command || finished == &eval_command ||
              finished == &rerank_command)
         record = describe_inference(finished, given);
+    else if (finished == &generate_command)
+        record = describe_generation(given);
     if (record && json_dump_file(record, path, JSON_INDENT(2)) != 0)
         fail_with_errno("write $" RECORD_VARIABLE ",", path);
     json_decref(record);

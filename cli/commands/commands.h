@@ -5,7 +5,6 @@
 #include "settings.h"
 
 extern const command train_command, eval_command, predict_command, embed_command, rerank_command,
-    tokenize_command, parity_command, download_command, info_command;
-__attribute__((weak)) extern const command generate_command;
+    tokenize_command, parity_command, download_command, info_command, generate_command;
 
 #endif

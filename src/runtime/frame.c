@@ -101,6 +101,8 @@ static ls_status upload_input(ls_frame *frame, const ls_batch *chunk, ls_value v
     const ls_plan *plan = frame->plan;
     const ls_node *node = &plan->graph.nodes[value];
     size_t words = ls_row_count(&frame->pass, node->type) * node->type.width;
+    if (words == 0)
+        return LS_OK;
     if (node->attr.input == LS_INPUT_FEATURES && chunk->maker) {
         LS_TRY(LS_RESERVE(frame->staging, frame->staging_capacity, words));
         LS_TRY(chunk->maker->make(chunk->maker->user, chunk->ids + chunk->offsets[0], &frame->pass,

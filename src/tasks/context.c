@@ -82,6 +82,7 @@ ls_status ls_context_create(ls_context **out, const ls_model *model, const ls_la
 void ls_context_free(ls_context *context) {
     if (!context)
         return;
+    ls_generator_free(context->generator);
     ls_device_free(context->frame.device);
     ls_frame_release(&context->frame);
     for (size_t precision = 0; precision < LS_PRECISIONS; precision++)

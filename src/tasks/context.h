@@ -2,6 +2,7 @@
 #ifndef LS_TASKS_CONTEXT_H
 #define LS_TASKS_CONTEXT_H
 
+#include "tasks/generate.h"
 #include "tasks/task.h"
 
 #include <fenv.h>
@@ -23,6 +24,7 @@ struct ls_context {
     size_t text_capacity;
     float *rows; /* one chunk's results */
     size_t row_capacity;
+    ls_generator *generator; /* NULL until the first ls_generate() */
 };
 
 /* Reads the options of a call that needs a head, and gives the frame the weights of their precision. */

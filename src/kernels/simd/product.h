@@ -56,10 +56,14 @@ LS_INLINE void chain(ls_vf *tile, size_t rows, const float *a, size_t a_row, siz
         chain_step(tile, rows, a, a_row, b);
 }
 
+LS_INLINE const float *panel_of(const ls_product_block *p, size_t column) {
+    return p->b + column * (p->k + p->b_unread);
+}
+
 /* `count` tiles of `rows` rows each, from `row` down, on the panel at `column`. */
 LS_INLINE void tiles_of(const ls_product_block *p, size_t rows, size_t count, size_t row, size_t column,
                         size_t a_row, size_t a_step, lookahead *ahead) {
-    const float *b = p->b + column * p->k;
+    const float *b = panel_of(p, column);
     size_t left = p->n - column;
     lookahead next = *ahead;
     for (; count > 0; count--, row += rows) {
@@ -119,7 +123,7 @@ static void product_block(const ls_product_block *p) {
     size_t tiles = ls_ceil_div(p->m, LS_TILE_ROWS), rows = p->m / tiles, taller = p->m % tiles;
     lookahead ahead = {.step = lookahead_step(tiles)};
     for (size_t column = 0; column < p->n; column += LS_LANES) {
-        ahead.address = (uintptr_t)(column + LS_LANES < p->n ? p->b + (column + LS_LANES) * p->k : p->b_next);
+        ahead.address = (uintptr_t)(column + LS_LANES < p->n ? panel_of(p, column + LS_LANES) : p->b_next);
         if (taller)
             (p->a_step == 1 ? plain_tiles : transposed_tiles)(p, rows + 1, taller, 0, column, &ahead);
         (p->a_step == 1 ? plain_tiles : transposed_tiles)(p, rows, tiles - taller, taller * (rows + 1),
