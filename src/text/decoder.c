@@ -103,25 +103,40 @@ void ls_decoder_release(ls_decoder *decoder) {
     ls_free(decoder->prefix);
 }
 
-static ls_status append_tokens(const ls_tokenizer *tokenizer, const int32_t *ids, size_t count,
-                               bool skips_special, ls_text_buffer *out) {
-    const ls_decoder *decoder = &tokenizer->decoder;
+static ls_status check_supported(const ls_decoder *decoder) {
     if (!decoder->append)
         return ls_fail(LS_ERR_UNSUPPORTED, "the tokenizer's decoder %.80s is not supported", decoder->name);
-    for (size_t i = 0, appended = 0; i < count; i++) {
-        ls_text token = ls_vocabulary_token(&tokenizer->added_vocabulary, ids[i]);
-        if (!token.data)
-            token = ls_vocabulary_token(&tokenizer->vocabulary, ids[i]);
-        if (token.data &&
-            !(skips_special && ls_vocabulary_find(&tokenizer->special_tokens, token) != LS_NO_TOKEN))
-            LS_TRY(decoder->append(decoder, token, appended++ == 0, out));
-    }
     return LS_OK;
 }
 
-/* Of the bytes that `rest` starts with, which are no character, how many one U+FFFD stands for: the longest
- * start of a character, or else one. */
-static size_t broken_size(ls_text rest) {
+static ls_status append_token(const ls_tokenizer *tokenizer, int32_t id, bool skips_special, bool *started,
+                              ls_text_buffer *out) {
+    ls_text token = ls_vocabulary_token(&tokenizer->added_vocabulary, id);
+    if (!token.data)
+        token = ls_vocabulary_token(&tokenizer->vocabulary, id);
+    if (!token.data || (skips_special && ls_vocabulary_find(&tokenizer->special_tokens, token) != LS_NO_TOKEN))
+        return LS_OK;
+    bool is_first = !*started;
+    *started = true;
+    return tokenizer->decoder.append(&tokenizer->decoder, token, is_first, out);
+}
+
+ls_status ls_tokenizer_decode_token(const ls_tokenizer *tokenizer, int32_t id, bool *started,
+                                    ls_text_buffer *out) {
+    LS_TRY(check_supported(&tokenizer->decoder));
+    return append_token(tokenizer, id, true, started, out);
+}
+
+static ls_status append_tokens(const ls_tokenizer *tokenizer, const int32_t *ids, size_t count,
+                               bool skips_special, ls_text_buffer *out) {
+    LS_TRY(check_supported(&tokenizer->decoder));
+    bool started = false;
+    for (size_t i = 0; i < count; i++)
+        LS_TRY(append_token(tokenizer, ids[i], skips_special, &started, out));
+    return LS_OK;
+}
+
+size_t ls_utf8_broken_size(ls_text rest) {
     size_t size = 1;
     for (; size < LS_MIN(rest.size, 3); size++) {
         char completed[] = "\x80\x80\x80\x80";
@@ -149,7 +164,7 @@ ls_status ls_tokenizer_decode(const ls_tokenizer *tokenizer, const int32_t *ids,
         size_t valid_size = ls_utf8_valid_size(rest);
         write_part(valid_size ? (ls_text){rest.data, valid_size} : (ls_text){"\uFFFD", 3}, text, capacity,
                    size);
-        at += valid_size ? valid_size : broken_size(rest);
+        at += valid_size ? valid_size : ls_utf8_broken_size(rest);
     }
     ls_text_buffer_release(&bytes);
     return status;

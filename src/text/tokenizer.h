@@ -3,6 +3,7 @@
 #define LS_TEXT_TOKENIZER_H
 
 #include "text/post_processor.h"
+#include "text/traced.h"
 
 #include <lockstep/tokenizer.h>
 
@@ -25,6 +26,15 @@ LS_NODISCARD ls_status ls_tokenizer_append(const ls_tokenizer *tokenizer, ls_tex
 LS_NODISCARD ls_status ls_tokenizer_append_pair(const ls_tokenizer *tokenizer, ls_text first, ls_text second,
                                                 size_t max_length, ls_token_list *list, ls_token_list *types,
                                                 bool *cut);
+
+/* Appends one token's bytes, which need not be whole characters; a special token has none. *started says
+ * whether the text has had a token yet. */
+LS_NODISCARD ls_status ls_tokenizer_decode_token(const ls_tokenizer *tokenizer, int32_t id, bool *started,
+                                                 ls_text_buffer *out);
+
+/* Of the bytes that `rest` starts with, which are no character, how many one U+FFFD stands for: the longest
+ * start of a character, or else one. */
+size_t ls_utf8_broken_size(ls_text rest);
 
 /* The number of special tokens around one text, and around a pair. */
 size_t ls_tokenizer_special_count(const ls_tokenizer *tokenizer);
