@@ -213,11 +213,7 @@ static ls_status predict(ls_context *context, job work, const ls_text *texts, si
     return run_texts(context, &work, texts, count, outputs);
 }
 
-static ls_status evaluate(ls_metrics **out, ls_context *context, const ls_dataset *dataset,
-                          const ls_text_options *options, ls_task *task, ls_samples *samples) {
-    LS_TRY(ls_options_read(&task->options, sizeof task->options, options, "ls_text_options"));
-    LS_TRY(ls_task_kind_find(&task->kind, ls_model_task(context->model)));
-    LS_TRY(ls_task_open(task, dataset));
+ls_status ls_context_scoring(ls_context *context, const ls_task *task, ls_scoring *scoring) {
     ls_compiled *plans;
     LS_TRY(use_precision(context, task->options.precision, &plans));
     if (!plans->evaluate.launch_count) {
@@ -227,9 +223,20 @@ static ls_status evaluate(ls_metrics **out, ls_context *context, const ls_datase
             ls_plan_release(&plans->evaluate);
         LS_TRY(status);
     }
+    *scoring =
+        (ls_scoring){&context->frame, &plans->evaluate, .limits = ls_inference_limits(&context->layout)};
+    return LS_OK;
+}
+
+static ls_status evaluate(ls_metrics **out, ls_context *context, const ls_dataset *dataset,
+                          const ls_text_options *options, ls_task *task, ls_samples *samples) {
+    LS_TRY(ls_options_read(&task->options, sizeof task->options, options, "ls_text_options"));
+    LS_TRY(ls_task_kind_find(&task->kind, ls_model_task(context->model)));
+    LS_TRY(ls_task_open(task, dataset));
+    ls_scoring scoring;
+    LS_TRY(ls_context_scoring(context, task, &scoring));
     LS_TRY(ls_task_encode(task, samples, dataset, "the model"));
     context->samples.truncated += samples->truncated;
-    ls_scoring scoring = {&context->frame, &plans->evaluate, .limits = ls_inference_limits(&context->layout)};
     return task->kind->score(out, task, &scoring, samples);
 }
 

@@ -31,6 +31,9 @@ struct ls_context {
 LS_NODISCARD ls_status ls_context_use_head(ls_context *context, const ls_text_options *given,
                                            size_t *max_length, ls_compiled **plans);
 
+/* Gets ready to run the outputs of the model's own task, in the precision of the task's options. */
+LS_NODISCARD ls_status ls_context_scoring(ls_context *context, const ls_task *task, ls_scoring *scoring);
+
 /* Ends a public call that computed. */
 ls_status ls_context_leave(ls_context *context, const fenv_t *callers, ls_status status);
 
