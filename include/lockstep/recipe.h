@@ -52,6 +52,7 @@ typedef struct ls_recipe {
     /* The order of samples. */
     ls_sampler_function *custom_sampler;
     void *custom_sampler_user;
+    bool no_sharding;     /* custom_sampler gives each rank an order of its own, as docs/ranks.md describes */
     const size_t *subset; /* the indices of the only samples to use; NULL: all */
     size_t subset_count;
     int64_t epoch_size;   /* samples drawn in an epoch; LS_AUTO: as many as there are */
@@ -94,7 +95,7 @@ typedef struct ls_recipe {
     bool no_crops, no_flips; /* leave out that part of the augmentation */
 
     /* LoRA: the model is frozen, and some of its matrices get a trained term of low rank. It is saved
- * merged, and as a PEFT adapter in the subfolder adapter. */
+     * merged, and as a PEFT adapter in the subfolder adapter. */
     int32_t lora_rank;               /* 0: no LoRA */
     double lora_alpha;               /* the term is scaled by this over the rank; LS_AUTO: the rank */
     double lora_dropout;             /* of the term's input */

@@ -27,6 +27,10 @@ typedef struct ls_table_options {
     /* The records are sentences of words: a .txt, .tsv or unknown file is CoNLL if its content is, and
      * ls_table_infer_columns() looks for names such as "tokens" and "ner_tags". */
     bool expects_words;
+
+    /* Plain text is one record, of up to 1 GiB, with its blank lines; every line break in it is a line feed.
+     */
+    bool whole_text;
 } ls_table_options;
 
 /* Fills in the defaults. Pass sizeof *options. */

@@ -57,7 +57,8 @@ static ls_status add_module(json_t *files, json_t *list, const json_t *module) {
                                               "path", place ? folder.text : "", "type", type)) != 0)
         return ls_fail_nomem();
     json_t *config = json_object_get(module, "config");
-    return config ? ls_json_add_file(files, ls_scope_format("%s/config.json", folder.text).text, json_incref(config))
+    return config ? ls_json_add_file(files, ls_scope_format("%s/config.json", folder.text).text,
+                                     json_incref(config))
                   : LS_OK;
 }
 
@@ -65,9 +66,11 @@ static ls_status describe_modules(const ls_model *model, json_t *files) {
     json_t *modules =
         json_array_size(model->sentence.modules) >= 2
             ? json_incref(model->sentence.modules)
-            : json_pack("[{s:s}, {s:s, s:{s:I, s:b}}]", "type", "sentence_transformers.models.Transformer",
-                        "type", "sentence_transformers.models.Pooling", "config", "word_embedding_dimension",
-                        (json_int_t)model->encoder.width, "pooling_mode_mean_tokens", true);
+            : json_pack("[{s:s}, {s:s, s:{s:I, s:b, s:o*}}]", "type",
+                        "sentence_transformers.models.Transformer", "type",
+                        "sentence_transformers.models.Pooling", "config", "word_embedding_dimension",
+                        (json_int_t)model->encoder.width, "pooling_mode_mean_tokens", !model->encoder.causal,
+                        "pooling_mode_lasttoken", model->encoder.causal ? json_true() : NULL);
     json_t *list = json_array();
     ls_status status = modules && list ? LS_OK : ls_fail_nomem();
     for (size_t i = 0; status == LS_OK && i < json_array_size(modules); i++)
@@ -123,6 +126,6 @@ ls_status ls_embed_describe(const ls_task *task, json_t *config, json_t *files) 
     LS_TRY(describe_modules(model, files));
     LS_TRY(ls_json_add_file(files, "config_sentence_transformers.json", describe_settings(task)));
     return ls_json_add_file(files, "sentence_bert_config.json",
-                    json_pack("{s:I, s:b}", "max_seq_length", (json_int_t)task->max_length, "do_lower_case",
-                              model->sentence.lower_case));
+                            json_pack("{s:I, s:b}", "max_seq_length", (json_int_t)task->max_length,
+                                      "do_lower_case", model->sentence.lower_case));
 }

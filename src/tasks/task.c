@@ -23,16 +23,25 @@ static ls_status check_settings(const ls_task *task) {
     const ls_text_options *o = &task->options;
     const ls_recipe *r = task->recipe;
     ls_head_kind head = task->kind->head;
-    if (head != LS_HEAD_NONE && (o->prompt || o->prompt_name || o->pair_prompt || o->pair_prompt_name))
-        return ls_fail(LS_ERR_ARGUMENT, "prompts are for embeddings; the task %s takes none",
-                       task->kind->name);
+    bool stray_prompt = o->prompt && task->kind != &ls_task_seq2seq;
+    if (head != LS_HEAD_NONE && (stray_prompt || o->prompt_name || o->pair_prompt || o->pair_prompt_name))
+        return ls_fail(
+            LS_ERR_ARGUMENT,
+            "prompts are for embeddings, and a plain one for seq2seq; the task %s cannot take this one",
+            task->kind->name);
     if (r && head != LS_HEAD_NONE && (r->similarity_scale != LS_AUTO || r->max_score != LS_AUTO))
         return ls_fail(LS_ERR_ARGUMENT, "a similarity scale or a maximum score is for the task embed, not %s",
+                       task->kind->name);
+    if (r && r->max_target_length && task->kind != &ls_task_seq2seq)
+        return ls_fail(LS_ERR_ARGUMENT, "a maximum target length is for the task seq2seq, not %s",
+                       task->kind->name);
+    if (r && (r->image_size || r->no_crops || r->no_flips) && task->kind != &ls_task_image)
+        return ls_fail(LS_ERR_ARGUMENT, "an image size, crops and flips are for the task image, not %s",
                        task->kind->name);
     if (r && head != LS_HEAD_SINGLE_LABEL && head != LS_HEAD_TOKEN &&
         (ls_recipe_weighs_classes(r) || r->label_smoothing > 0))
         return ls_fail(LS_ERR_ARGUMENT,
-                       "class weights and label smoothing are for the tasks classify and tag, not %s",
+                       "class weights and label smoothing are for the tasks classify, tag and image, not %s",
                        task->kind->name);
     return LS_OK;
 }
@@ -42,7 +51,8 @@ ls_status ls_task_open(ls_task *task, const ls_dataset *dataset) {
     LS_TRY(check_settings(task));
     if (dataset->count == 0)
         return ls_fail(LS_ERR_FORMAT, "%s has no samples", dataset->name);
-    LS_TRY(ls_model_choose_length(model, task->options.max_length, &task->max_length));
+    if (model->architecture->family != LS_VISION)
+        LS_TRY(ls_model_choose_length(model, task->options.max_length, &task->max_length));
     bool forgets = task->recipe && task->recipe->new_head;
     if (model->head.kind == task->kind->head && !forgets)
         LS_TRY(ls_labels_of_model(&task->labels, model));
@@ -120,7 +130,7 @@ ls_status ls_task_build_head(ls_task *task, ls_builder *b, const ls_encoder *enc
     task->outputs[0] = head.probabilities;
     task->outputs[1] = head.total_loss;
     task->losses = head.losses;
-    task->head_parameters = LS_LAST_LAYER_PARAMETERS;
+    task->head_parameters = head.last_layer_parameters;
     if (!ls_recipe_weighs_classes(recipe) && recipe->label_smoothing == 0)
         return LS_OK;
     ls_value labels = graph->nodes[head.losses].in[1];

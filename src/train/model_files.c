@@ -78,6 +78,7 @@ static ls_status describe_tokenizer(ls_tuning *tuning) {
 
 ls_status ls_prepare_model_files(ls_tuning *tuning) {
     tuning->files = json_object();
-    LS_TRY(describe_tokenizer(tuning));
+    if (tuning->task.model->tokenizer)
+        LS_TRY(describe_tokenizer(tuning));
     return describe_config(tuning);
 }

@@ -26,6 +26,8 @@ static const char *const model_files[] = {
     "sentencepiece.bpe.model",
     "special_tokens_map.json",
     "added_tokens.json",
+    "generation_config.json",
+    "preprocessor_config.json",
     "modules.json",
     "sentence_bert_config.json",
     "config_sentence_transformers.json",
@@ -70,6 +72,9 @@ ls_status ls_stage_made_text(ls_staging *staging, const char *name, char *text) 
 ls_status ls_stage_model(ls_staging *staging, const ls_trainer *trainer, bool finished,
                          char hash[LS_HASH_TEXT_SIZE]) {
     LS_TRY(ls_stage_tensors(staging, trainer, LS_TENSORS_WEIGHTS, hash));
+    char adapter_hash[LS_HASH_TEXT_SIZE];
+    if (trainer->tuning.task.lora.count)
+        LS_TRY(ls_stage_tensors(staging, trainer, LS_TENSORS_ADAPTER, adapter_hash));
     LS_TRY(ls_stage_made_text(staging, LS_RECORD_FILE, ls_record_text(trainer, hash, finished)));
     const char *name;
     const json_t *text;

@@ -119,12 +119,31 @@ static ls_status gather_sentence_files(const ls_model_files *files, const char *
     return status;
 }
 
+static bool generates_text(const json_t *config) {
+    const char *class = json_string_value(json_array_get(json_object_get(config, "architectures"), 0));
+    return class &&
+           (strstr(class, "LMHead") || strstr(class, "CausalLM") || strstr(class, "ConditionalGeneration"));
+}
+
+/* What turns a user's input into the model's, and its output into text. */
+static ls_status gather_processing(const ls_model_files *files, const char *snapshot, const json_t *config) {
+    if (json_object_get(config, "num_channels") && !files->tokenizer_only)
+        return gather_essential(files, "preprocessor_config.json");
+    LS_TRY(gather_tokenizer(files));
+    if (generates_text(config) && !files->tokenizer_only)
+        LS_TRY(gather_optional(files, "generation_config.json"));
+    return gather_sentence_files(files, snapshot);
+}
+
 /* The weights come last, so that a model that cannot be used is refused before the long wait. */
 ls_status ls_model_files_gather(const ls_model_files *files) {
     ls_path snapshot;
     LS_TRY(ls_cache_snapshot(files->cache, &snapshot));
     LS_TRY(gather_essential(files, LS_CONFIG_FILE));
-    LS_TRY(gather_tokenizer(files));
-    LS_TRY(gather_sentence_files(files, snapshot.text));
+    json_t *config;
+    LS_TRY(ls_json_load(&config, snapshot.text, LS_CONFIG_FILE, JSON_OBJECT, true));
+    ls_status status = gather_processing(files, snapshot.text, config);
+    json_decref(config);
+    LS_TRY(status);
     return files->tokenizer_only ? LS_OK : gather_weights(files, snapshot.text);
 }

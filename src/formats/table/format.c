@@ -191,5 +191,7 @@ ls_status ls_choose_format(ls_reader *reader, const char *path, const ls_table_o
         reader->format = LS_TABLE_CSV;
         return LS_OK;
     }
+    if (options->whole_text && reader->format == LS_TABLE_TEXT)
+        return LS_OK;
     return format_of_content(reader, line, reader->format == LS_TABLE_TEXT, options);
 }

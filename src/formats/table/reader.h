@@ -46,7 +46,7 @@ LS_NODISCARD ls_status ls_looks_like_conll(ls_source *source, bool *verdict);
 LS_NODISCARD ls_status ls_open_delimited(ls_reader *reader, const ls_table_options *options);
 LS_NODISCARD ls_status ls_open_json(ls_reader *reader);
 LS_NODISCARD ls_status ls_open_conll(ls_reader *reader);
-LS_NODISCARD ls_status ls_open_text(ls_reader *reader);
+LS_NODISCARD ls_status ls_open_text(ls_reader *reader, bool whole);
 LS_NODISCARD ls_status ls_open_empty(ls_reader *reader); /* fails unless that is allowed */
 
 const char *ls_format_name(ls_table_format format);

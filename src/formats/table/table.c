@@ -49,7 +49,7 @@ static ls_status open_reader(ls_reader *reader, const char *path, const ls_table
     case LS_TABLE_CONLL:
         return ls_open_conll(reader);
     case LS_TABLE_TEXT:
-        return ls_open_text(reader);
+        return ls_open_text(reader, options->whole_text);
     default:
         return ls_open_empty(reader);
     }

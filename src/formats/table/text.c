@@ -1,6 +1,13 @@
-/* Plain text: a record a line. */
+/* Plain text: a record a line, or one in all. */
+#include "core/memory.h"
 #include "formats/table/cell.h"
 #include "formats/table/reader.h"
+
+#include <string.h>
+
+enum {
+    MAX_DOCUMENT_BYTES = 1 << 30
+};
 
 static ls_status next_line(ls_reader *reader, ls_row *row) {
     ls_source *source = &reader->source;
@@ -17,7 +24,39 @@ static ls_status next_line(ls_reader *reader, ls_row *row) {
     return ls_row_set(row, 0, line);
 }
 
-ls_status ls_open_text(ls_reader *reader) {
-    reader->next = next_line;
+/* A line that is not UTF-8 is a bad row, and the next call adds to what came before it. */
+static ls_status next_document(ls_reader *reader, ls_row *row) {
+    ls_source *source = &reader->source;
+    if (row->count)
+        ls_row_clear(row);
+    for (;;) {
+        ls_source_release(source);
+        uint64_t number = source->at.line;
+        ls_text line;
+        LS_TRY(ls_source_read_line(source, &line));
+        if (!line.data)
+            break;
+        row->line = number;
+        LS_TRY(ls_source_check_utf8(source, line, number));
+        if (row->size + line.size > MAX_DOCUMENT_BYTES)
+            return ls_fail_at(LS_ERR_UNSUPPORTED, source, number,
+                              "the text passes the limit of 1 GiB; split it into the rows of JSON Lines");
+        LS_TRY(LS_RESERVE(row->bytes, row->byte_capacity, row->size + line.size + 2));
+        memcpy(row->bytes + row->size, line.data, line.size);
+        row->size += line.size;
+        if (source->at.line > number)
+            row->bytes[row->size++] = '\n';
+    }
+    if (!row->size)
+        return LS_OK;
+    LS_TRY(ls_row_widen(row, 1));
+    row->line = 1;
+    row->spans[0].size = row->size;
+    row->bytes[row->size++] = '\0';
+    return LS_OK;
+}
+
+ls_status ls_open_text(ls_reader *reader, bool whole) {
+    reader->next = whole ? next_document : next_line;
     return ls_row_set(&reader->names, 0, (ls_text){"text", 4});
 }

@@ -14,8 +14,9 @@ static const ls_op backward = {.name = "activation_grad", .kind = LS_OP_ELEMENTW
 
 static void activation_grad(ls_graph *graph, const ls_node *node, ls_value result, ls_value dy,
                             ls_value *din) {
-    (void)result;
-    din[0] = ls_graph_add(graph, (ls_node){.op = &backward, .in = {dy, node->in[0]}, .attr = node->attr});
+    /* A ReLU's result has the same slope as its input, and is kept for the next layer anyway. */
+    ls_value x = node->attr.activation == LS_RELU ? result : node->in[0];
+    din[0] = ls_graph_add(graph, (ls_node){.op = &backward, .in = {dy, x}, .attr = node->attr});
 }
 
 const ls_op ls_op_activation = {
