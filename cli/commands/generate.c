@@ -111,7 +111,7 @@ static void generate_from_prompt(const settings *given) {
     if (given->out || given->resume || given->shard || given->kept_columns.count)
         fail(EXIT_BAD_INPUT, "--out, --resume, --shard and --keep-columns need a FILE of prompts");
     output out;
-    output_open(&out, NULL, NULL);
+    output_open(&out, NULL, ""); /* there is no input to keep safe */
     runner engine = runner_open(given);
     session work = {0};
     open_session(&work, given, &engine, &out);
