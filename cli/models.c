@@ -5,6 +5,8 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
 
 typedef struct download {
     progress meter;
@@ -36,21 +38,47 @@ static bool on_download(void *user, const char *file, uint64_t done, uint64_t to
     return true;
 }
 
+static bool is_configuration(const char *path) {
+    const char *extension = strrchr(path, '.');
+    struct stat found;
+    return extension && strcmp(extension, ".json") == 0 &&
+           (stat(path, &found) != 0 || !S_ISDIR(found.st_mode));
+}
+
 model_folder find_model(const char *name, ls_hub_options options) {
     download state = {0};
     options.progress = on_download;
     options.user = &state;
     model_folder folder;
-    check(ls_hub_resolve(name, &options, folder.path, sizeof folder.path));
+    if (is_configuration(name) && strlen(name) < sizeof folder.path)
+        snprintf(folder.path, sizeof folder.path, "%s", name);
+    else
+        check(ls_hub_resolve(name, &options, folder.path, sizeof folder.path));
     return folder;
 }
 
-ls_model *load_model(const char *folder) {
+static ls_model *open_model(const char *path, const char *tokenizer_folder) {
     ls_model *model;
-    check(ls_model_load(&model, folder));
+    check(is_configuration(path) ? ls_model_load_config(&model, path, tokenizer_folder)
+                                 : ls_model_load(&model, path));
     for (size_t i = 0; ls_model_warning(model, i); i++)
         warning("%s", ls_model_warning(model, i));
     return model;
+}
+
+ls_model *load_model(const char *folder) {
+    return open_model(folder, NULL);
+}
+
+ls_model *load_model_to_train(const char *path, const char *tokenizer, ls_hub_options options) {
+    if (!tokenizer)
+        return load_model(path);
+    if (!is_configuration(path))
+        fail(EXIT_BAD_INPUT,
+             "--tokenizer is for training from a config.json; a model with weights keeps its own");
+    options.tokenizer_only = true;
+    options.revision = NULL;
+    return open_model(path, find_model(tokenizer, options).path);
 }
 
 json_t *training_columns(const char *folder) {

@@ -11,11 +11,16 @@ typedef struct model_folder {
     char path[PATH_MAX];
 } model_folder;
 
-/* Finds a model, and shows the progress of whatever has to be downloaded. */
+/* Finds a model, and shows the progress of whatever has to be downloaded. A configuration's path stays as it
+ * is. */
 model_folder find_model(const char *name, ls_hub_options options);
 
 /* Also prints the model's warnings. The caller releases it with ls_model_free(). */
 ls_model *load_model(const char *folder);
+
+/* The same, with the tokenizer of the model named `tokenizer`, unless that is NULL, for a bare configuration.
+ */
+ls_model *load_model_to_train(const char *path, const char *tokenizer, ls_hub_options options);
 
 /* The columns that run.json says the model in `folder` was trained on, else NULL. */
 json_t *training_columns(const char *folder);

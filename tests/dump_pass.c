@@ -1,4 +1,4 @@
-/* For tools/check_architectures.py: dump_pass FOLDER OUT runs the classifier or tagger in FOLDER on
+/* For tools/check_architectures.py: dump_pass FOLDER OUT runs the model with a head in FOLDER on
  * FOLDER/batch.json, and writes the logits, the loss and each tensor's gradient to OUT as flat safetensors.
  */
 #include "support/models.h"
@@ -33,8 +33,9 @@ static void write_dump(const char *path, const whole_job *job, const float *logi
     add(&list, "loss", &gradients->loss, 1);
     for (size_t i = 0; i < gradients->count; i++) {
         const ls_parameter *p = &job->graph->parameters[i];
-        for (size_t part = 0, size = p->part_height * p->width; part < p->parts && gradients->of[i]; part++)
-            add(&list, p->names[part], gradients->of[i] + part * size, size);
+        for (size_t part = 0; part < p->parts && gradients->of[i]; part++)
+            add(&list, p->names[part], gradients->of[i] + ls_part_start(p, part) * p->width,
+                ls_part_size(p, part));
     }
     char hash[LS_HASH_TEXT_SIZE];
     int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);

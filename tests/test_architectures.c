@@ -5,13 +5,18 @@
 
 #include <math.h>
 
-/* A copy of a fixture, as a model of the class <stem><suffix>. */
+static ls_scope class_of(const ls_model *model, const char *suffix) {
+    return strcmp(suffix, "ForCausalLM") == 0
+               ? ls_scope_format("%s", model->architecture->language_class)
+               : ls_scope_format("%s%s", model->architecture->class_stem, suffix);
+}
+
+/* A copy of a fixture, as a model with the head that `suffix` names. */
 static ls_path copy_as(const char *fixture, const char *suffix) {
     ls_path folder = copy_fixture(ls_scope_format("architectures/%s", fixture).text, fixture);
     ls_model *model = load_model(folder.text);
-    change_json(
-        folder.text, "config.json",
-        ls_scope_format("{\"architectures\": [\"%s%s\"]}", model->architecture->class_stem, suffix).text);
+    change_json(folder.text, "config.json",
+                ls_scope_format("{\"architectures\": [\"%s\"]}", class_of(model, suffix).text).text);
     ls_model_free(model);
     return folder;
 }
@@ -40,8 +45,9 @@ static size_t check_pass(const ls_model *model, const id_batch *batch, const ls_
     size_t tensors = 0;
     for (size_t i = 0; i < gradients.count; i++) {
         const ls_parameter *p = &model->graph.parameters[i];
-        for (size_t part = 0, size = p->part_height * p->width; part < p->parts; part++, tensors++)
-            assert_recorded(recorded, p->names[part], gradients.of[i] + part * size, size);
+        for (size_t part = 0; part < p->parts; part++, tensors++)
+            assert_recorded(recorded, p->names[part], gradients.of[i] + ls_part_start(p, part) * p->width,
+                            ls_part_size(p, part));
     }
     whole_gradients_release(&gradients);
     return tensors;
@@ -70,8 +76,7 @@ static void check_head(const char *fixture, const char *suffix) {
     ls_safetensors *recorded;
     assert_ok(ls_safetensors_open(
         &recorded, fixture_path(ls_scope_format("architectures/%s/%s", fixture, suffix).text).text));
-    assert_string_equal(ls_scope_format("%s%s", model->architecture->class_stem, suffix).text,
-                        json_string_value(json_object_get(own, "class")));
+    assert_string_equal(class_of(model, suffix).text, json_string_value(json_object_get(own, "class")));
     id_batch batch = id_batch_of(notes);
     assert_int_equal(check_pass(model, &batch, recorded),
                      json_integer_value(json_object_get(own, "tensors")));
@@ -84,6 +89,11 @@ static void check_head(const char *fixture, const char *suffix) {
 static void both_heads_match_transformers(void **state) {
     check_head(*state, "ForSequenceClassification");
     check_head(*state, "ForTokenClassification");
+}
+
+static void both_decoder_heads_match_transformers(void **state) {
+    check_head(*state, "ForSequenceClassification");
+    check_head(*state, "ForCausalLM");
 }
 
 /* Saves the result in the scratch folder `out`, and returns the weights' bytes. */
@@ -136,21 +146,32 @@ static ls_path changed(const char *fixture, const char *changes) {
     return folder;
 }
 
-static void the_older_form_of_modernberts_configuration_means_the_same(void **state) {
-    (void)state;
-    ls_path folder = changed(
-        "modernbert", "{\"rope_parameters\": null, \"layer_types\": null, \"global_attn_every_n_layers\": 2, "
-                      "\"global_rope_theta\": 900, \"local_rope_theta\": 30}");
+static void check_same_meaning(const char *fixture, const char *changes) {
+    ls_path folder = changed(fixture, changes);
     ls_model *model = load_model(folder.text);
     json_t *notes = load_json(folder.text, "recorded.json");
     ls_safetensors *recorded;
-    assert_ok(ls_safetensors_open(&recorded,
-                                  fixture_path("architectures/modernbert/ForSequenceClassification").text));
+    assert_ok(ls_safetensors_open(
+        &recorded,
+        fixture_path(ls_scope_format("architectures/%s/ForSequenceClassification", fixture).text).text));
     id_batch batch = id_batch_of(notes);
     check_pass(model, &batch, recorded);
     ls_safetensors_close(recorded);
     json_decref(notes);
     ls_model_free(model);
+}
+
+static void the_older_forms_of_configurations_mean_the_same(void **state) {
+    (void)state;
+    check_same_meaning(
+        "modernbert", "{\"rope_parameters\": null, \"layer_types\": null, \"global_attn_every_n_layers\": 2, "
+                      "\"global_rope_theta\": 900, \"local_rope_theta\": 30}");
+    check_same_meaning(
+        "llama", "{\"rope_parameters\": null, \"rope_theta\": 500, \"rope_scaling\": {\"type\": \"llama3\", "
+                 "\"factor\": 8, \"low_freq_factor\": 1, \"high_freq_factor\": 4, "
+                 "\"original_max_position_embeddings\": 64}}");
+    check_same_meaning("llama-biased",
+                       "{\"head_dim\": null, \"num_key_value_heads\": null, \"rope_parameters\": null}");
 }
 
 static void the_maximum_length_leaves_room_for_the_position_offset(void **state) {
@@ -175,6 +196,20 @@ static void a_setting_that_is_unsupported_or_does_not_fit_is_named(void **state)
         {"albert", "{\"inner_group_num\": 200}", LS_ERR_FORMAT, "inner_group_num must be a number from 1"},
         {"electra", "{\"add_cross_attention\": true}", LS_ERR_UNSUPPORTED, "add_cross_attention is true"},
         {"electra", "{\"pruned_heads\": {\"0\": [1]}}", LS_ERR_UNSUPPORTED, "pruned_heads"},
+        {"gpt2", "{\"scale_attn_by_inverse_layer_idx\": true}", LS_ERR_UNSUPPORTED, "scale_attn_by_inverse"},
+        {"gpt2", "{\"n_layer\": 1}", LS_ERR_FORMAT, "has more layers than config.json says"},
+        {"gpt2", "{\"architectures\": [\"GPT2ForTokenClassification\"]}", LS_ERR_UNSUPPORTED,
+         "no head for tagging"},
+        {"gpt2", "{\"eos_token_id\": \"end\"}", LS_ERR_FORMAT, "eos_token_id must be a token's id"},
+        {"llama", "{\"rope_scaling\": {\"type\": \"yarn\"}}", LS_ERR_UNSUPPORTED, "rope_type \"yarn\""},
+        {"llama", "{\"rope_scaling\": {\"rope_type\": \"llama3\"}}", LS_ERR_FORMAT, "needs a factor"},
+        {"llama", "{\"partial_rotary_factor\": 0.5}", LS_ERR_UNSUPPORTED, "partial_rotary_factor"},
+        {"llama", "{\"num_key_value_heads\": 3}", LS_ERR_FORMAT, "does not divide the 4 heads"},
+        {"llama", "{\"attention_bias\": true}", LS_ERR_UNSUPPORTED, "attention_bias"},
+        {"llama", "{\"head_dim\": 5}", LS_ERR_FORMAT, "heads of an even size"},
+        {"qwen3", "{\"use_sliding_window\": true}", LS_ERR_UNSUPPORTED, "use_sliding_window is true"},
+        {"qwen3", "{\"tie_word_embeddings\": false, \"architectures\": [\"Qwen3ForCausalLM\"]}",
+         LS_ERR_FORMAT, "lack lm_head.weight"},
         {"mobilebert", "{\"use_bottleneck\": false}", LS_ERR_UNSUPPORTED, "use_bottleneck is false"},
         {"mobilebert", "{\"trigram_input\": \"yes\"}", LS_ERR_FORMAT, "trigram_input must be true or false"},
         {"mobilebert", "{\"normalization_type\": \"layer_norm\"}", LS_ERR_UNSUPPORTED,
@@ -206,6 +241,9 @@ static void a_setting_that_is_unsupported_or_does_not_fit_is_named(void **state)
 #define FOR_MODEL(fixture)                                                                                   \
     ON(both_heads_match_transformers, fixture),                                                              \
         ON(fine_tuning_saves_the_same_bytes_under_every_layout, fixture)
+#define FOR_DECODER(fixture)                                                                                 \
+    ON(both_decoder_heads_match_transformers, fixture),                                                      \
+        ON(fine_tuning_saves_the_same_bytes_under_every_layout, fixture)
 
 int main(void) {
     const struct CMUnitTest tests[] = {
@@ -219,7 +257,11 @@ int main(void) {
         FOR_MODEL("mpnet"),
         FOR_MODEL("roberta"),
         FOR_MODEL("xlm-roberta"),
-        cmocka_unit_test(the_older_form_of_modernberts_configuration_means_the_same),
+        FOR_DECODER("gpt2"),
+        FOR_DECODER("llama"),
+        FOR_DECODER("llama-biased"),
+        FOR_DECODER("qwen3"),
+        cmocka_unit_test(the_older_forms_of_configurations_mean_the_same),
         cmocka_unit_test(the_maximum_length_leaves_room_for_the_position_offset),
         cmocka_unit_test(a_setting_that_is_unsupported_or_does_not_fit_is_named),
     };

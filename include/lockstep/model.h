@@ -14,6 +14,13 @@ typedef struct ls_model ls_model;
  * On success the caller releases *out with ls_model_free(); on failure *out is NULL. */
 LS_API LS_NODISCARD ls_status ls_model_load(ls_model **out, const char *folder);
 
+/* Opens a config.json alone, for training from fresh weights. Nothing else can be done with such a model, and
+ * any weights beside the file are ignored. Its tokenizer is that of `tokenizer_folder`; if that is NULL, the
+ * one beside the file; and if there is none, a decoder gets one token for each byte, and one for the end of a
+ * text if vocab_size leaves room. Ownership is as above. */
+LS_API LS_NODISCARD ls_status ls_model_load_config(ls_model **out, const char *path,
+                                                   const char *tokenizer_folder);
+
 /* Accepts NULL. */
 LS_API void ls_model_free(ls_model *model);
 

@@ -3,6 +3,7 @@
 #define LS_MODELS_BUILDER_H
 
 #include "formats/json.h"
+#include "formats/safetensors.h"
 #include "graph/ops.h"
 
 typedef struct ls_image_size {
@@ -13,11 +14,13 @@ typedef struct ls_image_size {
 typedef struct ls_builder {
     ls_graph *graph;
     const json_t *config;
-    const char *folder;      /* of config.json, for messages */
-    double dropout;          /* overrides every rate, unless it is negative */
-    ls_image_size image;     /* of an image model's input */
+    const char *folder, *file; /* of the configuration, for messages; a NULL file is config.json */
+    double dropout;            /* overrides every rate, unless it is negative */
+    ls_image_size image;       /* of an image model's input */
     bool sharing;            /* while it is set, a name that was declared before means that parameter again */
     ls_parameter next_layer; /* a tensor that one more layer would have */
+    ls_parameter next_source_layer; /* the same for an encoder-decoder's encoder */
+    const ls_safetensors *tensors;  /* the checkpoint, for what config.json leaves open; or NULL */
 } ls_builder;
 
 /* Each takes the default that transformers has for a key that is absent or null. */

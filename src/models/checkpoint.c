@@ -66,6 +66,8 @@ static ls_status check_tensor(const ls_stored_tensor *tensor, const ls_parameter
 ls_status ls_model_find(const ls_model *model, const ls_safetensors *tensors, const ls_parameter *parameter,
                         ls_stored_parameter *stored) {
     *stored = (ls_stored_parameter){0};
+    if (!tensors)
+        return ls_fail(LS_ERR_NOT_FOUND, "%s/%s has no weights", model->folder, model->config_name);
     for (size_t i = 0; i < parameter->parts; i++) {
         const char *name = parameter->names[i];
         const ls_stored_tensor *tensor = find_named(model, tensors, name, parameter->role);
@@ -104,6 +106,11 @@ static const float *view_parameter(const void *model, size_t parameter) {
 
 ls_status ls_model_weights(const ls_model *model, ls_device *device, ls_float_type precision,
                            const ls_weights **weights) {
+    if (!model->tensors)
+        return ls_fail(LS_ERR_UNSUPPORTED,
+                       "%s/%s is a configuration without weights, so it can only be trained; to run a model, "
+                       "give its folder",
+                       model->folder, model->config_name);
     ls_weight_cache *cache = model->cache;
     ls_status status = LS_OK;
     pthread_mutex_lock(&cache->lock);

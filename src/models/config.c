@@ -12,7 +12,7 @@ void ls_config_refuse(ls_builder *b, ls_status status, const char *format, ...) 
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    b->graph->status = ls_fail(status, "%s/config.json: %s", b->folder, message);
+    b->graph->status = ls_fail(status, "%s/%s: %s", b->folder, b->file ? b->file : "config.json", message);
 }
 
 /* NULL if it is absent or null. */

@@ -112,13 +112,30 @@ static const ls_safetensors_file *next_weight_file(const ls_model *model, const 
     return next;
 }
 
+/* Whatever lies beside the file, weights included, is no part of such a model. */
+static ls_status add_bare_config(hasher *sum, const ls_model *model) {
+    char *text = ls_json_dump(model->config);
+    if (!text)
+        return ls_fail_nomem();
+    XXH3_128bits_update(sum->state, text, strlen(text));
+    end_file(sum, "", strlen(text));
+    ls_free(text);
+    LS_TRY(add_modules(sum));
+    if (model->architecture->family == LS_VISION)
+        return add_file(sum, LS_PREPROCESSOR_FILE);
+    sum->folder = model->tokenizer_folder;
+    return sum->folder ? add_settings(sum) : LS_OK;
+}
+
 static ls_status add_model(hasher *sum, const ls_model *model) {
     XXH3_128bits_reset(sum->state);
+    if (!model->tensors)
+        return add_bare_config(sum, model);
     LS_TRY(add_settings(sum));
     if (model->architecture->next_token)
         LS_TRY(add_file(sum, "generation_config.json"));
     if (model->architecture->family == LS_VISION)
-        LS_TRY(add_file(sum, "preprocessor_config.json"));
+        LS_TRY(add_file(sum, LS_PREPROCESSOR_FILE));
     LS_TRY(add_modules(sum));
     for (const ls_safetensors_file *file = next_weight_file(model, ""); file;
          file = next_weight_file(model, file->path))

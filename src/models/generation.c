@@ -52,10 +52,11 @@ static double read_number(reader *from, const char *key, double fallback) {
 }
 
 ls_status ls_generation_config_read(ls_generation_config *out, const char *folder, json_t *config,
-                                    size_t vocabulary) {
+                                    size_t vocabulary, bool has_own_file) {
     reader from = {folder, "generation_config.json", .config = config, .vocabulary = vocabulary};
     *out = (ls_generation_config){0};
-    LS_TRY(ls_json_load(&out->settings, folder, from.file, JSON_OBJECT, false));
+    if (has_own_file)
+        LS_TRY(ls_json_load(&out->settings, folder, from.file, JSON_OBJECT, false));
     if (!out->settings) {
         out->settings = json_incref(config);
         from.file = "config.json";

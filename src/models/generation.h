@@ -18,8 +18,9 @@ typedef struct ls_generation_config {
     json_t *settings; /* generation_config.json, or config.json if there is none */
 } ls_generation_config;
 
-/* Release out->settings with json_decref(), whether or not this succeeds. */
+/* Without `has_own_file`, only `config` is read.
+ * Release out->settings with json_decref(), whether or not this succeeds. */
 LS_NODISCARD ls_status ls_generation_config_read(ls_generation_config *out, const char *folder,
-                                                 json_t *config, size_t vocabulary);
+                                                 json_t *config, size_t vocabulary, bool has_own_file);
 
 #endif

@@ -7,14 +7,14 @@
 #include <stdlib.h>
 
 const ls_architecture *const ls_architectures[] = {
-    &ls_albert,     &ls_bert,  &ls_distilbert, &ls_electra, &ls_gpt2,        &ls_mobilebert,
-    &ls_modernbert, &ls_mpnet, &ls_resnet,     &ls_roberta, &ls_xlm_roberta, NULL,
+    &ls_albert,     &ls_bert,  &ls_distilbert, &ls_electra, &ls_gpt2,    &ls_llama,       &ls_mobilebert,
+    &ls_modernbert, &ls_mpnet, &ls_qwen3,      &ls_resnet,  &ls_roberta, &ls_xlm_roberta, NULL,
 };
 
 static ls_status choose_architecture(ls_model *model) {
     const char *type = json_string_value(json_object_get(model->config, "model_type"));
     if (!type)
-        return ls_fail(LS_ERR_FORMAT, "%s/config.json has no model_type", model->folder);
+        return ls_fail(LS_ERR_FORMAT, "%s/%s has no model_type", model->folder, model->config_name);
     char known[256] = "";
     for (size_t i = 0, used = 0; ls_architectures[i]; i++) {
         model->architecture = ls_architectures[i];
@@ -23,9 +23,8 @@ static ls_status choose_architecture(ls_model *model) {
         used += (size_t)snprintf(known + used, sizeof known - used, "%s%s", i ? ", " : "",
                                  model->architecture->model_type);
     }
-    return ls_fail(LS_ERR_UNSUPPORTED,
-                   "%s/config.json: the architecture \"%s\" is not supported; these are: %s", model->folder,
-                   type, known);
+    return ls_fail(LS_ERR_UNSUPPORTED, "%s/%s: the architecture \"%s\" is not supported; these are: %s",
+                   model->folder, model->config_name, type, known);
 }
 
 static bool holds(const ls_model *model, const char *tensor) {
@@ -43,14 +42,15 @@ static bool is_classifier(const ls_model *model, const char *class) {
 static bool is_language_model(const ls_model *model, const char *class) {
     if (!model->architecture->next_token || json_array_size(model->sentence.modules) > 1)
         return false;
-    if (class)
-        return strstr(class, "ForCausalLM") || strstr(class, "LMHeadModel") ||
-               strstr(class, "ForConditionalGeneration");
+    if (class && model->architecture->family != LS_ENCODER_DECODER) /* bart-base says BartModel */
+        return strstr(class, "ForCausalLM") || strstr(class, "LMHeadModel");
     return model->encoder.tied || holds(model, "lm_head.weight");
 }
 
 /* By transformers' rules. A folder that names no class has the head whose weights it holds. */
 static ls_head_kind head_kind(const ls_model *model, ls_builder *b, size_t labels) {
+    if (!model->tensors) /* any labels in the configuration belong to weights that are not here */
+        return model->architecture->next_token ? LS_HEAD_LANGUAGE : LS_HEAD_NONE;
     const char *class = json_string_value(json_array_get(json_object_get(model->config, "architectures"), 0));
     if (class && strstr(class, "ForTokenClassification"))
         return LS_HEAD_TOKEN;
@@ -112,14 +112,21 @@ static ls_status build_embedding(ls_model *model, ls_builder *b) {
 }
 
 static ls_status build_graph(ls_model *model) {
-    ls_builder b = {.graph = &model->graph, .config = model->config, .folder = model->folder, .dropout = 0};
+    ls_builder b = {.graph = &model->graph,
+                    .config = model->config,
+                    .folder = model->folder,
+                    .file = model->config_name,
+                    .dropout = 0,
+                    .tensors = model->tensors};
     if (model->architecture->family == LS_VISION)
         LS_TRY(ls_preprocessor_load(&model->preprocessor, model->folder, model->config, 0));
     b.image = (ls_image_size){model->preprocessor.height, model->preprocessor.width};
     model->encoder = model->architecture->encode(&b);
     LS_TRY(model->graph.status);
     ls_stored_parameter surplus;
-    if (ls_model_find(model, model->tensors, &b.next_layer, &surplus) == LS_OK)
+    if (ls_model_find(model, model->tensors, &b.next_layer, &surplus) == LS_OK ||
+        (b.next_source_layer.parts &&
+         ls_model_find(model, model->tensors, &b.next_source_layer, &surplus) == LS_OK))
         return ls_fail(LS_ERR_FORMAT, "%s has more layers than config.json says: it holds %s",
                        surplus.parts[0]->path, surplus.parts[0]->name);
     LS_TRY(build_embedding(model, &b));
@@ -145,7 +152,7 @@ static ls_status find_parameters(ls_model *model) {
     model->stored = ls_alloc(model->graph.parameter_count, sizeof *model->stored);
     if (!model->stored)
         return ls_fail_nomem();
-    for (size_t i = 0; i < model->graph.parameter_count; i++) {
+    for (size_t i = 0; model->tensors && i < model->graph.parameter_count; i++) {
         const ls_safetensors *tensors = model->tensors;
         for (const ls_dense_module *dense = model->sentence.dense;
              dense < model->sentence.dense + model->sentence.dense_count; dense++)
@@ -157,64 +164,74 @@ static ls_status find_parameters(ls_model *model) {
     return LS_OK;
 }
 
-static ls_status load_tokenizer(ls_model *model) {
-    LS_TRY(ls_tokenizer_load(&model->tokenizer, model->folder));
-    if (model->sentence.lower_case)
-        LS_TRY(ls_tokenizer_open(&model->lowering_tokenizer, model->folder, true));
-    size_t ids = ls_tokenizer_id_limit(model->tokenizer);
-    if (ids > model->encoder.vocabulary)
-        return ls_fail(LS_ERR_FORMAT,
-                       "%s: the tokenizer has ids up to %zu, but the model's vocabulary ends at %zu",
-                       model->folder, ids - 1, model->encoder.vocabulary - 1);
-    if (ids < model->encoder.vocabulary / 10 * 9) /* tables are often padded, but by less */
-        LS_TRY(ls_warn(&model->warnings,
-                       "%s: the tokenizer has %zu ids and the model %zu; its vocabulary may be cut short or "
-                       "another model's",
-                       model->folder, ids, model->encoder.vocabulary));
-    if (model->architecture->family == LS_ENCODER && ls_tokenizer_special_count(model->tokenizer) == 0)
-        return ls_fail(LS_ERR_UNSUPPORTED, "%s: the tokenizer adds no [CLS] token, which the model needs",
-                       model->folder);
-    size_t length =
-        model->sentence.max_length ? model->sentence.max_length : ls_tokenizer_max_length(model->tokenizer);
-    model->max_length = LS_MIN(length, model->encoder.positions);
-    return LS_OK;
-}
-
-static ls_status load(ls_model *model, const char *folder) {
-    if (!ls_is_folder(folder))
-        return ls_fail(LS_ERR_NOT_FOUND, "%s is not a folder", folder);
+static ls_status read_config(ls_model *model, const char *folder, const char *name) {
     model->folder = ls_format("%s", folder);
+    model->config_name = ls_format("%s", name);
     model->absolute_folder = realpath(folder, NULL);
     model->cache = ls_alloc(1, sizeof *model->cache);
     if (model->cache)
         pthread_mutex_init(&model->cache->lock, NULL);
-    if (!model->folder || !model->absolute_folder || !model->cache)
+    if (!model->folder || !model->config_name || !model->absolute_folder || !model->cache)
         return ls_fail_nomem();
-    LS_TRY(ls_json_load(&model->config, folder, "config.json", JSON_OBJECT, true));
-    LS_TRY(choose_architecture(model));
-    LS_TRY(ls_safetensors_open(&model->tensors, folder));
+    LS_TRY(ls_json_load(&model->config, folder, name, JSON_OBJECT, true));
+    return choose_architecture(model);
+}
+
+static ls_status build(ls_model *model) {
     LS_TRY(build_graph(model));
     LS_TRY(find_parameters(model));
     if (model->architecture->next_token)
-        LS_TRY(
-            ls_generation_config_read(&model->generation, folder, model->config, model->encoder.vocabulary));
-    return model->architecture->family == LS_VISION ? LS_OK : load_tokenizer(model);
+        LS_TRY(ls_generation_config_read(&model->generation, model->folder, model->config,
+                                         model->encoder.vocabulary, model->tensors != NULL));
+    return ls_model_fit_tokenizer(model);
+}
+
+static ls_status load_folder(ls_model *model, const char *folder) {
+    if (!ls_is_folder(folder))
+        return ls_fail(LS_ERR_NOT_FOUND, "%s is not a folder", folder);
+    LS_TRY(read_config(model, folder, "config.json"));
+    LS_TRY(ls_safetensors_open(&model->tensors, folder));
+    return build(model);
+}
+
+static ls_status load_config(ls_model *model, const char *path, const char *tokenizer_folder) {
+    if (!ls_is_file(path))
+        return ls_fail(LS_ERR_NOT_FOUND, "%s is not a file", path);
+    const char *slash = strrchr(path, '/');
+    ls_path folder = {"."};
+    if (slash)
+        LS_TRY(ls_path_format(&folder, "%.*s", (int)LS_MAX(slash - path, (ptrdiff_t)1), path));
+    LS_TRY(read_config(model, folder.text, slash ? slash + 1 : path));
+    LS_TRY(ls_model_choose_tokenizer(model, tokenizer_folder));
+    return build(model);
+}
+
+static ls_status load(ls_model **out, const char *path, bool has_weights, const char *tokenizer_folder) {
+    ls_model *model = ls_alloc(1, sizeof *model);
+    if (!model)
+        return ls_fail_nomem();
+    fenv_t callers = ls_float_env_enter();
+    ls_status status = has_weights ? load_folder(model, path) : load_config(model, path, tokenizer_folder);
+    status = ls_float_env_leave(&callers, status);
+    if (status == LS_OK)
+        *out = model;
+    else
+        ls_model_free(model);
+    return status;
 }
 
 ls_status ls_model_load(ls_model **out, const char *folder) {
     LS_REQUIRE(out);
     *out = NULL;
     LS_REQUIRE(folder);
-    ls_model *model = ls_alloc(1, sizeof *model);
-    if (!model)
-        return ls_fail_nomem();
-    fenv_t callers = ls_float_env_enter();
-    ls_status status = ls_float_env_leave(&callers, load(model, folder));
-    if (status == LS_OK)
-        *out = model;
-    else
-        ls_model_free(model);
-    return status;
+    return load(out, folder, true, NULL);
+}
+
+ls_status ls_model_load_config(ls_model **out, const char *path, const char *tokenizer_folder) {
+    LS_REQUIRE(out);
+    *out = NULL;
+    LS_REQUIRE(path);
+    return load(out, path, false, tokenizer_folder);
 }
 
 void ls_model_free(ls_model *model) {
@@ -237,6 +254,9 @@ void ls_model_free(ls_model *model) {
     ls_tokenizer_free(model->lowering_tokenizer);
     json_decref(model->generation.settings);
     json_decref(model->config);
+    json_decref(model->tokenizer_files);
+    free(model->tokenizer_folder);
+    ls_free(model->config_name);
     ls_free(model->folder);
     free(model->absolute_folder);
     ls_free(model->why_no_embedding);

@@ -32,11 +32,14 @@ typedef struct ls_weight_cache {
 
 struct ls_model {
     char *folder, *absolute_folder; /* as given, for messages; and for reading later */
+    char *config_name;
     json_t *config;
     const ls_architecture *architecture;
     ls_tokenizer *tokenizer;          /* NULL for an image model */
     ls_tokenizer *lowering_tokenizer; /* for embeddings, if the folder asks for one */
-    ls_safetensors *tensors;
+    char *tokenizer_folder;           /* absolute; NULL if there is none, and then */
+    json_t *tokenizer_files;          /* has the built-in tokenizer's, by name */
+    ls_safetensors *tensors;          /* NULL for a bare configuration */
     size_t max_length;
     ls_generation_config generation; /* of an architecture that has a next_token head */
     ls_preprocessor preprocessor;    /* of an image model */
@@ -74,6 +77,21 @@ LS_NODISCARD ls_status ls_model_find(const ls_model *model, const ls_safetensors
 bool ls_model_lacks(const ls_model *model, const ls_parameter *parameter);
 
 LS_NODISCARD ls_status ls_stored_read(const ls_stored_parameter *stored, float *values);
+
+/* Keyed by name, so a tensor's fresh values do not depend on what else is new. */
+ls_random_key ls_tensor_key(uint64_t seed, const char *name);
+
+/* Initialises parameter `index` of a graph that was built from this model. */
+void ls_model_fresh_values(const ls_model *model, const ls_graph *graph, size_t index, uint64_t seed,
+                           float *values);
+
+/* Two steps of loading. The first comes before a bare configuration's graph is built; `given` may be NULL. */
+LS_NODISCARD ls_status ls_model_choose_tokenizer(ls_model *model, const char *given);
+LS_NODISCARD ls_status ls_model_fit_tokenizer(ls_model *model);
+
+/* One of the tokenizer's JSON files, as it is to be saved, or NULL if it has no such file. The caller owns
+ * it. */
+LS_NODISCARD ls_status ls_model_tokenizer_json(json_t **out, const ls_model *model, const char *name);
 
 /* Checks a maximum length that was asked for, or gives the model's own for 0. */
 LS_NODISCARD ls_status ls_model_choose_length(const ls_model *model, int32_t asked, size_t *max_length);

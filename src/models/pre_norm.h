@@ -11,6 +11,10 @@ typedef struct ls_pre_norm_names {
 
 typedef struct ls_pre_norm_stack ls_pre_norm_stack;
 
+/* What is done to Q and K before attention. */
+typedef ls_value ls_pre_norm_preparation(ls_builder *b, ls_value qkv, const char *scope,
+                                         const ls_pre_norm_stack *stack);
+
 struct ls_pre_norm_stack {
     const ls_pre_norm_names *names;
     size_t layers, depth, intermediate; /* depth: the size of a head */
@@ -20,8 +24,7 @@ struct ls_pre_norm_stack {
     bool qkv_bias, attention_out_bias, feed_forward_bias;
     bool stored_by_input; /* weights are [in, out] */
     float attention_out_dropout, activation_dropout, output_dropout;
-    /* What is done to Q and K before attention; may be NULL. */
-    ls_value (*prepare)(ls_builder *b, ls_value qkv, const char *scope, const ls_pre_norm_stack *stack);
+    ls_pre_norm_preparation *prepare; /* may be NULL */
 };
 
 /* A layer's two halves, and all the layers, whose scopes are <scope><number>. */

@@ -68,6 +68,14 @@ ls_status ls_tokenizer_append_pair(const ls_tokenizer *tokenizer, ls_text first,
                   types, cut);
 }
 
+ls_status ls_tokenizer_fill_empty(const ls_tokenizer *tokenizer, ls_token_list *list, size_t start) {
+    if (list->count > start)
+        return LS_OK;
+    LS_TRY(LS_RESERVE(list->ids, list->capacity, list->count + 1));
+    list->ids[list->count++] = tokenizer->end_id >= 0 ? tokenizer->end_id : LS_MAX(tokenizer->start_id, 0);
+    return LS_OK;
+}
+
 ls_status ls_tokenizer_encode(const ls_tokenizer *tokenizer, ls_text text, int32_t *ids, size_t capacity,
                               size_t *count) {
     if (!tokenizer || !count || (!text.data && text.size) || (!ids && capacity))

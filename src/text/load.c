@@ -71,6 +71,11 @@ static ls_status find_named_token(const ls_tokenizer_settings *settings, const c
     return found ? LS_OK : ls_fail(LS_ERR_FORMAT, "%s is empty", name);
 }
 
+static int32_t named_id_or_none(const ls_tokenizer_settings *settings, const char *name) {
+    int32_t id;
+    return ls_json_token_id(ls_field(ls_named_token_flags(settings, name), "id"), &id) ? id : LS_NO_TOKEN;
+}
+
 static void count_ids(ls_tokenizer *tokenizer, const ls_template *form) {
     for (size_t i = 0; i < form->count; i++)
         tokenizer->id_limit = LS_MAX(tokenizer->id_limit, (size_t)form->items[i].id + 1);
@@ -143,6 +148,9 @@ static ls_status build_stages(ls_tokenizer *tokenizer, const ls_tokenizer_settin
     ls_status status = add_tokens(tokenizer, settings, &scratch);
     ls_normalized_release(&scratch);
     LS_TRY(status);
+    tokenizer->start_id = named_id_or_none(settings, "bos_token");
+    tokenizer->end_id = named_id_or_none(settings, "eos_token");
+    tokenizer->class_names = settings->kind ? settings->kind->names : NULL;
     return build_templates(tokenizer, settings, ls_field(stages, "post_processor"));
 }
 
@@ -157,6 +165,11 @@ static ls_status find_vocabulary(const char *folder, const char **name) {
     return ls_fail(LS_ERR_NOT_FOUND, "%s %s", folder,
                    ls_is_folder(folder) ? "has neither tokenizer.json, vocab.txt nor vocab.json"
                                         : "is not a folder");
+}
+
+bool ls_folder_has_tokenizer(const char *folder) {
+    const char *name;
+    return find_vocabulary(folder, &name) == LS_OK;
 }
 
 /* What is needed only while a tokenizer is built. */
@@ -183,13 +196,29 @@ static ls_status build(ls_tokenizer *tokenizer, const char *folder, bool lowers_
                       folder, name);
 }
 
-ls_status ls_tokenizer_open(ls_tokenizer **out, const char *folder, bool lowers_first) {
+/* Their tokenizer_config.json has an added_tokens_decoder, so that no older file is looked for. */
+static ls_status build_from_files(ls_tokenizer *tokenizer, const json_t *files, parts *from) {
+    from->file = json_incref(json_object_get(files, "tokenizer.json"));
+    from->settings =
+        (ls_tokenizer_settings){.folder = "the built-in tokenizer",
+                                .config = json_incref(json_object_get(files, "tokenizer_config.json")),
+                                .max_length = SIZE_MAX};
+    from->lists = (ls_model_lists){.vocabulary = &tokenizer->vocabulary};
+    LS_TRY(ls_add_parsed_lists(&from->lists, ls_field(from->file, "model")));
+    LS_TRY(ls_tokenizer_settings_read(&from->settings, from->file));
+    return build_stages(tokenizer, &from->settings, from->file, &from->lists, false);
+}
+
+/* From `folder`, or if that is NULL from `files`. */
+static ls_status create(ls_tokenizer **out, const char *folder, const json_t *files, bool lowers_first) {
     ls_tokenizer *tokenizer = ls_alloc(1, sizeof *tokenizer);
     if (!tokenizer)
         return ls_fail_nomem();
     parts from = {0};
     fenv_t callers = ls_float_env_enter();
-    ls_status status = ls_float_env_leave(&callers, build(tokenizer, folder, lowers_first, &from));
+    ls_status status =
+        folder ? build(tokenizer, folder, lowers_first, &from) : build_from_files(tokenizer, files, &from);
+    status = ls_float_env_leave(&callers, status);
     ls_tokenizer_settings_release(&from.settings);
     ls_model_lists_release(&from.lists);
     json_decref(from.file);
@@ -198,6 +227,14 @@ ls_status ls_tokenizer_open(ls_tokenizer **out, const char *folder, bool lowers_
     else
         ls_tokenizer_free(tokenizer);
     return status;
+}
+
+ls_status ls_tokenizer_open(ls_tokenizer **out, const char *folder, bool lowers_first) {
+    return create(out, folder, NULL, lowers_first);
+}
+
+ls_status ls_tokenizer_from_files(ls_tokenizer **out, const json_t *files) {
+    return create(out, NULL, files, false);
 }
 
 ls_status ls_tokenizer_load(ls_tokenizer **out, const char *folder) {
@@ -240,4 +277,23 @@ size_t ls_tokenizer_id_limit(const ls_tokenizer *tokenizer) {
 
 size_t ls_tokenizer_max_length(const ls_tokenizer *tokenizer) {
     return tokenizer->max_length;
+}
+
+int32_t ls_tokenizer_start_id(const ls_tokenizer *tokenizer) {
+    return tokenizer->start_id;
+}
+
+int32_t ls_tokenizer_end_id(const ls_tokenizer *tokenizer) {
+    return tokenizer->end_id;
+}
+
+bool ls_tokenizer_closes(const ls_tokenizer *tokenizer) {
+    const ls_template *form = &tokenizer->post_processor.single;
+    return form->count > 0 && form->items[form->count - 1].text == LS_NO_TEXT;
+}
+
+json_t *ls_tokenizer_class_name(const ls_tokenizer *tokenizer) {
+    const char *names = tokenizer->class_names;
+    return names ? json_sprintf("%.*sTokenizer", (int)strcspn(names, " "), names)
+                 : json_string(LS_PLAIN_TOKENIZER_CLASS);
 }

@@ -10,6 +10,26 @@
 /* As ls_tokenizer_load(). `lowers_first` is sentence-transformers' do_lower_case. */
 LS_NODISCARD ls_status ls_tokenizer_open(ls_tokenizer **out, const char *folder, bool lowers_first);
 
+bool ls_folder_has_tokenizer(const char *folder);
+
+enum {
+    LS_BYTE_TOKENS = 256
+};
+
+#define LS_PLAIN_TOKENIZER_CLASS "PreTrainedTokenizerFast"
+
+/* The files, by name, of a tokenizer whose ids are the bytes, then an end of text if `has_end`. NULL if
+ * memory runs out. The second loads them. */
+json_t *ls_byte_tokenizer_files(bool has_end);
+LS_NODISCARD ls_status ls_tokenizer_from_files(ls_tokenizer **out, const json_t *files);
+
+/* A new string with the class that makes transformers build the same tokenizer; NULL if memory runs out. */
+json_t *ls_tokenizer_class_name(const ls_tokenizer *tokenizer);
+
+/* The ids of bos_token and eos_token; -1 for none. */
+int32_t ls_tokenizer_start_id(const ls_tokenizer *tokenizer);
+int32_t ls_tokenizer_end_id(const ls_tokenizer *tokenizer);
+
 /* A growing list of ids. Zero it to start; release `ids` with ls_free(). */
 typedef struct ls_token_list {
     int32_t *ids;
@@ -35,6 +55,14 @@ LS_NODISCARD ls_status ls_tokenizer_decode_token(const ls_tokenizer *tokenizer, 
 /* Of the bytes that `rest` starts with, which are no character, how many one U+FFFD stands for: the longest
  * start of a character, or else one. */
 size_t ls_utf8_broken_size(ls_text rest);
+
+/* A model needs a token to work on. If the list has none from `start` on, this appends the end of text, or
+ * else the start, or else id 0. */
+LS_NODISCARD ls_status ls_tokenizer_fill_empty(const ls_tokenizer *tokenizer, ls_token_list *list,
+                                               size_t start);
+
+/* Whether a special token comes after each text. */
+bool ls_tokenizer_closes(const ls_tokenizer *tokenizer);
 
 /* The number of special tokens around one text, and around a pair. */
 size_t ls_tokenizer_special_count(const ls_tokenizer *tokenizer);

@@ -260,7 +260,7 @@ static ls_status add_members(ls_vocabulary *vocabulary, json_t *tokens) {
     return LS_OK;
 }
 
-static ls_status add_parsed_lists(ls_model_lists *lists, const json_t *model) {
+ls_status ls_add_parsed_lists(ls_model_lists *lists, const json_t *model) {
     json_t *tokens = ls_field(model, "vocab"), *merges = ls_field(model, "merges");
     LS_TRY(add_members(lists->vocabulary, tokens));
     for (size_t i = 0; i < json_array_size(tokens); i++) {
@@ -297,7 +297,7 @@ ls_status ls_read_tokenizer_json(const char *folder, ls_model_lists *lists, json
     ls_vocabulary_release(lists->vocabulary);
     ls_model_lists_release(lists);
     LS_TRY(ls_json_load(rest, folder, "tokenizer.json", JSON_OBJECT, true));
-    return ls_in_file(add_parsed_lists(lists, ls_field(*rest, "model")), folder, "tokenizer.json");
+    return ls_in_file(ls_add_parsed_lists(lists, ls_field(*rest, "model")), folder, "tokenizer.json");
 }
 
 typedef ls_status line_reader(ls_model_lists *lists, ls_text line);

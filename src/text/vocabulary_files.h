@@ -21,6 +21,9 @@ typedef struct ls_model_lists {
  * fields. Release *rest with json_decref(), even after a failure. */
 LS_NODISCARD ls_status ls_read_tokenizer_json(const char *folder, ls_model_lists *lists, json_t **rest);
 
+/* The same lists from a tokenizer.json that has been parsed whole. */
+LS_NODISCARD ls_status ls_add_parsed_lists(ls_model_lists *lists, const json_t *model);
+
 /* Reads folder/vocab.txt: a token a line, numbered from 0. */
 LS_NODISCARD ls_status ls_read_vocab_txt(const char *folder, ls_model_lists *lists);
 

@@ -1,9 +1,9 @@
 #include "support/whole_pass.h"
 
-static void read_rows(const json_t *recorded, const char *key, const id_batch *batch, int32_t *values) {
-    for (size_t s = 0; s < batch->samples; s++) {
+static void read_rows(const json_t *recorded, const char *key, const size_t *offsets, int32_t *values) {
+    for (size_t s = 0; s < json_array_size(json_object_get(recorded, "ids")); s++) {
         const json_t *row = json_array_get(json_object_get(recorded, key), s);
-        assert_int_equal(json_array_size(row), batch->offsets[s + 1] - batch->offsets[s]);
+        assert_int_equal(json_array_size(row), offsets[s + 1] - offsets[s]);
         for (size_t t = 0; t < json_array_size(row); t++)
             *values++ = (int32_t)json_integer_value(json_array_get(row, t));
     }
@@ -15,13 +15,18 @@ id_batch id_batch_of(const json_t *recorded) {
     assert_in_range(batch.samples, 1, WHOLE_MAX_SAMPLES);
     for (size_t s = 0; s < batch.samples; s++) {
         batch.offsets[s + 1] = batch.offsets[s] + json_array_size(json_array_get(ids, s));
+        batch.source_offsets[s + 1] =
+            batch.source_offsets[s] +
+            json_array_size(json_array_get(json_object_get(recorded, "sources"), s));
         batch.labels[s] = (int32_t)json_integer_value(json_array_get(json_object_get(recorded, "labels"), s));
         batch.targets[s] = (float)batch.labels[s];
     }
     assert_in_range(batch.offsets[batch.samples], 1, WHOLE_MAX_TOKENS);
-    read_rows(recorded, "ids", &batch, batch.ids);
-    read_rows(recorded, "segments", &batch, batch.segments);
-    read_rows(recorded, "tags", &batch, batch.tags);
+    read_rows(recorded, "ids", batch.offsets, batch.ids);
+    read_rows(recorded, "segments", batch.offsets, batch.segments);
+    read_rows(recorded, "tags", batch.offsets, batch.tags);
+    assert_in_range(batch.source_offsets[batch.samples], 0, WHOLE_MAX_TOKENS);
+    read_rows(recorded, "sources", batch.source_offsets, batch.source_ids);
     return batch;
 }
 
@@ -33,7 +38,9 @@ static ls_batch chunk_of(const id_batch *batch, size_t first, size_t count) {
                       .labels = batch->labels + first,
                       .targets = batch->targets + first,
                       .segments = batch->segments,
-                      .tags = batch->tags};
+                      .tags = batch->tags,
+                      .source_offsets = batch->source_offsets[1] ? batch->source_offsets + first : NULL,
+                      .source_ids = batch->source_ids};
 }
 
 static ls_status read_stored(const void *model, size_t parameter, float *values) {
