@@ -44,11 +44,49 @@ static void check_product(size_t m, size_t n, size_t k, bool a_transposed, bool 
 
 static void a_product_is_chains_in_blocks_of_256(void **state) {
     (void)state;
-    const size_t widths[] = {1, 7, 8, 15, 16, 17, 41}, depths[] = {1, 3, 4, 20, 256, 257, 530};
+    const size_t widths[] = {1, 7, 8, 15, 16, 17, 41, 100}, depths[] = {1, 3, 4, 20, 256, 257, 530};
     for (size_t m = 1; m <= 26; m++)
         for (size_t j = 0; j < LS_COUNT(widths); j++)
             for (size_t i = 0; i < LS_COUNT(depths); i++)
                 check_product(m, widths[j], depths[i], (m + i) % 2, (m / 2 + j) % 2);
+}
+
+/* As a KV cache is used: rows [length, depth] arrive in pieces, and become the rows of one matrix and the
+ * columns of another, in pages that are out of order. */
+static void check_paged_products(const ls_kernels *kernels, size_t m, size_t depth) {
+    const size_t cuts[] = {0, 1, 16, 17, 21, 250, 256, 257, 530}, length = 530, room = 768;
+    const int32_t pages[] = {2, 0, 3};
+    const float *rows = random_floats(length * depth, 1, 1), *a = random_floats(m * length, 2, 1);
+    size_t keys_size = ls_packed_size(depth, 256), page_size = keys_size + ls_packed_size(256, depth);
+    float *memory = random_floats(4 * page_size, 3, 1), *c = guarded(m * length * sizeof(float));
+    ls_paging of_columns = {pages, page_size, true}, of_rows = {pages, page_size, false};
+    ls_packed turned = {memory, depth, room, {.paging = &of_columns}};
+    ls_packed plain = {memory + keys_size, room, depth, {.paging = &of_rows}};
+    for (size_t i = 1; i < LS_COUNT(cuts); i++) {
+        size_t first = cuts[i - 1], end = cuts[i];
+        ls_append_columns(kernels, turned, first, rows + first * depth, depth, end - first);
+        ls_append_rows(kernels, plain, first, rows + first * depth, depth, end - first);
+        ls_product_block block = {.m = m, .n = end, .a = a, .a_row = length, .a_step = 1, .c = c, .c_row = length};
+        ls_multiply(kernels, block, turned, 0);
+        for (size_t at = 0; at < m * end; at++)
+            assert_true(c[at / end * length + at % end] ==
+                        blocked_dot(a + at / end * length, 1, rows + at % end * depth, 1, depth));
+        block.n = depth;
+        ls_multiply_rows(kernels, block, plain, 0, end);
+        for (size_t at = 0; at < m * depth; at++)
+            assert_true(c[at / depth * length + at % depth] ==
+                        blocked_dot(a + at / depth * length, 1, rows + at % depth, depth, end));
+    }
+    release_guarded(NULL);
+}
+
+static void pages_change_no_product(void **state) {
+    (void)state;
+    for (size_t isa = 0; ls_kernels_available(isa); isa++) {
+        check_paged_products(ls_kernels_available(isa), 1, 72);
+        check_paged_products(ls_kernels_available(isa), 2, 270);
+        check_paged_products(ls_kernels_available(isa), 11, 40);
+    }
 }
 
 static const int32_t bounds[] = {0, 3, 4, 300, 361, 874};
@@ -205,6 +243,7 @@ static void a_total_loses_nothing(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_product_is_chains_in_blocks_of_256),
+        cmocka_unit_test(pages_change_no_product),
         cmocka_unit_test(a_weight_gradient_is_the_integer_sum_of_its_groups),
         cmocka_unit_test(column_sums_are_products_too),
         cmocka_unit_test(integers_of_any_size_are_rounded_once),
