@@ -9,7 +9,8 @@ enum {
     /* A task's block of the result, with as much of the left operand as one chain reads, fits the L2 cache.
      */
     BLOCK_ROWS = 96,
-    BLOCK_COLUMNS = 768
+    BLOCK_COLUMNS = 768,
+    PIECE = 2048 /* of a row as long as an image's, so that its stages meet in the L1 cache */
 };
 
 typedef struct fused_job {
@@ -20,7 +21,7 @@ typedef struct fused_job {
     size_t widest; /* of the stages' results, rounded up to whole vectors */
     ls_blocks blocks;
     size_t stages_with_product;
-    size_t row_tasks;
+    size_t row_tasks, pieces; /* of each row */
 } fused_job;
 
 /* Where an operand's elements for the first row are, and how many bytes on the next row's. */
@@ -33,8 +34,8 @@ static cursor buffer_cursor(ls_operand operand, ls_type type, size_t row, size_t
     char *base = ls_cpu_address(operand);
     if (!base || type.rows == LS_ROWS_FIXED)
         return (cursor){base, 0};
-    size_t element = ls_element_bytes(type);
-    return (cursor){base + (row * type.width + column) * element, type.width * element};
+    size_t element = ls_element_bytes(type), first = type.dtype == LS_OPAQUE ? 0 : column;
+    return (cursor){base + (row * type.width + first) * element, type.width * element};
 }
 
 static size_t sample_of_token(const int32_t *offsets, size_t samples, size_t token) {
@@ -65,7 +66,8 @@ static void run_rows(const fused_job *job, ls_range stages, ls_range rows, ls_ra
             if (in[s][i].at)
                 arity[s] = i + 1;
         }
-        size_t width = s < job->launch->tile_stages ? columns.end - columns.begin : node->type.width;
+        size_t width =
+            s < job->launch->tile_stages || job->pieces ? columns.end - columns.begin : node->type.width;
         calls[s] = (ls_row){.host = host, .node = node, .column = columns.begin, .width = width};
     }
 
@@ -119,11 +121,43 @@ static void rows_task(void *argument, size_t task, size_t thread) {
              ls_host_scratch(job->host, thread));
 }
 
+static void pieces_task(void *argument, size_t task, size_t thread) {
+    const fused_job *job = argument;
+    ls_range pieces = ls_piece(job->rows * job->pieces, 1, job->row_tasks, task);
+    for (size_t piece = pieces.begin; piece < pieces.end; piece++) {
+        size_t row = piece / job->pieces, column = piece % job->pieces * PIECE;
+        run_rows(job, (ls_range){0, job->launch->count}, (ls_range){row, row + 1},
+                 (ls_range){column, LS_MIN(column + PIECE, job->type.width)}, (cursor){0},
+                 ls_host_scratch(job->host, thread));
+    }
+}
+
+static bool goes_in_pieces(const ls_launch *launch) {
+    size_t width = launch->stages[0].node->type.width;
+    for (size_t s = 0; s < launch->count; s++)
+        if (launch->stages[s].node->op->kind != LS_OP_ELEMENTWISE ||
+            launch->stages[s].node->type.width != width)
+            return false;
+    return width > 4 * PIECE;
+}
+
+static ls_status run_in_pieces(ls_host *host, fused_job *job) {
+    job->widest = PIECE + LS_LANES;
+    job->pieces = ls_ceil_div(job->type.width, PIECE);
+    job->row_tasks =
+        ls_task_count(job->rows * job->pieces, job->rows * job->type.width, ls_pool_threads(host->pool));
+    LS_TRY(ls_host_reserve(host, 0, LS_MAX_STAGES * job->widest * sizeof(float)));
+    ls_pool_run(host->pool, job->row_tasks, pieces_task, job);
+    return LS_OK;
+}
+
 ls_status ls_cpu_run_fused(ls_host *host, const ls_launch *launch) {
     const ls_node *first = launch->stages[0].node;
     size_t threads = ls_pool_threads(host->pool);
     fused_job job = {
         .host = host, .launch = launch, .type = first->type, .rows = ls_row_count(host->pass, first->type)};
+    if (goes_in_pieces(launch))
+        return run_in_pieces(host, &job);
     for (size_t s = 0; s < launch->count; s++)
         job.widest = LS_MAX(job.widest, ls_round_up(launch->stages[s].node->type.width, LS_LANES));
     size_t block_size = (size_t)BLOCK_ROWS * (BLOCK_COLUMNS + LS_LANES);
