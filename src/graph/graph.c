@@ -13,6 +13,12 @@ size_t ls_parameter_shape(const ls_parameter *parameter, size_t part, size_t sha
         shape[0] = parameter->width;
         return 1;
     }
+    if (parameter->batch_axis) {
+        shape[0] = 1;
+        shape[1] = ls_part_height(parameter, part);
+        shape[2] = parameter->width;
+        return 3;
+    }
     size_t taps = parameter->filter_height * parameter->filter_width;
     shape[0] = ls_part_height(parameter, part);
     shape[1] = taps ? parameter->width / taps : parameter->width;
@@ -28,6 +34,13 @@ bool ls_graph_couples_samples(const ls_graph *graph) {
         if (graph->nodes[v].op->kind == LS_OP_GROUPWISE && graph->nodes[v].attr.training)
             return true;
     return false;
+}
+
+size_t ls_graph_sample_tokens(const ls_graph *graph) {
+    for (size_t v = 1; v < graph->node_count; v++)
+        if (graph->nodes[v].attr.sample_tokens)
+            return graph->nodes[v].attr.sample_tokens;
+    return 0;
 }
 
 /* The rule that lets a batch be cut anywhere: only an exact sum may make anything of several groups. */

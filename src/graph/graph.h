@@ -115,6 +115,7 @@ typedef struct ls_attributes {
     float limit;
     ls_sweep sweep;
     size_t pixels;           /* of an image */
+    size_t sample_tokens;    /* how many token rows the op makes of each sample row */
     float momentum;          /* of running statistics */
     size_t vector;           /* which of those that lie side by side in a row */
     float smoothing;         /* of labels */
@@ -149,6 +150,7 @@ typedef struct ls_parameter {
     ls_role role;
     bool frozen[LS_MAX_PARTS];          /* never updated, and no part of the gradient's norm */
     size_t filter_height, filter_width; /* 0, unless each row is a filter: [channels, height, width] */
+    bool batch_axis;                    /* a matrix is saved as [1, height, width] */
 } ls_parameter;
 
 /* Writes the saved shape of a part, and returns its rank. */
@@ -205,6 +207,9 @@ ls_value ls_graph_parameter(ls_graph *graph, const ls_parameter *parameter);
 
 /* Whether a sample's values depend on the rest of its group. Batches then need `join_lone_sample`. */
 bool ls_graph_couples_samples(const ls_graph *graph);
+
+/* How many tokens the graph itself makes of every sample, as of an image; 0 if the batch's offsets say. */
+size_t ls_graph_sample_tokens(const ls_graph *graph);
 
 /* Makes *to the graph that computes `outputs` and nothing else, and updates `outputs` to match. Values of
  * which only each sample's first or last row is read get one row a sample. Dropout stays only for

@@ -3,6 +3,11 @@
 #include "graph/ops.h"
 #include "graph/ops/similarity.h"
 
+static size_t token_rows(const ls_plan *plan, size_t samples, size_t tokens) {
+    size_t each = ls_graph_sample_tokens(&plan->graph);
+    return each ? samples * each : tokens;
+}
+
 /* Returns the arena's size. Row counts are rounded up so that every value starts on a cache line. */
 static size_t lay_out(ls_frame *frame, const ls_plan *plan, size_t samples, size_t tokens,
                       size_t source_tokens) {
@@ -19,7 +24,7 @@ static size_t lay_out(ls_frame *frame, const ls_plan *plan, size_t samples, size
 }
 
 size_t ls_frame_bytes(const ls_plan *plan, size_t samples, size_t tokens) {
-    return lay_out(&(ls_frame){0}, plan, samples, tokens, tokens);
+    return lay_out(&(ls_frame){0}, plan, samples, token_rows(plan, samples, tokens), tokens);
 }
 
 static ls_status reserve(ls_frame *frame, const ls_plan *plan, size_t samples, size_t tokens,
@@ -41,7 +46,7 @@ static ls_status reserve(ls_frame *frame, const ls_plan *plan, size_t samples, s
 }
 
 ls_status ls_frame_reserve(ls_frame *frame, const ls_plan *plan, size_t samples, size_t tokens) {
-    return reserve(frame, plan, samples, tokens, tokens);
+    return reserve(frame, plan, samples, token_rows(plan, samples, tokens), tokens);
 }
 
 static ls_operand stored_at(const ls_frame *frame, ls_value value) {
@@ -115,11 +120,11 @@ static ls_status upload_input(ls_frame *frame, const ls_batch *chunk, ls_value v
 
 static ls_status upload_chunk(ls_frame *frame, const ls_batch *chunk) {
     const size_t *const offsets[] = {chunk->offsets, chunk->source_offsets};
-    size_t count = 0;
+    size_t count = 0, each = ls_graph_sample_tokens(&frame->plan->graph);
     for (size_t i = 0; i < LS_COUNT(offsets) && offsets[i]; i++)
         for (size_t s = 0; s <= chunk->samples; s++) {
-            frame->staging[count++] = (int32_t)(offsets[i][s] - offsets[i][0]);
-            frame->pass.longest = LS_MAX(frame->pass.longest, s ? offsets[i][s] - offsets[i][s - 1] : 0);
+            frame->staging[count++] = (int32_t)(each ? s * each : offsets[i][s] - offsets[i][0]);
+            frame->pass.longest = LS_MAX(frame->pass.longest, s ? offsets[i][s] - offsets[i][s - 1] : each);
         }
     LS_TRY(frame->device->upload(frame->device, (ls_operand){frame->arena, 0}, frame->staging,
                                  count * sizeof(int32_t)));
@@ -174,7 +179,7 @@ ls_status ls_frame_run(ls_frame *frame, size_t begin, size_t end, bool whole_bat
 
 ls_status ls_frame_forward(ls_frame *frame, const ls_plan *plan, const ls_batch *chunk, ls_pass pass) {
     pass.samples = chunk->samples;
-    pass.tokens = ls_batch_tokens(chunk);
+    pass.tokens = token_rows(plan, chunk->samples, ls_batch_tokens(chunk));
     pass.longest = 0;
     pass.source_tokens = ls_batch_source_tokens(chunk);
     frame->plan = plan;
