@@ -1,10 +1,10 @@
-add_executable(embed_latency embed_latency.c)
-target_link_libraries(embed_latency PRIVATE lockstep)
+add_executable(embed_latency embed_latency.c support.c)
+target_link_libraries(embed_latency PRIVATE lockstep_internal)
 
 add_executable(profile profile.c support.c)
 target_link_libraries(profile PRIVATE lockstep_internal)
 
-add_executable(optimizer_step optimizer_step.c)
+add_executable(optimizer_step optimizer_step.c support.c)
 target_link_libraries(optimizer_step PRIVATE lockstep_internal)
 
 add_executable(trainer_loop trainer_loop.c allocations.c small_models.c support.c)

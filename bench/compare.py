@@ -9,14 +9,16 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
+from itertools import product
 from pathlib import Path
 from statistics import median
 
-from parity import BUILD, Report, parity, shell
+from parity import BUILD, Report, fastest, parity, recorded, resident, shell
 from workloads import ATTENTION_OPS, BATCH_SIZE, DATA, LONG_LENGTH, MODEL, SHAPES
 
 BENCH = Path(__file__).resolve().parent
@@ -26,6 +28,7 @@ BANKING77 = DATA / "banking77/train.csv"
 # tcmalloc or jemalloc and needs nothing installed.
 TUNED_MALLOC = f"glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold={2**34}:glibc.malloc.hugetlb=1"
 ORT_PYTHON = ("env", "OPENBLAS_NUM_THREADS=1", sys.executable)  # NumPy's threads would only spin
+PIECES = 5  # into which a round of inference calls is cut
 
 # Each unit, from one of parity's runs. The training scripts record seconds per sample.
 UNITS: dict[str, Callable[[dict[str, float]], float]] = {
@@ -45,12 +48,6 @@ class Bench:
     threads: int
     rounds: int
 
-    def recorded(self, a: str, b: str, pairs: int, *flags: object) -> Report:
-        """For programs that warm up and time themselves."""
-        return parity(
-            a, b, "--recorded-time", "--warmup=0", "--pairs", pairs, "--quiet", *flags, build=self.build
-        )
-
     def training(self, table: str, peer_table: str, steps: int, tuned: bool) -> tuple[str, Report]:
         work = ["--model", MODEL, "--max-steps", steps, "--batch-size", BATCH_SIZE]
         work += ["--max-length", LONG_LENGTH, "--threads", self.threads]
@@ -61,24 +58,21 @@ class Bench:
         )
         python = ["env", *([f"GLIBC_TUNABLES={TUNED_MALLOC}"] if tuned else []), sys.executable]
         peer = shell(*python, BENCH / "torch_train.py", *work, "--train", self.inputs / peer_table)
-        report = self.recorded(ours, peer, self.rounds, "--prepare", shell("rm", "-rf", out))
+        report = recorded(ours, peer, self.rounds, "--prepare", shell("rm", "-rf", out), build=self.build)
         return "PyTorch, tuned malloc" if tuned else "PyTorch as installed", report
 
     def latency(self, shape: tuple[int, int]) -> tuple[str, Report]:
-        texts, calls = self.inputs / f"{shape[0]}x{shape[1]}.txt", SHAPES[shape]
-
-        def peer(op: str, blocks: str, calls: int) -> str:
-            files = [self.inputs / f"{op}.onnx", self.inputs / "tokenizer.json", texts]
-            return shell(*ORT_PYTHON, BENCH / "ort_latency.py", *files, calls, self.threads, blocks)
-
-        # The peer's best setting is the winner of short heats.
-        best, *others = [(op, blocks) for op in ATTENTION_OPS for blocks in ("static", "dynamic")]
-        for other in others:
-            if self.recorded(peer(*best, calls // 2), peer(*other, calls // 2), 1)["time_ratio"] < 1:
-                best = other
-        ours = shell(self.build / "bench/embed_latency", MODEL, texts, calls, self.threads)
-        report = self.recorded(ours, peer(*best, calls), self.rounds)
-        return f"ONNX Runtime, {best[0]}, {best[1]} blocks", report
+        texts = self.inputs / f"{shape[0]}x{shape[1]}.txt"
+        work = [texts, SHAPES[shape] // PIECES, self.threads]
+        with ExitStack() as workers:
+            peers = {}
+            for op, blocks in product(ATTENTION_OPS, ("static", "dynamic")):
+                files = [self.inputs / f"{op}.onnx", self.inputs / "tokenizer.json"]
+                peer = resident(*ORT_PYTHON, BENCH / "ort_latency.py", *files, *work, blocks)
+                peers[f"ONNX Runtime, {op}, {blocks} blocks"] = workers.enter_context(peer)
+            best = fastest(peers, PIECES, self.build)
+            ours = workers.enter_context(resident(self.build / "bench/embed_latency", MODEL, *work))
+            return best, recorded(ours, peers[best], PIECES * self.rounds, build=self.build)
 
     def start_up(self) -> tuple[str, Report]:
         line = self.inputs / "1x16.txt"
@@ -124,6 +118,15 @@ def foreign_cpu_seconds() -> float:
             user, nice, system, _idle, _iowait, irq, softirq, steal = map(int, fields[:8])
             ticks += user + nice + system + irq + softirq + steal
     return ticks / os.sysconf("SC_CLK_TCK") - sum(os.times()[:4])
+
+
+@contextmanager
+def disturbance_noted() -> Iterator[None]:
+    """Workers must end inside it, since a child's time counts as ours only then."""
+    start, foreign = os.times().elapsed, foreign_cpu_seconds()
+    yield
+    if foreign_cpu_seconds() - foreign > 0.1 + 0.1 * (os.times().elapsed - start):
+        print("\nOther work used the cores: repeat when idle.")
 
 
 def number(value: float) -> str:
@@ -179,7 +182,10 @@ def parse_arguments() -> argparse.Namespace:
         "rows", nargs="*", metavar="ROW", default=names, help=f"{', '.join(names)} (default: all)"
     )
     parser.add_argument(
-        "--rounds", type=positive, default=3, help="pairs of runs; 8 or more give intervals (default: 3)"
+        "--rounds",
+        type=positive,
+        default=3,
+        help="pairs of training runs (8 give intervals); other rows take 5 times as many (default: 3)",
     )
     parser.add_argument("--steps", type=positive, default=30, help="default: 30; train-long takes a sixth")
     parser.add_argument(

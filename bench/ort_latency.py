@@ -1,16 +1,14 @@
-"""The inference peer: records the median time of a warm ONNX Runtime call. Tokenizing is not timed.
+"""The inference peer, a resident worker: the median time of CALLS calls of ONNX Runtime, without tokenizing.
 
 Usage: ort_latency.py GRAPH TOKENIZER TEXTS CALLS THREADS static|dynamic
 """
 
 import sys
-import time
 from pathlib import Path
-from statistics import median
 
 import numpy as np
 import onnxruntime
-from parity import write_record
+from parity import serve, timed
 from tokenizers import Tokenizer
 
 
@@ -26,15 +24,9 @@ def main(graph: str, tokenizer_file: str, texts: str, calls: str, threads: str, 
         options.add_session_config_entry("session.dynamic_block_base", "4")
     session = onnxruntime.InferenceSession(graph, options)
 
-    for _ in range(int(calls) // 5 + 1):
-        session.run(None, inputs)
-    seconds = []
-    for _ in range(int(calls)):
-        start = time.perf_counter()
-        session.run(None, inputs)
-        seconds.append(time.perf_counter() - start)
+    session.run(None, inputs)
     recipe, layout = {"texts": len(ids), "calls": int(calls)}, {"threads": options.intra_op_num_threads}
-    write_record({"recipe": recipe, "layout": layout, "result": {"seconds": median(seconds)}})
+    serve(timed(lambda: session.run(None, inputs), int(calls)), recipe=recipe, layout=layout)
 
 
 if __name__ == "__main__":

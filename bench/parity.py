@@ -53,6 +53,20 @@ def parity(a: str, b: str, *flags: object, build: Path = BUILD) -> Report:
     return report
 
 
+def recorded(a: str, b: str, pairs: int, *flags: object, build: Path = BUILD) -> Report:
+    """So many pairs, of sides that are warm already and time themselves."""
+    return parity(a, b, "--recorded-time", "--warmup=0", "--pairs", pairs, "--quiet", *flags, build=build)
+
+
+def fastest(sides: Mapping[str, str], pairs: int, build: Path = BUILD) -> str:
+    """The name of the side that wins short heats. It finds a peer's best settings."""
+    best, *others = sides
+    for other in others:
+        if recorded(sides[best], sides[other], pairs, build=build)["time_ratio"] < 1:
+            best = other
+    return best
+
+
 def speed_up(report: Report) -> str:
     """How many times as fast as B side A is, with the interval: "1.42x (1.35 to 1.50)"."""
     interval = report["time"]["interval"]
@@ -125,14 +139,22 @@ def timed(call: Callable[[], object], calls: int = 1) -> Piece:
     return lambda: median(once() for _ in range(calls))
 
 
+def serve_records(answer: Callable[[str], dict[str, Any]]) -> None:
+    """A resident worker's loop, for one that makes its own record from the words of each request."""
+    for request in sys.stdin:
+        ticket, _, words = request.rstrip("\n").partition(" ")
+        print(ticket, json.dumps(answer(words)), flush=True)
+
+
 def serve(pieces: Piece | Mapping[str, Piece], **settings: object) -> None:
     """A resident worker's loop. `settings` are the record's: recipe={...}, layout={...} and so on."""
-    for request in sys.stdin:
-        ticket, _, name = request.rstrip("\n").partition(" ")
+
+    def answer(name: str) -> dict[str, Any]:
         seconds = (pieces if callable(pieces) else pieces[name])()
         peak_kib = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
-        result = {"seconds": seconds, "peak_bytes": 1024 * int(peak_kib)}
-        print(ticket, json.dumps({**settings, "result": result}), flush=True)
+        return {**settings, "result": {"seconds": seconds, "peak_bytes": 1024 * int(peak_kib)}}
+
+    serve_records(answer)
 
 
 def write_record(record: dict[str, Any]) -> None:

@@ -1,5 +1,7 @@
 #include "support.h"
 
+#include "core/memory.h"
+
 #include <limits.h>
 #include <stdarg.h>
 #include <string.h>
@@ -25,6 +27,37 @@ ls_dataset *table_data(const char *path, size_t samples) {
         check(ls_dataset_add(data, fields[text], fields[label], ls_table_line(table)));
     ls_table_close(table);
     return data;
+}
+
+void *needed(void *memory) {
+    check(memory ? LS_OK : ls_fail_nomem());
+    return memory;
+}
+
+size_t positive(const char *text) {
+    char *end;
+    long value = strtol(text, &end, 10);
+    check(value > 0 && value <= INT32_MAX && !*end
+              ? LS_OK
+              : ls_fail(LS_ERR_ARGUMENT, "\"%s\" is not a number from 1 to %d", text, INT32_MAX));
+    return (size_t)value;
+}
+
+static int ascending(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+double median_seconds(void (*call)(void *user), void *user, size_t calls) {
+    double *seconds = needed(ls_alloc(calls, sizeof *seconds));
+    for (size_t i = 0; i < calls; i++) {
+        double started = now();
+        call(user);
+        seconds[i] = now() - started;
+    }
+    qsort(seconds, calls, sizeof *seconds, ascending);
+    double median = (seconds[(calls - 1) / 2] + seconds[calls / 2]) / 2;
+    ls_free(seconds);
+    return median;
 }
 
 bool next_request(request *asked) {

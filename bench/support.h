@@ -22,6 +22,14 @@ ls_model *load_model(const char *name);
 /* At most `samples` of a table's labelled texts. */
 ls_dataset *table_data(const char *path, size_t samples);
 
+void *needed(void *memory);
+
+/* From 1 to INT32_MAX. */
+size_t positive(const char *text);
+
+/* Of `calls` timed calls. */
+double median_seconds(void (*call)(void *user), void *user, size_t calls);
+
 static inline double now(void) {
     return ls_seconds(CLOCK_MONOTONIC);
 }

@@ -1,65 +1,75 @@
 """Compares ls_trainer_fit() with a plain loop on four models, by `lockstep parity`, and prints a table.
 
+Time comes from many short pieces of one resident trainer's run, each taken one way or the other. The bits,
+the exact peak of memory and the time between steps come from whole runs in processes of their own.
+
 It needs only Python's own library and `make everything`. Data is read from $LOCKSTEP_DATA.
 """
 
 import argparse
 import json
+import os
 import subprocess
 from statistics import median
 
-from parity import BUILD, parity, shell
+from parity import BUILD, parity, resident
 from workloads import DATA
 
-STEPS = {"lstm": 20, "mlp": 40, "cnn": 4, "minilm": 1}  # short runs, since drift cancels within a pair
-LONG_RUN = 10  # times as many, for the time between steps
+# In a piece, and in a whole run
+STEPS = {"lstm": (4, 200), "mlp": (8, 400), "cnn": (1, 40), "minilm": (1, 4)}
+WHOLE_RUNS = 3
+MEMORY_MARGIN = 0.0002
 
 
-def command(model: str, loop: str, steps: int, threads: int) -> str:
-    return shell(BUILD / "bench/trainer_loop", model, loop, DATA, steps, threads)
+def command(model: str, mode: str, steps: int, threads: int) -> list[str]:
+    return list(map(str, [BUILD / "bench/trainer_loop", model, mode, DATA, steps, threads]))
 
 
-def between_steps(model: str, threads: int) -> tuple[float, float]:
-    """The microseconds a step that each loop spends outside the steps, having checked their bits."""
-    steps = STEPS[model] * LONG_RUN
-    records = [
-        json.loads(subprocess.check_output(command(model, loop, steps, threads), shell=True))
-        for _ in range(3)
-        for loop in ("loop", "fit")
+def time_cells(model: str, threads: int, budget: str) -> list[str]:
+    steps = STEPS[model][0]
+    with resident(*command(model, "resident", steps, threads)) as worker:
+        flags = ["--recorded-time", "--margin=1%", "--vary=loop", "--max-time", budget, "--quiet"]
+        report = parity(f"{worker} plain", f"{worker} fit", *flags)
+    time, pairs = report["time"], len(report["pairs"])
+    if not time["interval"]:
+        return ["", f"{pairs} pairs are too few"]
+    ratio = "{:.4f} ({:.4f} to {:.4f})".format(report["time_ratio"], *time["interval"])
+    return [f"{time['a'] / steps * 1e3:.2f}", f"{ratio}, {pairs} pairs: {time['verdict']}"]
+
+
+def whole_run_cells(model: str, threads: int) -> list[str]:
+    steps = STEPS[model][1]
+    sides = [
+        [json.loads(subprocess.check_output(command(model, loop, steps, threads))) for _ in range(WHOLE_RUNS)]
+        for loop in ("plain", "fit")
     ]
-    if len({record["recipe"]["bits"] for record in records}) != 1:
+    if len({run["bits"] for runs in sides for run in runs}) != 1:
         raise SystemExit(f"{model}: the two loops gave different bits")
-    outside = [(r["result"]["seconds"] - r["result"]["seconds_in_steps"]) / steps * 1e6 for r in records]
-    return median(outside[::2]), median(outside[1::2])
-
-
-def table_line(model: str, threads: int, budget: str) -> str:
-    a, b = (command(model, loop, STEPS[model], threads) + ' >"$LOCKSTEP_RECORD"' for loop in ("loop", "fit"))
-    flags = ["--recorded-time", "--recorded-memory", "--margin=1%", "--memory-margin=0.02%", "--vary=loop"]
-    report = parity(a, b, *flags, "--max-time", budget, "--quiet")
-    time, memory = report["time"], report["memory"]
-    interval = "{:.4f} to {:.4f}".format(*time["interval"]) if time["interval"] else "no interval"
-    plain, fit = between_steps(model, threads)
-    cells = [
-        model,
-        f"{time['a'] / STEPS[model] * 1e3:.2f}",
-        f"{report['time_ratio']:.4f} ({interval}), {len(report['pairs'])} pairs: {time['verdict']}",
-        f"{fit - plain:.2f}",
-        f"{memory['b'] - memory['a']:+,.0f} of {memory['a']:,.0f}: {memory['verdict']}",
-    ]
-    return f"| {' | '.join(cells)} |"
+    plain, fit = (median(run["seconds_between_steps"] for run in runs) for runs in sides)
+    plain_peak, fit_peak = (max(run["peak_bytes"] for run in runs) for runs in sides)
+    verdict = "same" if abs(fit_peak - plain_peak) <= MEMORY_MARGIN * plain_peak else "different"
+    return [f"{(fit - plain) / steps * 1e6:.2f}", f"{fit_peak - plain_peak:+,} of {plain_peak:,}: {verdict}"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", metavar="MODEL", default=list(STEPS), help=", ".join(STEPS))
     parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--max-time", default="2m", help="for each model")
+    parser.add_argument(
+        "--max-time", default="5m", help="for each model; it stops once it can decide (default: 5m)"
+    )
     args = parser.parse_args()
+    # Pieces vary less when they stay on the same cores, and those never fall idle.
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: args.threads])
     print("| Model | ms a step | Time, fit over loop | Extra microseconds a step | Extra peak bytes |")
     print("|---|---|---|---|---|")
     for model in args.models:
-        print(table_line(model, args.threads, args.max_time), flush=True)
+        cells = [
+            model,
+            *time_cells(model, args.threads, args.max_time),
+            *whole_run_cells(model, args.threads),
+        ]
+        print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

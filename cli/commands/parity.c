@@ -38,9 +38,8 @@ static const flag verdict_flags[] = {
 
 static const flag budget_flags[] = {
     {"--warmup", "N", FLAG_INT32, SETTING(parity.warmup), .help = "pairs to run first and not count"},
-    {"--max-time", "T", FLAG_NAME, SETTING(parity.max_time),
-     .help = "give up after this long, such as 90s, 20m or 2h",
-     .otherwise = DEFAULT_MAX_TIME "; none with --pairs"},
+    {"--max-time", "TIME", FLAG_SECONDS, SETTING(parity.max_seconds), .least = 1,
+     .help = "give up after this long, such as 90s, 20m or 2h", .otherwise = "5m; none with --pairs"},
     {"--max-pairs", "N", FLAG_INT32, SETTING(parity.max_pairs), .least = 1,
      .help = "give up after this many pairs"},
     {"--pairs", "N", FLAG_INT32, SETTING(parity.pairs), .least = 1,

@@ -7,7 +7,8 @@
 #include <string.h>
 
 enum {
-    MOST_PAIRS = 100000
+    MOST_PAIRS = 100000,
+    DEFAULT_MAX_SECONDS = 5 * 60
 };
 
 /* Reads a plain, finite number from the start of `text`, and returns what follows; NULL if there is none. */
@@ -31,19 +32,6 @@ static double parse_fraction(const char *name, const char *text, const char *exa
     return number;
 }
 
-static double parse_seconds(const char *name, const char *text) {
-    static const struct {
-        const char *name;
-        double seconds;
-    } units[] = {{"", 1}, {"s", 1}, {"m", 60}, {"h", 3600}};
-    double number;
-    const char *unit = read_number(text, &number);
-    for (size_t i = 0; unit && number > 0 && i < COUNT(units); i++)
-        if (strcmp(unit, units[i].name) == 0)
-            return number * units[i].seconds;
-    fail(EXIT_BAD_INPUT, "%s takes a time above 0, such as 90s, 5m or 1.5h, not '%s'", name, text);
-}
-
 parity_plan plan_comparison(const parity_settings *given) {
     parity_plan plan = {.margin = parse_fraction("--margin", given->margin, "5% or 0.05"),
                         .memory_margin = NAN,
@@ -54,8 +42,10 @@ parity_plan plan_comparison(const parity_settings *given) {
         plan.memory_margin = parse_fraction("--memory-margin", given->memory_margin, "5% or 0.05");
     if (plan.confidence < 0.5 || plan.confidence >= 1)
         fail(EXIT_BAD_INPUT, "--confidence must be at least 50%% and below 100%%, not %s", given->confidence);
-    if (given->max_time || !given->pairs)
-        plan.max_seconds = parse_seconds("--max-time", given->max_time ? given->max_time : DEFAULT_MAX_TIME);
+    if (given->max_seconds > 0)
+        plan.max_seconds = given->max_seconds;
+    else if (!given->pairs)
+        plan.max_seconds = DEFAULT_MAX_SECONDS;
 
     if (given->pairs && given->max_pairs)
         fail(EXIT_BAD_INPUT, "give --pairs or --max-pairs, not both");

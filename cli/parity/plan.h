@@ -4,8 +4,6 @@
 
 #include "parity/settings.h"
 
-#define DEFAULT_MAX_TIME "5m"
-
 typedef struct parity_plan {
     double margin, memory_margin; /* the second is NaN if memory is only reported */
     double confidence;

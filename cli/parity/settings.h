@@ -7,7 +7,7 @@
 typedef struct parity_settings {
     const char *a, *b, *prepare;
     const char *margin, *memory_margin, *confidence; /* "5%" or "0.05" */
-    const char *max_time;                            /* "90", "90s", "5m" or "1h" */
+    double max_seconds;                              /* 0 unless it is given */
     int32_t warmup, pairs, max_pairs;
     string_list varied;
     bool recorded_time, recorded_memory;
