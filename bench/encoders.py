@@ -67,7 +67,9 @@ def main() -> None:
     published = json.loads(PUBLISHED.read_text())
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", metavar="MODEL", help=f"{', '.join(published)} (default: all)")
-    parser.add_argument("--pairs", type=positive, default=12, help="for each row (default: 12)")
+    parser.add_argument(
+        "--pairs", type=positive, default=8, help="for each row; 8 give an interval (default: 8)"
+    )
     parser.add_argument(
         "--threads", type=positive, default=len(os.sched_getaffinity(0)), help="for both sides"
     )
