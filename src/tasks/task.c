@@ -86,7 +86,8 @@ ls_status ls_task_compile(const ls_task *task, ls_plan *plan, const ls_graph *gr
                           const ls_layout *layout) {
     ls_plan_options options = {.outputs = {task->outputs[0], task->outputs[1]},
                                .output_count = task->outputs[1] ? 2 : 1,
-                               .fuse = !layout->no_fuse};
+                               .fuse = !layout->no_fuse,
+                               .lean = task->lean};
     return ls_compile(plan, graph, &options);
 }
 

@@ -38,6 +38,7 @@ typedef struct ls_task {
     const char *usual_sampler;  /* NULL: random */
     json_t *settings;           /* NULL, or more for the recipe in run.json */
     ls_lora lora;
+    bool lean; /* as in ls_plan_options, for all of a trainer's plans */
 } ls_task;
 
 struct ls_task_kind {

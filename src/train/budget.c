@@ -1,4 +1,5 @@
 /* Choosing the chunks, and whether to recompute, so that a step fits its memory. */
+#include "graph/ops/language.h"
 #include "kernels/product.h"
 #include "train/trainer.h"
 
@@ -18,7 +19,8 @@ ls_status ls_compile_step(ls_trainer *trainer, ls_plan *plan, bool recompute) {
                                .output_count = 1,
                                .losses = subject->losses,
                                .fuse = !trainer->layout.no_fuse,
-                               .recompute = recompute};
+                               .recompute = recompute,
+                               .lean = trainer->tuning.task.lean};
     return ls_compile(plan, &subject->graph, &options);
 }
 
@@ -84,7 +86,9 @@ static size_t evaluation_bytes(const ls_trainer *trainer) {
     ls_chunk_limits limits = ls_inference_limits(&trainer->layout);
     extent all = {eval->count, longest_of(eval)};
     size_t tokens = chunk_tokens(all, limits);
-    return ls_frame_bytes(&trainer->tuning.eval_plan, LS_MIN(tokens, all.samples), tokens);
+    const ls_plan *plan = &trainer->tuning.eval_plan;
+    return ls_frame_bytes(plan, LS_MIN(tokens, all.samples), tokens) +
+           ls_language_scratch_bytes(&plan->graph, tokens, 0);
 }
 
 /* Tuning embeddings holds a batch's, with their gradient and the loss's scratch, and all of a validation's.
@@ -109,8 +113,9 @@ static size_t peak_bytes(const ls_trainer *trainer, const ls_plan *plan, extent 
         bytes += weight_bytes(trainer, i, batch_tokens, tokens < batch_tokens);
         largest = LS_MAX(largest, ls_parameter_size(trainer->weights.list[i].parameter) * sizeof(float));
     }
-    size_t step = chunk_bytes(plan, chunk_samples(batch, limits), tokens),
-           evaluation = evaluation_bytes(trainer);
+    size_t step = chunk_bytes(plan, chunk_samples(batch, limits), tokens) +
+                  ls_language_scratch_bytes(&plan->graph, tokens, limits.unit * batch.longest);
+    size_t evaluation = evaluation_bytes(trainer);
     return bytes + largest + embedding_bytes(trainer, batch) + LS_MAX(step, evaluation);
 }
 

@@ -43,8 +43,12 @@ static ls_status describe_tokenizer(ls_tuning *tuning) {
     const char *folder = tuning->task.model->absolute_folder;
     json_t *content;
     LS_TRY(ls_json_load(&content, folder, "tokenizer_config.json", JSON_OBJECT, false));
+    /* A language model's context does not shrink to the blocks that it was tuned on. */
+    const ls_task *task = &tuning->task;
+    size_t length =
+        task->kind == &ls_task_lm ? LS_MAX(task->max_length, task->model->max_length) : task->max_length;
     LS_TRY(keep_changed(tuning, "tokenizer_config.json", content ? content : json_object(),
-                        json_pack("{s:i}", "model_max_length", (int)tuning->task.max_length)));
+                        json_pack("{s:i}", "model_max_length", (int)length)));
     /* A length left in tokenizer.json would override that one for readers of this file alone. */
     LS_TRY(ls_json_load(&content, folder, "tokenizer.json", JSON_OBJECT, false));
     if (content)

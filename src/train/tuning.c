@@ -3,6 +3,10 @@
 
 #include <inttypes.h>
 
+enum {
+    LEAN_TOKENS = 512 /* enough to repay packing the weights for each chunk */
+};
+
 static ls_status open_task(ls_trainer *trainer, const ls_model *model, const ls_dataset *train) {
     ls_recipe *recipe = &trainer->course.recipe;
     ls_task *task = &trainer->tuning.task;
@@ -53,6 +57,15 @@ static ls_status tokenize(ls_trainer *trainer, const ls_dataset *train, const ls
                    samples->count + tuning->eval.count, tuning->task.max_length);
 }
 
+/* A language model's weights and activations are large, and so are its chunks unless they are cut small. */
+static bool is_lean(const ls_trainer *trainer) {
+    const ls_samples *samples = &trainer->subject.samples;
+    int32_t batch = trainer->course.recipe.batch_size, micro_batch = trainer->layout.micro_batch;
+    size_t chunk = (size_t)(micro_batch ? LS_MIN(micro_batch, batch) : batch);
+    return trainer->tuning.task.kind->head == LS_HEAD_LANGUAGE &&
+           chunk * ls_ceil_div(samples->tokens.count, samples->count) >= LEAN_TOKENS;
+}
+
 static ls_status build_graph(ls_trainer *trainer) {
     ls_tuning *tuning = &trainer->tuning;
     ls_task *task = &tuning->task;
@@ -73,6 +86,7 @@ static ls_status build_graph(ls_trainer *trainer) {
     subject->losses = task->losses;
     subject->head_parameters = task->head_parameters;
     subject->first_weights = (ls_weight_source){.read = ls_read_initial_weight, .user = trainer};
+    task->lean = is_lean(trainer);
     return ls_task_compile(task, &tuning->eval_plan, graph, &trainer->layout);
 }
 
