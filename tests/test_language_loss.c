@@ -10,7 +10,7 @@ enum {
 typedef struct head_case {
     size_t words, width, group_size;
     size_t lengths[MAX_SAMPLES]; /* 0 ends them */
-    bool untied, bias, frozen_table, frozen_bias;
+    bool untied, bias, frozen_table, frozen_bias, smoothed;
 } head_case;
 
 typedef ls_value loss_builder(ls_graph *graph, ls_value logits, ls_value targets);
@@ -58,8 +58,11 @@ typedef struct how {
 static void start(runner *r, const head_case *c, loss_builder *loss, how h) {
     *r = (runner){.graph.precision = h.precision, .frame.weights = &r->weights};
     ls_value losses = build(&r->graph, c, loss);
-    ls_plan_options options = {
-        .outputs = {losses}, .output_count = 1, .fuse = h.threads > 1, .recompute = h.recompute, .lean = h.lean};
+    ls_plan_options options = {.outputs = {losses},
+                               .output_count = 1,
+                               .fuse = h.threads > 1,
+                               .recompute = h.recompute,
+                               .lean = h.lean};
     assert_ok(ls_compile(&r->scoring, &r->graph, &options));
     options.losses = losses;
     assert_ok(ls_compile(&r->training, &r->graph, &options));
@@ -110,18 +113,26 @@ static void assert_same_sums(const runner *got, const runner *wanted) {
         if (!wanted->weights.list[i].contributors)
             continue;
         size_t bytes = ls_parameter_size(&wanted->graph.parameters[i]) * sizeof(int64_t);
-        assert_memory_equal(downloaded(got, i, LS_VIEW_SUMS, bytes), downloaded(wanted, i, LS_VIEW_SUMS, bytes),
-                            bytes);
+        assert_memory_equal(downloaded(got, i, LS_VIEW_SUMS, bytes),
+                            downloaded(wanted, i, LS_VIEW_SUMS, bytes), bytes);
         const uint32_t *largest = downloaded(wanted, i, LS_VIEW_LARGEST, sizeof *largest);
         assert_in_range(*largest, 1, LS_INFINITY_BITS - 1);
         assert_memory_equal(downloaded(got, i, LS_VIEW_LARGEST, sizeof *largest), largest, sizeof *largest);
     }
 }
 
+static ls_value plain_smoothed(ls_graph *graph, ls_value logits, ls_value targets) {
+    return ls_weighted_cross_entropy(graph, logits, targets, 0, 0.1F);
+}
+
+static ls_value smoothed(ls_graph *graph, ls_value logits, ls_value targets) {
+    return ls_smoothed_language_loss(graph, logits, targets, 0.1F);
+}
+
 static void assert_as_the_plain_pair(const head_case *c, how h) {
     runner plain, head;
-    start(&plain, c, ls_cross_entropy, (how){h.precision, 1, false, false});
-    start(&head, c, ls_language_loss, h);
+    start(&plain, c, c->smoothed ? plain_smoothed : ls_cross_entropy, (how){h.precision, 1, false, false});
+    start(&head, c, c->smoothed ? smoothed : ls_language_loss, h);
     assert_int_equal(count_nodes(&head.training, "train_head"), 1);
     assert_int_equal(count_nodes(&head.scoring, "score_head"), 1);
 
@@ -165,6 +176,12 @@ static void a_table_of_several_slabs_has_them_too(void **state) {
     const head_case wide = {2600, 400, 2, {9, 2, 8}, .bias = true};
     assert_as_the_plain_pair(&wide, (how){LS_FLOAT32, 2, false, true});
     assert_as_the_plain_pair(&wide, (how){LS_BFLOAT16, 1, false, false});
+}
+
+static void smoothing_has_them_too(void **state) {
+    (void)state;
+    const head_case c = {301, 16, 2, {30, 2, 8}, .bias = true, .smoothed = true};
+    assert_as_the_plain_pair(&c, (how){LS_FLOAT32, 2, false, false});
 }
 
 static void memory_for_logits_does_not_grow_with_the_batch(void **state) {
@@ -215,6 +232,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_head_has_the_bits_of_the_plain_pair),
         cmocka_unit_test(a_table_of_several_slabs_has_them_too),
+        cmocka_unit_test(smoothing_has_them_too),
         cmocka_unit_test(memory_for_logits_does_not_grow_with_the_batch),
         cmocka_unit_test(logits_that_have_another_reader_are_kept),
         cmocka_unit_test(a_lean_plan_keeps_no_packed_copy_and_fewer_activations),

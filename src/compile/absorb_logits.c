@@ -9,9 +9,13 @@ typedef struct absorption {
     ls_value losses;
 } absorption;
 
+static bool reads_logits(const ls_op *op) {
+    return op == &ls_op_language_loss || op == &ls_op_language_marks;
+}
+
 static bool absorbs(const ls_node *nodes, const absorption *pass, ls_value loss) {
     ls_value logits = nodes[loss].in[0];
-    return nodes[loss].op == &ls_op_language_loss && (!pass->losses || loss == pass->losses) &&
+    return reads_logits(nodes[loss].op) && (!pass->losses || loss == pass->losses) &&
            nodes[logits].op == &ls_op_linear && pass->readers[logits] == 1;
 }
 
@@ -24,7 +28,7 @@ static ls_value absorb_or_copy(const ls_rewrite *rewrite, ls_value old) {
     if (!pass->readers[old] && rewrite->old_nodes[old].op == &ls_op_linear)
         return 0;
     ls_node node = ls_rewrite_node(rewrite, old);
-    if (node.op != &ls_op_language_loss || node.in[0])
+    if (!reads_logits(node.op) || node.in[0])
         return ls_graph_add(rewrite->graph, node);
     const ls_value *in = rewrite->old_nodes[rewrite->old_nodes[old].in[0]].in;
     ls_language_head head = {.x = rewrite->moved[in[0]],
@@ -32,7 +36,9 @@ static ls_value absorb_or_copy(const ls_rewrite *rewrite, ls_value old) {
                              .table = rewrite->moved[in[1]],
                              .bias = rewrite->moved[in[2]],
                              .trains_table = is_trained(rewrite, in[1]),
-                             .trains_bias = is_trained(rewrite, in[2])};
+                             .trains_bias = is_trained(rewrite, in[2]),
+                             .marks = node.op == &ls_op_language_marks,
+                             .smoothing = node.attr.smoothing};
     return (pass->losses ? ls_train_head : ls_score_head)(rewrite->graph, head);
 }
 

@@ -26,7 +26,9 @@ ls_head ls_head_build(ls_builder *b, const ls_architecture *architecture, const 
         return head;
     if (kind == LS_HEAD_LANGUAGE) {
         head.logits = architecture->next_token(b, encoder);
-        head.losses = ls_language_loss(g, head.logits, ls_batch_input(g, LS_INPUT_TAGS));
+        ls_value next = ls_batch_input(g, LS_INPUT_TAGS);
+        head.marks = ls_language_marks(g, head.logits, next);
+        head.losses = ls_language_loss(g, head.logits, next);
         head.total_loss = ls_sum_total(g, head.losses);
         return head;
     }

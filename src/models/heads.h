@@ -17,6 +17,7 @@ typedef struct ls_head {
     ls_head_kind kind;
     ls_value logits, probabilities; /* [samples, labels], or [tokens, labels] for a token head */
     ls_value losses, total_loss;    /* one for each of those rows, and their ls_total */
+    ls_value marks;                 /* of a language head: as ls_language_marks() */
     size_t last_layer_parameters;   /* of a head with labels: a weight, and a bias if it has one */
 } ls_head;
 

@@ -10,6 +10,10 @@ enum {
 
 const char *const ls_language_metric_names[] = {"loss", "perplexity", NULL};
 
+double ls_perplexity(double loss) {
+    return ls_exp(LS_MIN(loss, LARGEST_EXPONENT));
+}
+
 ls_status ls_check_causal(const ls_model *model) {
     if (model->architecture->family != LS_DECODER)
         return ls_fail(LS_ERR_UNSUPPORTED,
@@ -125,7 +129,7 @@ ls_status ls_language_score(ls_metrics **out, const ls_task *task, const ls_scor
     LS_TRY(ls_metrics_create(out, task->metric_names, samples->count, NULL, 0));
     double *values = (*out)->values;
     ls_status status = ls_score_chunks(scoring, samples, ignore_rows, NULL, &values[0]);
-    values[1] = ls_exp(LS_MIN(values[0], LARGEST_EXPONENT));
+    values[1] = ls_perplexity(values[0]);
     return ls_metrics_keep_if(status, out);
 }
 
@@ -139,5 +143,10 @@ ls_status ls_language_describe(const ls_task *task, json_t *config, json_t *file
     return ls_json_add_file(files, "generation_config.json", json_deep_copy(model->generation.settings));
 }
 
-const ls_task_kind ls_task_lm = {
-    "lm", LS_HEAD_LANGUAGE, open_lm, encode, ls_language_build, ls_language_score, .describe = ls_language_describe};
+const ls_task_kind ls_task_lm = {"lm",
+                                 LS_HEAD_LANGUAGE,
+                                 open_lm,
+                                 encode,
+                                 ls_language_build,
+                                 ls_language_score,
+                                 .describe = ls_language_describe};

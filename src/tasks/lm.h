@@ -7,6 +7,9 @@
 /* "loss" and "perplexity", over all targets. */
 extern const char *const ls_language_metric_names[];
 
+/* e to the loss, which is capped so that this is finite. */
+double ls_perplexity(double loss);
+
 /* A kind's build, score and describe. To score, outputs[0] must be the head's losses. */
 LS_NODISCARD ls_status ls_language_build(ls_task *task, ls_builder *b, const ls_encoder *encoder);
 LS_NODISCARD ls_status ls_language_score(ls_metrics **out, const ls_task *task, const ls_scoring *scoring,

@@ -129,11 +129,44 @@ ls_value ls_language_loss(ls_graph *graph, ls_value logits, ls_value targets) {
     return ls_graph_add(graph, (ls_node){.op = &ls_op_language_loss, .in = {logits, targets}});
 }
 
-float ls_token_loss(const ls_kernels *kernels, const float *logits, size_t words, int32_t target_id) {
-    return loss_of(kernels, logits, words, target_id, 0, NULL);
+ls_value ls_smoothed_language_loss(ls_graph *graph, ls_value logits, ls_value targets, float smoothing) {
+    return ls_graph_add(
+        graph, (ls_node){.op = &ls_op_language_loss, .in = {logits, targets}, .attr.smoothing = smoothing});
+}
+
+float ls_token_loss(const ls_kernels *kernels, const float *logits, size_t words, int32_t target_id,
+                    float smoothing) {
+    return loss_of(kernels, logits, words, target_id, smoothing, NULL);
 }
 
 void ls_token_loss_gradient(const ls_kernels *kernels, float *logits, size_t words, int32_t target_id,
-                            float factor) {
-    gradient_of(kernels, logits, logits, words, target_id, factor, 0, NULL);
+                            float factor, float smoothing) {
+    gradient_of(kernels, logits, logits, words, target_id, factor, smoothing, NULL);
+}
+
+void ls_token_marks(const ls_kernels *kernels, float marks[2], const float *logits, size_t words,
+                    int32_t target_id) {
+    bool first = target_id != LS_NO_TARGET;
+    for (size_t word = 0; first && word < words; word++)
+        first =
+            word < (size_t)target_id ? logits[word] < logits[target_id] : logits[word] <= logits[target_id];
+    marks[0] = ls_token_loss(kernels, logits, words, target_id, 0);
+    marks[1] = first ? 1 : 0;
+}
+
+static bool marks_infer(ls_node *node) {
+    node->type.width = 2;
+    return node->in_type[1].dtype == LS_I32;
+}
+
+static void marks_row(const ls_row *row) {
+    ls_token_marks(row->host->kernels, row->out, row->in[0], row->node->in_type[0].width,
+                   *(const int32_t *)row->in[1]);
+}
+
+const ls_op ls_op_language_marks = {
+    .name = "language_marks", .kind = LS_OP_ROWWISE, .infer = marks_infer, .row = marks_row};
+
+ls_value ls_language_marks(ls_graph *graph, ls_value logits, ls_value targets) {
+    return ls_graph_add(graph, (ls_node){.op = &ls_op_language_marks, .in = {logits, targets}});
 }

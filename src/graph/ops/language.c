@@ -21,8 +21,9 @@ enum {
 
 enum {
     SPAN_ROWS = 2 * LS_BLOCK, /* enough to repay packing the table and sweeping its sums */
-    SLAB_FLOATS = 1 << 20,    /* stay in the last cache from their packing to their product */
-    BLOCK_ROWS = 96,          /* of a task's part of a product */
+    SCORED_ROWS = LS_BLOCK,
+    SLAB_FLOATS = 1 << 20, /* stay in the last cache from their packing to their product */
+    BLOCK_ROWS = 96,       /* of a task's part of a product */
     BLOCK_COLUMNS = 384,
     PACK_WORDS = 32
 };
@@ -41,7 +42,6 @@ typedef struct head_job {
     size_t words, width;
     room room;
     float *logits, *carried, *slab;
-    bool training;
 
     ls_range rows;        /* the span */
     ls_range group;       /* the rows of the group that is being summed, which may reach past the span */
@@ -62,6 +62,10 @@ static room room_for(const ls_node *node, size_t tokens, size_t longest_group) {
     if (cut)
         r.carried = ls_round_up(words * (width + 1), LS_LANES);
     return r;
+}
+
+static room scoring_room(const ls_node *node, size_t tokens) {
+    return room_for(node, LS_MIN(tokens, (size_t)SCORED_ROWS), 0);
 }
 
 static size_t slab_floats(const ls_node *node, room r) {
@@ -197,34 +201,54 @@ static void make_gradient_of_x(head_job *job) {
 
 /* The losses. */
 
-static size_t loss_tasks(const head_job *job) {
-    size_t rows = size_of(job->rows);
-    return ls_task_count(rows, rows * job->words, ls_pool_threads(job->host->pool));
+static void score_row(const head_job *job, size_t row, float *logits, int32_t target) {
+    *result_at(job, row) =
+        ls_token_loss(job->host->kernels, logits, job->words, target, job->call->node->attr.smoothing);
 }
 
-static void loss_task(void *argument, size_t task, size_t thread) {
+static void mark_row(const head_job *job, size_t row, float *logits, int32_t target) {
+    ls_token_marks(job->host->kernels, result_at(job, row), logits, job->words, target);
+}
+
+static void train_row(const head_job *job, size_t row, float *logits, int32_t target) {
+    const ls_host *host = job->host;
+    float smoothing = job->call->node->attr.smoothing;
+    result_at(job, row)[job->width] = ls_token_loss(host->kernels, logits, job->words, target, smoothing);
+    ls_token_loss_gradient(host->kernels, logits, job->words, target, host->pass->loss_scale, smoothing);
+}
+
+typedef struct rows_job {
+    const head_job *head;
+    void (*visit)(const head_job *job, size_t row, float *logits, int32_t target);
+    size_t tasks;
+} rows_job;
+
+static void rows_task(void *argument, size_t task, size_t thread) {
     (void)thread;
-    const head_job *job = argument;
-    const int32_t *targets = job->call->in[TARGETS];
-    ls_range share = ls_piece(size_of(job->rows), 1, loss_tasks(job), task);
-    for (size_t row = job->rows.begin + share.begin; row < job->rows.begin + share.end; row++) {
-        float *logits = logits_at(job, row, 0);
-        result_at(job, row)[job->training ? job->width : 0] =
-            ls_token_loss(job->host->kernels, logits, job->words, targets[row]);
-        if (job->training)
-            ls_token_loss_gradient(job->host->kernels, logits, job->words, targets[row],
-                                   job->host->pass->loss_scale);
-    }
+    const rows_job *job = argument;
+    const head_job *head = job->head;
+    const int32_t *targets = head->call->in[TARGETS];
+    ls_range share = ls_piece(size_of(head->rows), 1, job->tasks, task);
+    for (size_t row = head->rows.begin + share.begin; row < head->rows.begin + share.end; row++)
+        job->visit(head, row, logits_at(head, row, 0), targets[row]);
 }
 
+static void visit_rows(rows_job job) {
+    ls_pool *pool = job.head->host->pool;
+    size_t rows = size_of(job.head->rows);
+    job.tasks = ls_task_count(rows, rows * job.head->words, ls_pool_threads(pool));
+    ls_pool_run(pool, job.tasks, rows_task, &job);
+}
+
+/* The result's width tells marks from losses. */
 static ls_status score_run(const ls_call *call) {
     size_t tokens = ls_row_count(call->host->pass, call->node->type);
     head_job job;
-    LS_TRY(begin_job(&job, call, room_for(call->node, LS_MIN(tokens, (size_t)LS_BLOCK), 0), 0, 0));
+    LS_TRY(begin_job(&job, call, scoring_room(call->node, tokens), 0, 0));
     for (size_t row = 0; row < tokens; row = job.rows.end) {
         job.rows = (ls_range){row, LS_MIN(row + job.room.span_rows, tokens)};
         make_logits(&job, call->in[PACKED_TABLE]);
-        ls_pool_run(job.host->pool, loss_tasks(&job), loss_task, &job);
+        visit_rows((rows_job){&job, .visit = call->node->type.width == 1 ? score_row : mark_row});
     }
     return LS_OK;
 }
@@ -353,14 +377,13 @@ static ls_status train_run(const ls_call *call) {
     LS_TRY(begin_job(
         &job, call, r, ls_weight_sum_shared_bytes(host, r.span_rows, node->in_type[X].width),
         LS_MAX(ls_weight_sum_thread_bytes(host, r.span_rows), BLOCK_ROWS * r.span_rows * sizeof(float))));
-    job.training = true;
     for (ls_range groups = {0, 0}; groups.end < ls_host_groups(host);) {
         groups = groups_from(&job, groups.end);
         ls_range rows = rows_of(host, node, groups);
         for (size_t row = rows.begin; row < rows.end; row = job.rows.end) {
             job.rows = (ls_range){row, LS_MIN(row + r.span_rows, rows.end)};
             make_logits(&job, NULL);
-            ls_pool_run(host->pool, loss_tasks(&job), loss_task, &job);
+            visit_rows((rows_job){&job, .visit = train_row});
             sum_parameters(&job, groups);
             make_gradient_of_x(&job);
         }
@@ -371,7 +394,7 @@ static ls_status train_run(const ls_call *call) {
 /* The ops. */
 
 static bool score_infer(ls_node *node) {
-    node->type.width = 1;
+    node->type.width = LS_MAX(node->attr.columns, (size_t)1);
     return true;
 }
 
@@ -384,7 +407,9 @@ static const ls_op score_op = {.name = "score_head",
 ls_value ls_score_head(ls_graph *graph, ls_language_head head) {
     return ls_graph_add(graph, (ls_node){.op = &score_op,
                                          .in = {head.x, head.targets, head.table, head.bias, head.table},
-                                         .attr.precision = graph->precision});
+                                         .attr = {.columns = head.marks ? 2 : 1,
+                                                  .smoothing = head.smoothing,
+                                                  .precision = graph->precision}});
 }
 
 static bool train_infer(ls_node *node) {
@@ -422,7 +447,7 @@ ls_value ls_train_head(ls_graph *graph, ls_language_head head) {
     ls_value table = head.trains_table ? head.table : 0, bias = head.trains_bias ? head.bias : 0;
     ls_node both = {.op = &train_op,
                     .in = {head.x, head.targets, head.table, head.bias, table, table, bias, bias},
-                    .attr.precision = graph->precision};
+                    .attr = {.smoothing = head.smoothing, .precision = graph->precision}};
     return ls_graph_add(graph, (ls_node){.op = &losses_op, .in = {ls_graph_add(graph, both), head.x}});
 }
 
@@ -433,7 +458,7 @@ size_t ls_language_scratch_bytes(const ls_graph *graph, size_t tokens, size_t gr
         if (node->op != &train_op && node->op != &score_op)
             continue;
         room r = node->op == &train_op ? room_for(node, tokens, LS_MIN(tokens, group_tokens))
-                                       : room_for(node, LS_MIN(tokens, (size_t)LS_BLOCK), 0);
+                                       : scoring_room(node, tokens);
         floats = LS_MAX(floats, r.span_rows * r.logits_row + r.carried + slab_floats(node, r));
     }
     return floats * sizeof(float);
