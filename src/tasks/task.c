@@ -39,9 +39,9 @@ static ls_status check_settings(const ls_task *task) {
         return ls_fail(LS_ERR_ARGUMENT, "an image size, crops and flips are for the task image, not %s",
                        task->kind->name);
     if (r && head != LS_HEAD_SINGLE_LABEL && head != LS_HEAD_TOKEN &&
-        (ls_recipe_weighs_classes(r) || r->label_smoothing > 0))
+        (ls_recipe_weighs_classes(r) || (r->label_smoothing > 0 && task->kind != &ls_task_seq2seq)))
         return ls_fail(LS_ERR_ARGUMENT,
-                       "class weights and label smoothing are for the tasks classify, tag and image, not %s",
+                       "class weights and label smoothing are for the tasks classify, tag and image, and the latter for seq2seq, not %s",
                        task->kind->name);
     return LS_OK;
 }
