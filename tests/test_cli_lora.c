@@ -35,11 +35,14 @@ static void training_and_the_merged_model_follow_peft(void **state) {
     ls_trainer *trainer = new_trainer();
     for (size_t step = 0; step < (size_t)plan.recipe.max_steps; step++) {
         assert_ok(ls_trainer_step(trainer));
-        assert_close(ls_trainer_progress(trainer)->loss, json_number_value(json_array_get(json_object_get(recorded, "losses"), step)), 1e-5, "loss");
+        assert_close(ls_trainer_progress(trainer)->loss,
+                     json_number_value(json_array_get(json_object_get(recorded, "losses"), step)), 1e-5,
+                     "loss");
     }
     hash_weights(trainer);
     float *got = predictions_of(scratch_path("hashed").text, json_object_get(recorded, "texts"));
-    assert_rows_close(got, json_object_get(recorded, "probabilities"), ls_model_label_count(plan.model), 1e-5);
+    assert_rows_close(got, json_object_get(recorded, "probabilities"), ls_model_label_count(plan.model),
+                      1e-5);
     ls_free(got);
     ls_trainer_free(trainer);
     json_decref(recorded);
@@ -68,13 +71,17 @@ static void only_the_targets_and_the_head_change(void **state) {
     assert_false(has_changed(before, after, "bert.embeddings.word_embeddings.weight"));
     assert_null(ls_safetensors_find(after, "bert.encoder.layer.0.attention.self.value.lora_A.weight"));
 
-    assert_ok(ls_safetensors_open_file(&adapter, scratch_path("hashed/adapter").text, "adapter_model.safetensors"));
-    const ls_stored_tensor *a = ls_safetensors_find(adapter, "base_model.model.bert.encoder.layer.0.attention.self.value.lora_A.weight");
+    assert_ok(
+        ls_safetensors_open_file(&adapter, scratch_path("hashed/adapter").text, "adapter_model.safetensors"));
+    const ls_stored_tensor *a = ls_safetensors_find(
+        adapter, "base_model.model.bert.encoder.layer.0.attention.self.value.lora_A.weight");
     assert_true(a && a->shape[0] == 3);
     assert_non_null(ls_safetensors_find(adapter, "base_model.model.classifier.bias"));
-    json_t *config = load_json(scratch_path("hashed/adapter").text, "adapter_config.json"), *targets = json_object_get(config, "target_modules");
+    json_t *config = load_json(scratch_path("hashed/adapter").text, "adapter_config.json"),
+           *targets = json_object_get(config, "target_modules");
     assert_int_equal(json_array_size(targets), 1);
-    assert_string_equal(json_string_value(json_array_get(targets, 0)), "encoder.layer.0.attention.self.value");
+    assert_string_equal(json_string_value(json_array_get(targets, 0)),
+                        "encoder.layer.0.attention.self.value");
     json_decref(config);
     ls_safetensors_close(adapter);
     ls_safetensors_close(after);
@@ -98,8 +105,9 @@ static void layouts_give_the_same_bits(void **state) {
 }
 
 static const outcome *train(const char *out, const char *rank, const char *flag, const char *value) {
-    return run_lockstep("train", "--model", fixture_path("bert-classifier").text, "--train", "train.jsonl", "--eval", "train.jsonl", "--keep-best", "--out", out,
-                        "--max-steps", "9", "--batch-size", "4", "--lora-rank", rank, "--resume", flag, value);
+    return run_lockstep("train", "--model", fixture_path("bert-classifier").text, "--train", "train.jsonl",
+                        "--eval", "train.jsonl", "--keep-best", "--out", out, "--max-steps", "9",
+                        "--batch-size", "4", "--lora-rank", rank, "--resume", flag, value);
 }
 
 static void a_resumed_run_ends_with_the_same_model_and_adapter(void **state) {
@@ -113,7 +121,8 @@ static void a_resumed_run_ends_with_the_same_model_and_adapter(void **state) {
     for (int again = 0; again < 2; again++) {
         assert_succeeds(train("paused", "2", "--threads", "2"));
         assert_true(same_scratch_files("whole/model.safetensors", "paused/model.safetensors"));
-        assert_true(same_scratch_files("whole/adapter/adapter_model.safetensors", "paused/adapter/adapter_model.safetensors"));
+        assert_true(same_scratch_files("whole/adapter/adapter_model.safetensors",
+                                       "paused/adapter/adapter_model.safetensors"));
     }
     assert_refused(train("other", "2", "--lora-target", "q_proj"), 2, "\"q_proj\" matches no linear layer");
 }

@@ -39,7 +39,18 @@ CLASSES = {
 def train(model: Path, task: str, rows: list[dict[str, Any]], scratch: Path, learning_rate: float) -> Path:
     data, out = scratch / "train.jsonl", scratch / "out"
     data.write_text("".join(json.dumps(row) + "\n" for row in rows))
-    command = [ROOT / "build/lockstep", "train", "--model", model, "--task", task, "--train", data, "--out", out]
+    command = [
+        ROOT / "build/lockstep",
+        "train",
+        "--model",
+        model,
+        "--task",
+        task,
+        "--train",
+        data,
+        "--out",
+        out,
+    ]
     flags = f"--lr {learning_rate} --max-steps 6 --lora-rank 3 --lora-alpha 5 --quiet".split()
     subprocess.run([*map(str, command), *flags], check=True)
     return out
@@ -48,7 +59,11 @@ def train(model: Path, task: str, rows: list[dict[str, Any]], scratch: Path, lea
 def tasks_of(config: Any) -> list[str]:
     if config.is_encoder_decoder:
         return ["seq2seq"]
-    return ["lm", "classify", "embed"] if config.model_type in ("gpt2", "llama", "qwen3") else ["classify", "tag", "embed"]
+    return (
+        ["lm", "classify", "embed"]
+        if config.model_type in ("gpt2", "llama", "qwen3")
+        else ["classify", "tag", "embed"]
+    )
 
 
 def compare(model: Path, task: str, out: Path) -> tuple[float, float]:
@@ -79,7 +94,9 @@ def main() -> None:
                 error, effect = compare(model, task, train(model, task, ROWS[task], Path(scratch), 1e-2))
             passed = error <= TOLERANCE < effect / 10
             failed |= not passed
-            print(f"{model.name} {task}: within {error:.1e}; the adapter moves it {effect:.1e}{'' if passed else ' FAILED'}")
+            print(
+                f"{model.name} {task}: within {error:.1e}; the adapter moves it {effect:.1e}{'' if passed else ' FAILED'}"
+            )
     sys.exit(failed)
 
 

@@ -21,12 +21,21 @@ def main() -> None:
     recipe = replace(RECIPE, steps=15, learning_rate=1e-2)
     classifier = Classifier(folder, torch.float64)
     with tempfile.TemporaryDirectory() as scratch:
-        rows = [{"text": text, "label": label} for text, label in zip(data["texts"], data["labels"], strict=True)]
+        rows = [
+            {"text": text, "label": label} for text, label in zip(data["texts"], data["labels"], strict=True)
+        ]
         untrained = train(folder, "classify", rows, Path(scratch), learning_rate=0)
-        classifier.model = PeftModel.from_pretrained(classifier.model, untrained / "adapter", is_trainable=True).eval()
+        classifier.model = PeftModel.from_pretrained(
+            classifier.model, untrained / "adapter", is_trainable=True
+        ).eval()
     losses, _ = classifier.train(data["texts"], data["labels"], recipe)
     probabilities = classifier.probabilities(data["texts"])
-    record = {"texts": data["texts"], **asdict(recipe), "losses": rounded(losses), "probabilities": rounded(probabilities)}
+    record = {
+        "texts": data["texts"],
+        **asdict(recipe),
+        "losses": rounded(losses),
+        "probabilities": rounded(probabilities),
+    }
     write_record(FIXTURES / "lora.json", record)
 
 

@@ -41,7 +41,8 @@ static ls_status check_settings(const ls_task *task) {
     if (r && head != LS_HEAD_SINGLE_LABEL && head != LS_HEAD_TOKEN &&
         (ls_recipe_weighs_classes(r) || (r->label_smoothing > 0 && task->kind != &ls_task_seq2seq)))
         return ls_fail(LS_ERR_ARGUMENT,
-                       "class weights and label smoothing are for the tasks classify, tag and image, and the latter for seq2seq, not %s",
+                       "class weights and label smoothing are for the tasks classify, tag and image, and the "
+                       "latter for seq2seq, not %s",
                        task->kind->name);
     return LS_OK;
 }

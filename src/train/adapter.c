@@ -24,7 +24,8 @@ static ls_status choose_terms(ls_lora *lora, const ls_recipe *recipe, const ls_g
             t++;
         if (t == lora->count)
             return ls_fail(LS_ERR_ARGUMENT,
-                           "the LoRA target \"%s\" matches no linear layer below the head; the model's have names such as %s and %s",
+                           "the LoRA target \"%s\" matches no linear layer below the head; the model's have "
+                           "names such as %s and %s",
                            pattern, name_of(graph, lora->terms), name_of(graph, &lora->terms[t - 1]));
     }
     size_t kept = 0;
@@ -40,7 +41,8 @@ bool ls_adapter_holds(const ls_trainer *trainer, size_t parameter) {
     const ls_task *task = &trainer->tuning.task;
     if (!task->lora.count)
         return false;
-    return task->labels.count ? parameter >= trainer->tuning.encoder_parameters : parameter >= task->lora.first_parameter;
+    return task->labels.count ? parameter >= trainer->tuning.encoder_parameters
+                              : parameter >= task->lora.first_parameter;
 }
 
 /* PEFT matches the end of a module's name, so without its prefix a name serves with a head or without. */
@@ -53,7 +55,9 @@ static json_t *module_name(const ls_task *task, const char *name) {
 static const char *peft_task(const ls_task *task) {
     if (task->kind->head == LS_HEAD_LANGUAGE)
         return task->model->architecture->family == LS_DECODER ? "CAUSAL_LM" : "SEQ_2_SEQ_LM";
-    return task->kind->head == LS_HEAD_NONE ? "FEATURE_EXTRACTION" : task->kind->head == LS_HEAD_TOKEN ? "TOKEN_CLS" : "SEQ_CLS";
+    return task->kind->head == LS_HEAD_NONE    ? "FEATURE_EXTRACTION"
+           : task->kind->head == LS_HEAD_TOKEN ? "TOKEN_CLS"
+                                               : "SEQ_CLS";
 }
 
 /* PEFT saves the whole of a module called "classifier", and cannot also wrap the layers within it. */
@@ -64,7 +68,8 @@ static json_t *describe_head(const ls_trainer *trainer) {
         const char *name = trainer->subject.graph.parameters[i].names[0];
         if (!ls_adapter_holds(trainer, i))
             continue;
-        json_t *module = strncmp(name, "classifier.", strlen("classifier.")) == 0 ? json_string("classifier") : module_name(task, name);
+        json_t *module = strncmp(name, "classifier.", strlen("classifier.")) == 0 ? json_string("classifier")
+                                                                                  : module_name(task, name);
         if (json_equal(module, json_array_get(names, json_array_size(names) - 1))) {
             json_decref(module);
         } else if (json_array_append_new(names, module) != 0) {
@@ -81,8 +86,9 @@ static json_t *describe_base(const ls_model *model) {
         return json_string(model->absolute_folder);
     const char *name = strstr(model->absolute_folder, "/models--") + strlen("/models--");
     const char *end = strchr(name, '/'), *dashes = strstr(name, "--");
-    return dashes && dashes < end ? json_sprintf("%.*s/%.*s", (int)(dashes - name), name, (int)(end - dashes - 2), dashes + 2)
-        : json_stringn(name, (size_t)(end - name));
+    return dashes && dashes < end
+               ? json_sprintf("%.*s/%.*s", (int)(dashes - name), name, (int)(end - dashes - 2), dashes + 2)
+               : json_stringn(name, (size_t)(end - name));
 }
 
 static ls_status describe(ls_trainer *trainer) {
@@ -92,17 +98,23 @@ static ls_status describe(ls_trainer *trainer) {
     json_t *modules = json_array(), *targets = json_array();
     int failed = 0;
     for (size_t t = 0; t < lora->count; t++)
-        failed |= json_array_append_new(modules, module_name(task, name_of(&trainer->subject.graph, &lora->terms[t])));
+        failed |= json_array_append_new(modules,
+                                        module_name(task, name_of(&trainer->subject.graph, &lora->terms[t])));
     for (size_t i = 0; i < recipe->lora_target_count; i++)
         failed |= json_array_append_new(targets, json_string(recipe->lora_targets[i]));
 
     task->settings = task->settings ? task->settings : json_object();
-    failed |= json_object_update_new(task->settings, json_pack("{s:i, s:f, s:f, s:o}", "lora_rank", recipe->lora_rank,
-        "lora_alpha", recipe->lora_alpha, "lora_dropout", recipe->lora_dropout, "lora_targets", targets));
-    json_t *config = json_pack("{s:s, s:s, s:o?, s:s?, s:i, s:f, s:f, s:s, s:b, s:b, s:o, s:o}", "peft_type", "LORA", "task_type", peft_task(task),
-        "base_model_name_or_path", describe_base(task->model), "revision", ls_model_revision(task->model),
-        "r", recipe->lora_rank, "lora_alpha", recipe->lora_alpha, "lora_dropout", recipe->lora_dropout, "bias", "none",
-        "fan_in_fan_out", lora->terms[0].stored_by_input, "inference_mode", true, "target_modules", modules, "modules_to_save", describe_head(trainer));
+    failed |= json_object_update_new(task->settings,
+                                     json_pack("{s:i, s:f, s:f, s:o}", "lora_rank", recipe->lora_rank,
+                                               "lora_alpha", recipe->lora_alpha, "lora_dropout",
+                                               recipe->lora_dropout, "lora_targets", targets));
+    json_t *config =
+        json_pack("{s:s, s:s, s:o?, s:s?, s:i, s:f, s:f, s:s, s:b, s:b, s:o, s:o}", "peft_type", "LORA",
+                  "task_type", peft_task(task), "base_model_name_or_path", describe_base(task->model),
+                  "revision", ls_model_revision(task->model), "r", recipe->lora_rank, "lora_alpha",
+                  recipe->lora_alpha, "lora_dropout", recipe->lora_dropout, "bias", "none", "fan_in_fan_out",
+                  lora->terms[0].stored_by_input, "inference_mode", true, "target_modules", modules,
+                  "modules_to_save", describe_head(trainer));
     LS_TRY(ls_json_add_file(trainer->tuning.files, LS_ADAPTER_FOLDER "adapter_config.json", config));
     return failed ? ls_fail_nomem() : LS_OK;
 }
@@ -114,7 +126,11 @@ ls_status ls_adapter_attach(ls_trainer *trainer, size_t encoder_nodes) {
     if (!recipe->lora_rank)
         return LS_OK;
     if (task->model->architecture->family == LS_VISION)
-        return ls_fail(LS_ERR_UNSUPPORTED, "LoRA is for text models; to train less of this one, freeze layers");
+        return ls_fail(LS_ERR_UNSUPPORTED,
+                       "LoRA is for text models; to train less of this one, freeze layers");
+    if (!task->model->tensors)
+        return ls_fail(LS_ERR_ARGUMENT,
+                       "LoRA adapts a trained model, and a bare configuration has no weights");
     task->lora = (ls_lora){.rank = (size_t)recipe->lora_rank,
                            .scale = (float)(recipe->lora_alpha / recipe->lora_rank),
                            .dropout_rate = (float)recipe->lora_dropout};
@@ -134,14 +150,16 @@ ls_status ls_adapter_attach(ls_trainer *trainer, size_t encoder_nodes) {
 void ls_adapter_fresh_values(const ls_trainer *trainer, size_t parameter, float *values) {
     const ls_parameter *factor = &trainer->subject.graph.parameters[parameter];
     bool is_b = (parameter - trainer->tuning.task.lora.first_parameter) % 2;
-    ls_random_key key = ls_fresh_key(trainer, factor->names[0]);
+    ls_random_key key = ls_tensor_key(trainer->course.recipe.seed, factor->names[0]);
     for (size_t i = 0; i < ls_parameter_size(factor); i++)
-        values[i] = is_b ? 0 : (float)(((double)(ls_random_bits(key, i, 0) >> 11) * 0x1p-52 - 1) / sqrt((double)factor->width));
+        values[i] = is_b ? 0
+                         : (float)(((double)(ls_random_bits(key, i, 0) >> 11) * 0x1p-52 - 1) /
+                                   sqrt((double)factor->width));
 }
 
 /* values[height, width] += scale left right.  left: `left_row` floats between rows, `left_step` within one */
-static void add_product(float *values, size_t height, size_t width, const ls_lora *lora, const float *left, size_t left_row,
-                        size_t left_step, const float *restrict right, float *restrict sum) {
+static void add_product(float *values, size_t height, size_t width, const ls_lora *lora, const float *left,
+                        size_t left_row, size_t left_step, const float *restrict right, float *restrict sum) {
     for (size_t row = 0; row < height; row++, values += width) {
         memset(sum, 0, width * sizeof *sum);
         for (size_t r = 0; r < lora->rank; r++)
@@ -156,16 +174,20 @@ static void add_product(float *values, size_t height, size_t width, const ls_lor
 static ls_status read_factor(const ls_trainer *trainer, const ls_weight *factor, float *values) {
     ls_device *device = trainer->frame.device;
     if (factor->views[LS_VIEW_VALUE].buffer)
-        return device->download(device, values, factor->views[LS_VIEW_VALUE], ls_parameter_size(factor->parameter) * sizeof *values);
+        return device->download(device, values, factor->views[LS_VIEW_VALUE],
+                                ls_parameter_size(factor->parameter) * sizeof *values);
     ls_adapter_fresh_values(trainer, (size_t)(factor - trainer->weights.list), values);
     return LS_OK;
 }
 
 /* `room` holds A and B, another B, and a row. */
-static ls_status merge(const ls_trainer *trainer, const ls_lora_term *term, const ls_weight *factors, float *values, float *room) {
+static ls_status merge(const ls_trainer *trainer, const ls_lora_term *term, const ls_weight *factors,
+                       float *values, float *room) {
     const ls_lora *lora = &trainer->tuning.task.lora;
-    size_t inputs = factors[0].parameter->width, outputs = factors[1].parameter->part_height, rank = lora->rank;
-    float *a = room, *b = a + rank * inputs, *b_transposed = b + outputs * rank, *sum = b_transposed + outputs * rank;
+    size_t inputs = factors[0].parameter->width, outputs = factors[1].parameter->part_height,
+           rank = lora->rank;
+    float *a = room, *b = a + rank * inputs, *b_transposed = b + outputs * rank,
+          *sum = b_transposed + outputs * rank;
     LS_TRY(read_factor(trainer, &factors[0], a));
     LS_TRY(read_factor(trainer, &factors[1], b));
     if (!term->stored_by_input) {
@@ -183,8 +205,11 @@ ls_status ls_adapter_merge(const ls_trainer *trainer, size_t parameter, size_t p
     const ls_lora_term *term = ls_lora_term_for(lora, parameter, part);
     if (!term)
         return LS_OK;
-    const ls_weight *factors = &trainer->weights.list[lora->first_parameter + 2 * (size_t)(term - lora->terms)];
-    float *room = ls_alloc(3 * (ls_parameter_size(factors[0].parameter) + ls_parameter_size(factors[1].parameter)), sizeof *room);
+    const ls_weight *factors =
+        &trainer->weights.list[lora->first_parameter + 2 * (size_t)(term - lora->terms)];
+    float *room =
+        ls_alloc(3 * (ls_parameter_size(factors[0].parameter) + ls_parameter_size(factors[1].parameter)),
+                 sizeof *room);
     ls_status status = room ? merge(trainer, term, factors, values, room) : ls_fail_nomem();
     ls_free(room);
     return status;

@@ -1,47 +1,29 @@
-#include "kernels/scalar.h"
 #include "train/adapter.h"
 #include "train/parameters.h"
 
-#include <xxhash.h>
-
-ls_random_key ls_fresh_key(const ls_trainer *trainer, const char *name) {
-    return ls_random_key_for(trainer->course.recipe.seed, LS_RANDOM_INITIALISE, XXH3_64bits(name, strlen(name)));
-}
-
-static void fresh_values(const ls_trainer *trainer, const ls_parameter *parameter, float *values) {
-    const json_t *range = json_object_get(trainer->tuning.task.model->config, "initializer_range");
-    double deviation = json_is_number(range) ? json_number_value(range) : 0.02;
-    for (size_t part = 0; part < parameter->parts; part++) {
-        ls_random_key key = ls_fresh_key(trainer, parameter->names[part]);
-        for (size_t i = 0; i < ls_part_size(parameter, part); i++)
-            *values++ = parameter->role == LS_ROLE_MATRIX ? (float)(deviation * ls_random_normal(key, i))
-                                                          : ls_role_fresh_value(parameter->role);
-    }
-}
-
 ls_status ls_read_initial_weight(const void *user, size_t index, float *values) {
     const ls_trainer *trainer = user;
-    const ls_model *model = trainer->tuning.task.model;
+    const ls_task *task = &trainer->tuning.task;
+    const ls_model *model = task->model;
     const ls_graph *graph = &trainer->subject.graph;
-    if (index < trainer->tuning.encoder_parameters)
+    if (model->tensors && index < trainer->tuning.encoder_parameters)
         return ls_stored_read(&model->stored[index], values);
-
     if (index >= ls_own_parameters(trainer)) {
         ls_adapter_fresh_values(trainer, index, values);
         return LS_OK;
     }
-    const ls_parameter *parameter = &graph->parameters[index];
+
     size_t from_end = ls_own_parameters(trainer) - index;
-    if (from_end <= trainer->tuning.task.head_parameters) { /* labels that the model knows keep their rows */
-        fresh_values(trainer, parameter, values);
-        return trainer->tuning.task.labels.kept
-                   ? ls_stored_read(&model->stored[model->graph.parameter_count - from_end], values)
-                   : LS_OK;
+    bool in_last_layer = from_end <= task->head_parameters;
+    if (model->tensors && !in_last_layer) {
+        ls_stored_parameter stored;
+        ls_status status = ls_model_find(model, model->tensors, &graph->parameters[index], &stored);
+        if (status != LS_ERR_NOT_FOUND)
+            return status == LS_OK ? ls_stored_read(&stored, values) : status;
     }
-    ls_stored_parameter stored;
-    ls_status status = ls_model_find(model, model->tensors, parameter, &stored);
-    if (status != LS_ERR_NOT_FOUND)
-        return status == LS_OK ? ls_stored_read(&stored, values) : status;
-    fresh_values(trainer, parameter, values);
+    ls_model_fresh_values(model, graph, index, trainer->course.recipe.seed, values);
+    if (model->tensors && in_last_layer &&
+        task->labels.kept) /* labels that the model knows keep their rows */
+        return ls_stored_read(&model->stored[model->graph.parameter_count - from_end], values);
     return LS_OK;
 }

@@ -40,9 +40,10 @@ static ls_status describe_config(ls_tuning *tuning) {
 }
 
 static ls_status describe_tokenizer(ls_tuning *tuning) {
-    const char *folder = tuning->task.model->absolute_folder;
+    const ls_model *model = tuning->task.model;
+    const char *folder = model->tokenizer_folder; /* NULL for the built-in one */
     json_t *content;
-    LS_TRY(ls_json_load(&content, folder, "tokenizer_config.json", JSON_OBJECT, false));
+    LS_TRY(ls_model_tokenizer_json(&content, model, "tokenizer_config.json"));
     /* A language model's context does not shrink to the blocks that it was tuned on. */
     const ls_task *task = &tuning->task;
     size_t length =
@@ -50,7 +51,7 @@ static ls_status describe_tokenizer(ls_tuning *tuning) {
     LS_TRY(keep_changed(tuning, "tokenizer_config.json", content ? content : json_object(),
                         json_pack("{s:i}", "model_max_length", (int)length)));
     /* A length left in tokenizer.json would override that one for readers of this file alone. */
-    LS_TRY(ls_json_load(&content, folder, "tokenizer.json", JSON_OBJECT, false));
+    LS_TRY(ls_model_tokenizer_json(&content, model, "tokenizer.json"));
     if (content)
         LS_TRY(keep_changed(tuning, "tokenizer.json", content,
                             json_pack("{s:n, s:n}", "truncation", "padding")));
@@ -62,7 +63,7 @@ static ls_status describe_tokenizer(ls_tuning *tuning) {
                                   "sentencepiece.bpe.model",
                                   "special_tokens_map.json",
                                   "added_tokens.json"};
-    for (size_t i = 0; i < LS_COUNT(copied); i++) {
+    for (size_t i = 0; folder && i < LS_COUNT(copied); i++) {
         ls_path path;
         char *text;
         size_t size;

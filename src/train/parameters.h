@@ -7,9 +7,6 @@
 /* Whether the pattern, a shell glob, matches some run of the name's dotted parts. */
 bool ls_name_matches(const char *pattern, const char *name);
 
-/* Of a new tensor's values, which so do not depend on what else is new. */
-ls_random_key ls_fresh_key(const ls_trainer *trainer, const char *name);
-
 /* How many parameters the model has without LoRA's, which come last. */
 static inline size_t ls_own_parameters(const ls_trainer *trainer) {
     return trainer->subject.graph.parameter_count - 2 * trainer->tuning.task.lora.count;

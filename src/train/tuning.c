@@ -76,6 +76,7 @@ static ls_status build_graph(ls_trainer *trainer) {
                     .config = model->config,
                     .folder = model->folder,
                     .image = task->image,
+                    .tensors = model->tensors,
                     .dropout = trainer->course.recipe.dropout};
     ls_encoder encoder = model->architecture->encode(&b);
     tuning->encoder_parameters = graph->parameter_count;
