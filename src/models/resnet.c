@@ -1,5 +1,7 @@
 #include "models/vision.h"
 
+#include <math.h>
+
 enum {
     MAX_STAGES = 8,
     REDUCTION = 4 /* of a bottleneck's channels */
@@ -101,6 +103,13 @@ static ls_value classify(ls_builder *b, const ls_encoder *encoder, size_t labels
     return ls_block_linear(b, encoder->hidden, "classifier.", "1", labels, true);
 }
 
+/* Kaiming's for filters, by their fan-out. The classifier has that of PyTorch's uniform default. */
+static double deviation(ls_builder *b, const ls_parameter *parameter, size_t part) {
+    (void)b, (void)part;
+    size_t fan_out = parameter->part_height * parameter->filter_height * parameter->filter_width;
+    return fan_out ? sqrt(2 / (double)fan_out) : sqrt(1 / (3 * (double)parameter->width));
+}
+
 const ls_architecture ls_resnet = {
     .family = LS_VISION,
     .model_type = "resnet",
@@ -108,4 +117,5 @@ const ls_architecture ls_resnet = {
     .class_stem = "ResNet",
     .encode = encode,
     .classify = classify,
+    .deviation = deviation,
 };
