@@ -64,8 +64,8 @@ typedef struct ls_dropout_mask {
 } ls_dropout_mask;
 
 typedef struct ls_packing {
-    bool cold;               /* the panels will not be read soon, and bypass the cache */
-    ls_float_type precision; /* that their values are rounded to */
+    bool cold;                      /* the panels will not be read soon, and bypass the cache */
+    ls_float_type precision;        /* that their values are rounded to */
     const struct ls_paging *paging; /* NULL unless the matrix is scattered, as kernels/product.h describes */
 } ls_packing;
 
@@ -80,6 +80,15 @@ typedef struct ls_channel_norm {
     size_t count;
     const float *mean, *inverse_deviation, *gamma;
 } ls_channel_norm;
+
+/* What follows a convolution, on a block of its result: BatchNorm, the sum with a residual, and a ReLU. */
+typedef struct ls_epilogue {
+    size_t pixels, stride;
+    ls_channel_norm norm;
+    const float *beta;
+    const float *residual; /* laid out like the block; or NULL */
+    bool rectify;
+} ls_epilogue;
 
 /* What an LSTM keeps of a step: these vectors, side by side. The gates come first, in PyTorch's order. */
 enum {
@@ -143,20 +152,29 @@ typedef struct ls_kernels {
     /* The sum of exp(x - *largest). */
     float (*exp_sum)(const float *x, size_t n, float *largest);
 
+    /* Runs of n floats, which lie `to_row` and `from_row` apart. Those of `to` may overlap when adding. */
+    void (*copy_runs)(float *to, size_t to_row, const float *from, size_t from_row, size_t runs, size_t n);
+    void (*add_runs)(float *to, size_t to_row, const float *from, size_t from_row, size_t runs, size_t n);
+
     /* Pooling, for one pixel of the result. The gradients add to the patch of dx. */
     void (*patch_maximum)(float *y, const float *x, const ls_patch *patch);
     void (*patch_maximum_grad)(float *dx, const float *dy, const float *x, const ls_patch *patch);
     void (*patch_average)(float *y, const float *x, const ls_patch *patch, float area);
     void (*patch_average_grad)(float *dx, const float *dy, const ls_patch *patch, float area);
 
-    /* Column sums, in blocks, of a (x - mean) and of a. With no a, of (x - mean)^2 alone. */
-    void (*centred_sums)(float *along, float *plain, const float *a, const float *x, const float *mean,
-                         size_t rows, size_t stride, size_t n);
-    /* `sums` holds a group's sums of dy and then of dy z, and `share` is 1 over their number of terms. */
+    /* These two sum n channels over pixels that lie `stride` apart, in order from +0. The first gives the
+     * sums of x, their mean, and the sums of (x - mean)^2; the second those of dy (x - mean) and of dy. */
+    void (*channel_moments)(float *sums, float *squares, float *mean, const float *x, size_t pixels,
+                            size_t stride, size_t n);
+    void (*centred_sums)(float *along, float *plain, const float *dy, const float *x, const float *mean,
+                         size_t pixels, size_t stride, size_t n);
     void (*batch_norm)(float *y, const float *x, size_t pixels, const ls_channel_norm *norm,
                        const float *beta);
+    void (*finish_convolution)(float *y, const ls_epilogue *epilogue);
+    /* `plain` and `along` are a group's sums of dy and of dy z, and `share` is 1 over their number of terms.
+     */
     void (*batch_norm_grad)(float *dx, const float *dy, const float *x, size_t pixels,
-                            const ls_channel_norm *norm, const float *sums, float share);
+                            const ls_channel_norm *norm, const float *plain, const float *along, float share);
 
     /* One step of n units. The gates are the sum of two rows. `before` is the last step's state, or NULL. */
     void (*lstm_cell)(float *state, const float *from_input, const float *from_hidden, const float *before,

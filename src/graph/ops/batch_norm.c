@@ -1,9 +1,8 @@
 /* BatchNorm. One op finds each group's moments and hands them to all its samples, so that the norm itself
- * works by row and fuses with what follows. The backward pass is split in the same way. */
-#include "core/split.h"
-#include "graph/ops.h"
+ * is elementwise and fuses with what follows. The backward pass is split in the same way. */
+#include "graph/ops/batch_norm.h"
 
-#include <math.h>
+#include "core/split.h"
 
 /* The vectors, each with a value for every channel, in a row of moments and in a row of sums. */
 enum {
@@ -30,65 +29,105 @@ static ls_range group_at(const ls_pass *pass, size_t group) {
     return (ls_range){begin, group + 1 < group_count(pass) ? begin + pass->group_size : pass->samples};
 }
 
-/* Some of the channels of one group. */
-typedef struct strip {
-    size_t sample;      /* the group's first */
-    size_t terms;       /* in each channel's sums */
-    size_t channels;    /* in all */
-    size_t first, size; /* of the strip's channels */
-    size_t offset;      /* of its first element in the images */
-} strip;
+/* A group's sums are made in one trip through memory: first each block of pixels has its own, on any thread,
+ * and then the blocks' are combined in order. A block has up to three vectors of results. */
+enum {
+    STRIP = 256, /* channels; a block of them stays in the L2 cache */
+    BLOCK_VECTORS = 3
+};
 
-typedef struct strips_job {
+typedef struct reduction reduction;
+struct reduction {
     const ls_call *call;
-    /* Writes the strip of each vector, from `out`, in the row of the group's first sample. */
-    void (*reduce)(const ls_call *call, const strip *s, float *out);
-    size_t channels, strips;
-} strips_job;
+    size_t channels;
+    /* `pixels` counts through the chunk. `out` is the block's first vector, at the strip. */
+    void (*sum_block)(const reduction *r, size_t sample, ls_range pixels, ls_range strip, float *out);
+    /* Writes the row of the group's first sample. */
+    void (*combine)(const reduction *r, size_t sample, size_t terms, const float *blocks, float *out);
+    size_t pixels, groups, blocks, strips, tasks; /* pixels of an image; blocks of the largest group */
+};
 
-static void strip_task(void *argument, size_t task, size_t thread) {
-    (void)thread;
-    const strips_job *job = argument;
-    const ls_call *call = job->call;
-    ls_range samples = group_at(call->host->pass, task / job->strips);
-    ls_range channels = ls_piece(job->channels, LS_LANES, job->strips, task % job->strips);
-    size_t image_size = call->node->in_type[0].width, width = call->node->type.width;
-    strip s = {.sample = samples.begin,
-               .terms = (samples.end - samples.begin) * image_size / job->channels,
-               .channels = job->channels,
-               .first = channels.begin,
-               .size = channels.end - channels.begin,
-               .offset = samples.begin * image_size + channels.begin};
-    float *out = (float *)call->out + samples.begin * width + s.first;
-    job->reduce(call, &s, out);
-    for (size_t other = 1; other < samples.end - samples.begin; other++)
-        for (size_t vector = 0; vector < width; vector += s.channels)
-            memcpy(out + other * width + vector, out + vector, s.size * sizeof *out);
+static float *block_results(const reduction *r, size_t group, size_t block) {
+    return (float *)r->call->host->workspace + (group * r->blocks + block) * BLOCK_VECTORS * r->channels;
 }
 
-static ls_status reduce_groups(strips_job job) {
-    const ls_host *host = job.call->host;
-    size_t groups = group_count(host->pass), threads = ls_pool_threads(host->pool);
-    job.strips = groups % threads == 0 || groups > 4 * threads ? 1 : threads;
-    job.strips = LS_MIN(job.strips, ls_ceil_div(job.channels, LS_LANES));
-    ls_pool_run(host->pool, groups * job.strips, strip_task, &job);
+static void blocks_task(void *argument, size_t task, size_t thread) {
+    (void)thread;
+    const reduction *r = argument;
+    ls_range items = ls_piece(r->groups * r->blocks * r->strips, 1, r->tasks, task);
+    for (size_t item = items.begin; item < items.end; item++) {
+        size_t group = item / r->strips / r->blocks, block = item / r->strips % r->blocks;
+        ls_range samples = group_at(r->call->host->pass, group);
+        ls_range strip = ls_piece(r->channels, LS_LANES, r->strips, item % r->strips);
+        size_t first = samples.begin * r->pixels + block * LS_BLOCK, end = samples.end * r->pixels;
+        if (first < end)
+            r->sum_block(r, samples.begin, (ls_range){first, LS_MIN(first + LS_BLOCK, end)}, strip,
+                         block_results(r, group, block) + strip.begin);
+    }
+}
+
+static void combine_task(void *argument, size_t group, size_t thread) {
+    (void)thread;
+    const reduction *r = argument;
+    ls_range samples = group_at(r->call->host->pass, group);
+    size_t count = samples.end - samples.begin, width = r->call->node->type.width;
+    float *out = (float *)r->call->out + samples.begin * width;
+    r->combine(r, samples.begin, count * r->pixels, block_results(r, group, 0), out);
+    for (size_t other = 1; other < count; other++)
+        memcpy(out + other * width, out, width * sizeof *out);
+}
+
+static ls_status reduce_groups(reduction r) {
+    ls_host *host = r.call->host;
+    const ls_pass *pass = host->pass;
+    r.pixels = r.call->node->in_type[0].width / r.channels;
+    r.groups = group_count(pass);
+    r.blocks = ls_ceil_div(LS_MIN(pass->group_size + 1, pass->samples) * r.pixels, LS_BLOCK);
+    r.strips = ls_ceil_div(r.channels, STRIP);
+    r.tasks = ls_task_count(r.groups * r.blocks * r.strips, pass->samples * r.pixels * r.channels,
+                            ls_pool_threads(host->pool));
+    LS_TRY(ls_host_reserve(host, r.groups * r.blocks * BLOCK_VECTORS * r.channels * sizeof(float), 0));
+    ls_pool_run(host->pool, r.tasks, blocks_task, &r);
+    ls_pool_run(host->pool, r.groups, combine_task, &r);
     return LS_OK;
 }
 
-static void find_moments(const ls_call *call, const strip *s, float *out) {
-    const ls_kernels *kernels = call->host->kernels;
-    const float *x = (const float *)call->in[0] + s->offset;
-    float *mean = out + MEAN * s->channels, *inverse = out + INVERSE_DEVIATION * s->channels;
-    float *squares = out + UNBIASED_VARIANCE * s->channels;
-    float terms = (float)s->terms, freedom = (float)LS_MAX(s->terms - 1, 1),
-          epsilon = call->node->attr.epsilon;
-    kernels->column_sum(mean, x, NULL, s->terms, s->channels, s->size);
-    for (size_t c = 0; c < s->size; c++)
-        mean[c] /= terms;
-    kernels->centred_sums(squares, NULL, NULL, x, mean, s->terms, s->channels, s->size);
-    for (size_t c = 0; c < s->size; c++) {
-        inverse[c] = 1 / sqrtf(squares[c] / terms + epsilon);
-        squares[c] /= freedom;
+/* The sum of one of the blocks' vectors. */
+static void add_blocks(const reduction *r, float *sums, const float *vector, size_t terms) {
+    size_t stride = BLOCK_VECTORS * r->channels;
+    memcpy(sums, vector, r->channels * sizeof *sums);
+    if (terms > LS_BLOCK)
+        r->call->host->kernels->add_runs(sums, 0, vector + stride, stride, (terms - 1) / LS_BLOCK,
+                                         r->channels);
+}
+
+static void block_moments(const reduction *r, size_t sample, ls_range pixels, ls_range strip, float *out) {
+    (void)sample;
+    const float *x = (const float *)r->call->in[0] + pixels.begin * r->channels + strip.begin;
+    r->call->host->kernels->channel_moments(out, out + r->channels, out + 2 * r->channels, x,
+                                            pixels.end - pixels.begin, r->channels, strip.end - strip.begin);
+}
+
+static void combine_moments(const reduction *r, size_t sample, size_t terms, const float *blocks,
+                            float *out) {
+    (void)sample;
+    size_t channels = r->channels;
+    float *mean = out + MEAN * channels, *squares = out + UNBIASED_VARIANCE * channels;
+    add_blocks(r, mean, blocks, terms);
+    for (size_t c = 0; c < channels; c++) {
+        mean[c] /= (float)terms;
+        squares[c] = 0;
+    }
+    for (size_t first = 0; first < terms; first += LS_BLOCK, blocks += BLOCK_VECTORS * channels) {
+        const float *own_squares = blocks + channels, *own_mean = blocks + 2 * channels;
+        float count = (float)LS_MIN(terms - first, (size_t)LS_BLOCK);
+        for (size_t c = 0; c < channels; c++)
+            squares[c] += own_squares[c] + count * ((own_mean[c] - mean[c]) * (own_mean[c] - mean[c]));
+    }
+    for (size_t c = 0; c < channels; c++) {
+        out[INVERSE_DEVIATION * channels + c] =
+            ls_inverse_deviation(squares[c] / (float)terms, r->call->node->attr.epsilon);
+        squares[c] /= (float)LS_MAX(terms - 1, 1);
     }
 }
 
@@ -98,7 +137,7 @@ static void use_running_moments(const ls_call *call, size_t channels) {
     memcpy(out + MEAN * channels, mean, channels * sizeof *out);
     memcpy(out + UNBIASED_VARIANCE * channels, variance, channels * sizeof *out);
     for (size_t c = 0; c < channels; c++)
-        out[INVERSE_DEVIATION * channels + c] = 1 / sqrtf(variance[c] + call->node->attr.epsilon);
+        out[INVERSE_DEVIATION * channels + c] = ls_inverse_deviation(variance[c], call->node->attr.epsilon);
     for (size_t sample = 1, width = call->node->type.width; sample < call->host->pass->samples; sample++)
         memcpy(out + sample * width, out, width * sizeof *out);
 }
@@ -115,7 +154,7 @@ static ls_status moments_run(const ls_call *call) {
     if (pass->group_size != 1 && pass->samples == 1 && pass->first_sample > 0)
         return ls_fail(LS_ERR_INTERNAL,
                        "BatchNorm needs a lone last sample in the chunk of the group before it");
-    return reduce_groups((strips_job){.call = call, .reduce = find_moments, .channels = channels});
+    return reduce_groups((reduction){call, channels, block_moments, .combine = combine_moments});
 }
 
 static bool moments_infer(ls_node *node) {
@@ -132,21 +171,29 @@ static const ls_op batch_moments = {
 
 /* The norm's inputs, of which its gradient has the first three. */
 enum {
-    X,
-    MOMENTS,
-    GAMMA,
-    BETA,
-    RUNNING_MEAN,
-    RUNNING_VARIANCE,
+    X = LS_BATCH_NORM_X,
+    MOMENTS = LS_BATCH_NORM_MOMENTS,
+    GAMMA = LS_BATCH_NORM_GAMMA,
+    BETA = LS_BATCH_NORM_BETA,
     DY = GAMMA + 1,
     SUMS
 };
 
-static ls_channel_norm norm_of(const ls_row *row) {
-    size_t channels = ls_type_size(row->node->in_type[GAMMA]);
-    const float *moments = row->in[MOMENTS];
-    return (ls_channel_norm){channels, moments + MEAN * channels, moments + INVERSE_DEVIATION * channels,
-                             row->in[GAMMA]};
+/* A piece of a row may start and end inside a pixel. It is taken as runs of whole pixels, or of part of one.
+ */
+typedef struct pixel_run {
+    size_t pixels, first_channel;
+    ls_channel_norm norm;
+} pixel_run;
+
+static pixel_run run_at(const ls_row *row, size_t at) {
+    size_t channels = ls_type_size(row->node->in_type[GAMMA]), left = row->width - at;
+    size_t first = (row->column + at) % channels, count = LS_MIN(channels - first, left);
+    const float *moments = (const float *)row->in[MOMENTS] + first;
+    return (pixel_run){count == channels ? left / channels : 1,
+                       first,
+                       {count, moments + MEAN * channels, moments + INVERSE_DEVIATION * channels,
+                        (const float *)row->in[GAMMA] + first}};
 }
 
 static bool batch_norm_infer(ls_node *node) {
@@ -155,23 +202,36 @@ static bool batch_norm_infer(ls_node *node) {
 }
 
 static void batch_norm_row(const ls_row *row) {
-    ls_channel_norm norm = norm_of(row);
-    row->host->kernels->batch_norm(row->out, row->in[X], row->width / norm.count, &norm, row->in[BETA]);
+    for (size_t at = 0; at < row->width;) {
+        pixel_run run = run_at(row, at);
+        row->host->kernels->batch_norm(row->out + at, (const float *)row->in[X] + at, run.pixels, &run.norm,
+                                       (const float *)row->in[BETA] + run.first_channel);
+        at += run.pixels * run.norm.count;
+    }
 }
 
-static void find_sums(const ls_call *call, const strip *s, float *out) {
-    const float *moments = (const float *)call->in[2] + s->sample * MOMENT_VECTORS * s->channels + s->first;
-    float *along = out + SUM_OF_DY_Z * s->channels;
-    call->host->kernels->centred_sums(
-        along, out + SUM_OF_DY * s->channels, (const float *)call->in[0] + s->offset,
-        (const float *)call->in[1] + s->offset, moments + MEAN * s->channels, s->terms, s->channels, s->size);
-    for (size_t c = 0; c < s->size; c++)
-        along[c] *= moments[INVERSE_DEVIATION * s->channels + c];
+static const float *moment_of(const reduction *r, size_t sample, size_t vector) {
+    return (const float *)r->call->in[2] + (sample * MOMENT_VECTORS + vector) * r->channels;
+}
+
+static void block_sums(const reduction *r, size_t sample, ls_range pixels, ls_range strip, float *out) {
+    size_t at = pixels.begin * r->channels + strip.begin;
+    r->call->host->kernels->centred_sums(
+        out + SUM_OF_DY_Z * r->channels, out + SUM_OF_DY * r->channels, (const float *)r->call->in[0] + at,
+        (const float *)r->call->in[1] + at, moment_of(r, sample, MEAN) + strip.begin,
+        pixels.end - pixels.begin, r->channels, strip.end - strip.begin);
+}
+
+static void combine_sums(const reduction *r, size_t sample, size_t terms, const float *blocks, float *out) {
+    for (size_t vector = 0; vector < SUM_VECTORS; vector++)
+        add_blocks(r, out + vector * r->channels, blocks + vector * r->channels, terms);
+    float *along = out + SUM_OF_DY_Z * r->channels;
+    r->call->host->kernels->multiply(along, along, moment_of(r, sample, INVERSE_DEVIATION), r->channels);
 }
 
 static ls_status sums_run(const ls_call *call) {
     return reduce_groups(
-        (strips_job){.call = call, .reduce = find_sums, .channels = call->node->type.width / SUM_VECTORS});
+        (reduction){call, call->node->type.width / SUM_VECTORS, block_sums, .combine = combine_sums});
 }
 
 static bool sums_infer(ls_node *node) {
@@ -187,13 +247,19 @@ static const ls_op batch_sums = {
 static void backward_row(const ls_row *row) {
     const ls_pass *pass = row->host->pass;
     ls_range samples = group_at(pass, LS_MIN(row->sample / pass->group_size, group_count(pass) - 1));
-    ls_channel_norm norm = norm_of(row);
-    size_t pixels = row->width / norm.count;
-    row->host->kernels->batch_norm_grad(row->out, row->in[DY], row->in[X], pixels, &norm, row->in[SUMS],
-                                        1 / (float)((samples.end - samples.begin) * pixels));
+    size_t channels = ls_type_size(row->node->in_type[GAMMA]);
+    size_t terms = (samples.end - samples.begin) * (row->node->type.width / channels);
+    for (size_t at = 0; at < row->width;) {
+        pixel_run run = run_at(row, at);
+        const float *sums = (const float *)row->in[SUMS] + run.first_channel;
+        row->host->kernels->batch_norm_grad(
+            row->out + at, (const float *)row->in[DY] + at, (const float *)row->in[X] + at, run.pixels,
+            &run.norm, sums + SUM_OF_DY * channels, sums + SUM_OF_DY_Z * channels, 1 / (float)terms);
+        at += run.pixels * run.norm.count;
+    }
 }
 
-static const ls_op backward = {.name = "batch_norm_grad", .kind = LS_OP_ROWWISE, .row = backward_row};
+static const ls_op backward = {.name = "batch_norm_grad", .kind = LS_OP_ELEMENTWISE, .row = backward_row};
 
 /* A group's copy of vector number attr.vector of in[0], which is as wide as the parameter in[1]. */
 static const float *group_vector(const ls_call *call, ls_range samples) {
@@ -264,9 +330,10 @@ static void batch_norm_grad(ls_graph *graph, const ls_node *node, ls_value resul
     ls_attributes attr = node->attr;
     attr.pixels = node->type.width / ls_type_size(node->in_type[GAMMA]);
     attr.vector = MEAN;
-    ls_graph_add(graph, (ls_node){.op = &note, .in = {moments, node->in[RUNNING_MEAN]}, .attr = attr});
+    ls_graph_add(graph, (ls_node){.op = &note, .in = {moments, node->in[LS_BATCH_NORM_MEAN]}, .attr = attr});
     attr.vector = UNBIASED_VARIANCE;
-    ls_graph_add(graph, (ls_node){.op = &note, .in = {moments, node->in[RUNNING_VARIANCE]}, .attr = attr});
+    ls_graph_add(graph,
+                 (ls_node){.op = &note, .in = {moments, node->in[LS_BATCH_NORM_VARIANCE]}, .attr = attr});
 
     ls_value sums =
         ls_graph_add(graph, (ls_node){.op = &batch_sums, .in = {dy, x, moments}, .attr = node->attr});
@@ -276,7 +343,7 @@ static void batch_norm_grad(ls_graph *graph, const ls_node *node, ls_value resul
 }
 
 const ls_op ls_op_batch_norm = {.name = "batch_norm",
-                                .kind = LS_OP_ROWWISE,
+                                .kind = LS_OP_ELEMENTWISE,
                                 .infer = batch_norm_infer,
                                 .grad = batch_norm_grad,
                                 .row = batch_norm_row};

@@ -1,5 +1,8 @@
 /* Convolution is the product of the unfolded images, [pixels, taps], with the filters. Only a block of the
  * unfolded matrix ever exists, in a thread's scratch. */
+#include "graph/ops/convolution.h"
+
+#include "graph/ops/batch_norm.h"
 #include "graph/ops/filters.h"
 #include "graph/ops/sweep.h"
 #include "kernels/product.h"
@@ -24,6 +27,24 @@ typedef struct forward_job {
     size_t pixels, down, across; /* the result's rows, and its blocks */
 } forward_job;
 
+/* The shared workspace holds the norm's inverse deviations. */
+static void finish_block(const ls_call *call, ls_range pixels, ls_range columns) {
+    size_t filters = call->node->in_type[1].height, first = columns.begin,
+           at = pixels.begin * filters + first;
+    const float *mean = call->in[LS_CONVOLUTION_MEAN], *gamma = call->in[LS_CONVOLUTION_GAMMA];
+    const float *beta = call->in[LS_CONVOLUTION_BETA], *residual = call->in[LS_CONVOLUTION_RESIDUAL];
+    ls_epilogue epilogue = {
+        .pixels = pixels.end - pixels.begin,
+        .stride = filters,
+        .norm = {columns.end - first, mean + first, (const float *)call->host->workspace + first,
+                 gamma + first},
+        .beta = beta + first,
+        .residual = residual ? residual + at : NULL,
+        .rectify = call->node->attr.activation == LS_RELU,
+    };
+    call->host->kernels->finish_convolution((float *)call->out + at, &epilogue);
+}
+
 static void forward_task(void *argument, size_t task, size_t thread) {
     const forward_job *job = argument;
     const ls_call *call = job->call;
@@ -46,12 +67,14 @@ static void forward_task(void *argument, size_t task, size_t thread) {
     for (ls_range depth = {0}; depth.end < taps; block.accumulate = true) {
         depth = (ls_range){depth.end, in_place ? taps : LS_MIN(depth.end + LS_BLOCK, taps)};
         if (!in_place)
-            ls_unfold(sweep, (ls_unfolded){scratch, SCRATCH_ROW, pixels, depth}, x);
+            ls_unfold(call->host->kernels, sweep, (ls_unfolded){scratch, SCRATCH_ROW, pixels, depth}, x);
         block.bias = bias && depth.end == taps ? bias + columns.begin : NULL;
         float *panels = (float *)call->in[1] + ls_packed_size(depth.begin, filters);
         ls_multiply(call->host->kernels, block, (ls_packed){panels, depth.end - depth.begin, filters, {0}},
                     columns.begin);
     }
+    if (call->in[LS_CONVOLUTION_GAMMA])
+        finish_block(call, pixels, columns);
 }
 
 static ls_status convolution_run(const ls_call *call) {
@@ -61,7 +84,10 @@ static ls_status convolution_run(const ls_call *call) {
     forward_job job = {call, pixels, ls_ceil_div(pixels, BLOCK_PIXELS), ls_ceil_div(filters, BLOCK_FILTERS)};
     if (job.down < 2 * threads && threads > 1) /* too few pixels to share out: cut across as well */
         job.across = LS_MIN(ls_round_up(job.across, threads), ls_ceil_div(filters, LS_LANES));
-    LS_TRY(ls_host_reserve(host, 0, SCRATCH_BYTES));
+    LS_TRY(ls_host_reserve(host, filters * sizeof(float), SCRATCH_BYTES));
+    const float *variance = call->in[LS_CONVOLUTION_VARIANCE];
+    for (size_t c = 0; variance && c < filters; c++)
+        ((float *)host->workspace)[c] = ls_inverse_deviation(variance[c], call->node->attr.epsilon);
     ls_pool_run(host->pool, job.down * job.across, forward_task, &job);
     return LS_OK;
 }

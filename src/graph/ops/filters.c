@@ -53,10 +53,13 @@ enum {
 };
 
 enum {
-    /* A task's block of a product, with 256 pixels of both its operands, is sized for the L2 cache. */
-    BLOCK_FILTERS = 192,
-    BLOCK_TAPS = 320,
-    UNFOLD_PIXELS = 16, /* that wait in L1 to be packed */
+    /* Each task packs both its operands, 256 pixels at a time, so the larger its block the less is repeated.
+     */
+    BLOCK_FILTERS = 512,
+    BLOCK_TAPS = 768,
+    BAND_FILTERS = 96, /* of dy, turned at a time, which stay in L2 while the panels stream past */
+    BAND_UNIT = 48,    /* whole tiles and whole vectors */
+    UNFOLD_PIXELS = 8, /* that wait in L1 to be packed */
     DY_ROW = LS_BLOCK + LS_LANES,
     TASKS_PER_THREAD = 4
 };
@@ -65,9 +68,9 @@ typedef struct sum_job {
     const ls_call *call;
     const ls_sweep *sweep;
     size_t filters, taps;
-    ls_blocks blocks;
-    ls_range round;  /* of groups */
-    float *products; /* [round, filters, taps] */
+    size_t down, across; /* the blocks of a product */
+    ls_range round;      /* of groups */
+    float *products;     /* [round, filters, taps] */
     size_t sum_tasks;
 } sum_job;
 
@@ -79,41 +82,66 @@ static void pack_pixels(const sum_job *job, float *panels, float *scratch, ls_ra
         ls_unfolded block = {scratch, n, {first, LS_MIN(first + UNFOLD_PIXELS, pixels.end)}, taps};
         bool in_place = ls_sweep_is_pointwise(job->sweep);
         if (!in_place)
-            ls_unfold(job->sweep, block, x);
+            ls_unfold(kernels, job->sweep, block, x);
         kernels->pack(panels + (first - pixels.begin) * LS_LANES, panel_size,
                       in_place ? x + first * job->taps + taps.begin : scratch, in_place ? job->taps : n,
                       block.pixels.end - first, n, (ls_packing){0});
     }
 }
 
+/* Adds the terms of up to 256 pixels to a block of a group's product. */
+static void multiply_pixels(const sum_job *job, float *product, float *scratch, ls_range pixels, bool first,
+                            ls_range filters, ls_range taps) {
+    const ls_kernels *kernels = job->call->host->kernels;
+    const float *dy = (const float *)job->call->in[DY] + pixels.begin * job->filters;
+    float *panels = scratch, *turned = scratch + LS_BLOCK * BLOCK_TAPS;
+    pack_pixels(job, panels, turned, pixels, taps);
+    size_t count = filters.end - filters.begin, bands = ls_ceil_div(count, BAND_FILTERS);
+    for (size_t i = 0; i < bands; i++) {
+        ls_range band = ls_piece(count, BAND_UNIT, bands, i);
+        size_t filter = filters.begin + band.begin;
+        ls_product_block block = {
+            .m = band.end - band.begin,
+            .n = taps.end - taps.begin,
+            .k = pixels.end - pixels.begin,
+            .a = turned,
+            .a_row = DY_ROW,
+            .a_step = 1,
+            .b = panels,
+            .b_next = panels,
+            .c = product + filter * job->taps + taps.begin,
+            .c_row = job->taps,
+            .accumulate = !first,
+        };
+        kernels->transpose(turned, DY_ROW, dy + filter, job->filters, block.k, block.m);
+        kernels->product_block(&block);
+    }
+}
+
 static void product_task(void *argument, size_t task, size_t thread) {
     const sum_job *job = argument;
     const ls_host *host = job->call->host;
-    size_t place = task / job->blocks.count, group = job->round.begin + place;
+    size_t place = task / job->across / job->down, group = job->round.begin + place;
     size_t begin = ls_host_group_start(host, LS_ROWS_SAMPLE, group) * ls_sweep_pixels(job->sweep);
     size_t end = ls_host_group_start(host, LS_ROWS_SAMPLE, group + 1) * ls_sweep_pixels(job->sweep);
-    ls_range filters, taps;
-    ls_product_block_at(&job->blocks, task % job->blocks.count, &filters, &taps);
-    float *panels = ls_host_scratch(host, thread), *dy = panels + LS_BLOCK * BLOCK_TAPS;
-    ls_product_block block = {
-        .m = filters.end - filters.begin,
-        .n = taps.end - taps.begin,
-        .a = dy,
-        .a_row = DY_ROW,
-        .a_step = 1,
-        .b = panels,
-        .b_next = panels,
-        .c = job->products + (place * job->filters + filters.begin) * job->taps + taps.begin,
-        .c_row = job->taps,
-    };
-    for (size_t first = begin; first < end; first += LS_BLOCK) {
-        block.k = LS_MIN(end - first, (size_t)LS_BLOCK);
-        block.accumulate = first > begin;
-        pack_pixels(job, panels, dy + BLOCK_FILTERS * DY_ROW, (ls_range){first, first + block.k}, taps);
-        host->kernels->transpose(dy, DY_ROW,
-                                 (const float *)job->call->in[DY] + first * job->filters + filters.begin,
-                                 job->filters, block.k, block.m);
-        host->kernels->product_block(&block);
+    ls_range filters = ls_piece(job->filters, LS_LANES, job->down, task / job->across % job->down);
+    ls_range taps = ls_piece(job->taps, LS_LANES, job->across, task % job->across);
+    for (size_t first = begin; first < end; first += LS_BLOCK)
+        multiply_pixels(job, job->products + place * job->filters * job->taps, ls_host_scratch(host, thread),
+                        (ls_range){first, LS_MIN(first + LS_BLOCK, end)}, first == begin, filters, taps);
+}
+
+/* Cuts the blocks' longer side further, until the tasks can be dealt evenly. */
+static void choose_blocks(sum_job *job, size_t groups, size_t threads) {
+    job->down = ls_ceil_div(job->filters, BLOCK_FILTERS);
+    job->across = ls_ceil_div(job->taps, BLOCK_TAPS);
+    for (;;) {
+        size_t tasks = groups * job->down * job->across;
+        size_t filters = job->filters / job->down, taps = job->taps / job->across;
+        if (tasks % threads == 0 || tasks >= TASKS_PER_THREAD * threads ||
+            LS_MAX(filters, taps) < 2 * LS_LANES)
+            return;
+        ++*(filters > taps ? &job->down : &job->across);
     }
 }
 
@@ -144,21 +172,17 @@ static ls_status sum_run(const ls_call *call) {
     sum_job job = {
         .call = call, .sweep = &call->node->attr.sweep, .filters = weight.height, .taps = weight.width};
     size_t groups = ls_host_groups(host), threads = ls_pool_threads(host->pool);
-    size_t depth = host->pass->group_size * ls_sweep_pixels(job.sweep);
-    job.blocks = ls_product_blocks(job.filters, job.taps, depth, BLOCK_FILTERS, BLOCK_TAPS, 1);
-    if (job.blocks.count * groups <
-        threads) /* smaller blocks repeat the unfolding, so they are a last resort */
-        job.blocks = ls_product_blocks(job.filters, job.taps, depth, BLOCK_FILTERS, BLOCK_TAPS,
-                                       ls_ceil_div(threads, groups));
-    size_t round = LS_MIN(groups, ls_ceil_div(TASKS_PER_THREAD * threads, job.blocks.count));
-    size_t scratch = (LS_BLOCK + UNFOLD_PIXELS) * BLOCK_TAPS + BLOCK_FILTERS * DY_ROW;
+    choose_blocks(&job, groups, threads);
+    size_t blocks = job.down * job.across;
+    size_t round = LS_MIN(groups, ls_ceil_div(TASKS_PER_THREAD * threads, blocks));
+    size_t scratch = LS_BLOCK * BLOCK_TAPS + LS_MAX(UNFOLD_PIXELS * BLOCK_TAPS, BAND_FILTERS * DY_ROW);
     LS_TRY(ls_host_reserve(host, round * ls_type_size(weight) * sizeof(float),
                            LS_MAX(scratch, job.taps) * sizeof(float)));
     job.products = (void *)host->workspace;
     job.sum_tasks = ls_task_count(job.filters, round * ls_type_size(weight), threads);
     for (size_t group = 0; group < groups; group += round) {
         job.round = (ls_range){group, LS_MIN(group + round, groups)};
-        ls_pool_run(host->pool, (job.round.end - group) * job.blocks.count, product_task, &job);
+        ls_pool_run(host->pool, (job.round.end - group) * blocks, product_task, &job);
         ls_pool_run(host->pool, job.sum_tasks, sum_task, &job);
     }
     return LS_OK;

@@ -25,23 +25,22 @@ bool ls_sweep_fits(const ls_node *node) {
            ls_sweep_pixels(sweep) > 0;
 }
 
-typedef struct cursor {
-    size_t image; /* the offset of its first element */
-    size_t y, x;
-} cursor;
+/* Adjacent pixels of one row of the result, whose windows the image's edges cut alike. */
+typedef struct span {
+    size_t pixels;
+    ls_stop stop; /* of the first, with an offset that counts through all the images */
+} span;
 
-static cursor cursor_at(const ls_sweep *sweep, size_t pixel) {
-    size_t within = pixel % ls_sweep_pixels(sweep);
-    return (cursor){pixel / ls_sweep_pixels(sweep) * ls_sweep_image_size(sweep), within / sweep->result_width,
-                    within % sweep->result_width};
-}
-
-static inline void advance(const ls_sweep *sweep, cursor *at) {
-    if (++at->x < sweep->result_width)
-        return;
-    at->x = 0;
-    if (++at->y == sweep->result_height)
-        *at = (cursor){.image = at->image + ls_sweep_image_size(sweep)};
+static inline span span_at(const ls_sweep *sweep, size_t pixel, size_t end) {
+    size_t within = pixel % ls_sweep_pixels(sweep), x = within % sweep->result_width;
+    span found = {1, ls_sweep_stop(sweep, within / sweep->result_width, x)};
+    found.stop.offset += pixel / ls_sweep_pixels(sweep) * ls_sweep_image_size(sweep);
+    ls_window window = sweep->window;
+    if (found.stop.patch.columns == window.width) {
+        size_t last_whole = (sweep->width + window.padding - window.width) / window.stride;
+        found.pixels = LS_MIN(last_whole + 1 - x, end - pixel);
+    }
+    return found;
 }
 
 /* What a row of a patch has in common with a range of taps: adjacent elements, on both sides. */
@@ -57,32 +56,35 @@ static inline run run_of(const ls_sweep *sweep, const ls_stop *stop, size_t row,
                  end - LS_MIN(begin, end)};
 }
 
-void ls_unfold(const ls_sweep *sweep, ls_unfolded block, const float *images) {
-    cursor at = cursor_at(sweep, block.pixels.begin);
-    for (size_t i = 0; i < block.pixels.end - block.pixels.begin; i++, advance(sweep, &at)) {
-        float *values = block.values + i * block.stride;
-        ls_stop stop = ls_sweep_stop(sweep, at.y, at.x);
-        if (stop.patch.rows < sweep->window.height || stop.patch.columns < sweep->window.width)
-            memset(values, 0, (block.taps.end - block.taps.begin) * sizeof *values);
-        for (size_t row = 0; row < stop.patch.rows; row++) {
-            run shared = run_of(sweep, &stop, row, block.taps);
+void ls_unfold(const ls_kernels *kernels, const ls_sweep *sweep, ls_unfolded block, const float *images) {
+    size_t step = sweep->window.stride * sweep->channels;
+    for (size_t pixel = block.pixels.begin; pixel < block.pixels.end;) {
+        span s = span_at(sweep, pixel, block.pixels.end);
+        float *values = block.values + (pixel - block.pixels.begin) * block.stride;
+        if (s.stop.patch.rows < sweep->window.height || s.stop.patch.columns < sweep->window.width)
+            for (size_t i = 0; i < s.pixels; i++)
+                kernels->fill(values + i * block.stride, 0, block.taps.end - block.taps.begin);
+        for (size_t row = 0; row < s.stop.patch.rows; row++) {
+            run shared = run_of(sweep, &s.stop, row, block.taps);
             if (shared.count)
-                memcpy(values + shared.in_block, images + at.image + shared.in_image,
-                       shared.count * sizeof *values);
+                kernels->copy_runs(values + shared.in_block, block.stride, images + shared.in_image, step,
+                                   s.pixels, shared.count);
         }
+        pixel += s.pixels;
     }
 }
 
 void ls_fold(const ls_kernels *kernels, const ls_sweep *sweep, ls_unfolded block, float *images) {
-    cursor at = cursor_at(sweep, block.pixels.begin);
-    for (size_t i = 0; i < block.pixels.end - block.pixels.begin; i++, advance(sweep, &at)) {
-        ls_stop stop = ls_sweep_stop(sweep, at.y, at.x);
-        for (size_t row = 0; row < stop.patch.rows; row++) {
-            run shared = run_of(sweep, &stop, row, block.taps);
-            if (!shared.count)
-                continue;
-            float *sums = images + at.image + shared.in_image;
-            kernels->add(sums, sums, block.values + i * block.stride + shared.in_block, shared.count);
+    size_t step = sweep->window.stride * sweep->channels;
+    for (size_t pixel = block.pixels.begin; pixel < block.pixels.end;) {
+        span s = span_at(sweep, pixel, block.pixels.end);
+        const float *values = block.values + (pixel - block.pixels.begin) * block.stride;
+        for (size_t row = 0; row < s.stop.patch.rows; row++) {
+            run shared = run_of(sweep, &s.stop, row, block.taps);
+            if (shared.count)
+                kernels->add_runs(images + shared.in_image, step, values + shared.in_block, block.stride,
+                                  s.pixels, shared.count);
         }
+        pixel += s.pixels;
     }
 }

@@ -73,7 +73,7 @@ typedef struct ls_unfolded {
 } ls_unfolded;
 
 /* Fills the block from the images. The padding is zeros. */
-void ls_unfold(const ls_sweep *sweep, ls_unfolded block, const float *images);
+void ls_unfold(const ls_kernels *kernels, const ls_sweep *sweep, ls_unfolded block, const float *images);
 
 /* Adds the block's elements, row by row, to those of the images that they stand for. */
 void ls_fold(const ls_kernels *kernels, const ls_sweep *sweep, ls_unfolded block, float *images);

@@ -1,7 +1,26 @@
-/* Pooling over a patch of an image, 16 channels at a time. Pixels are taken in reading order. */
+/* Copying and pooling the patches of an image, 16 channels at a time. Pixels are taken in reading order. */
 #include "kernels/simd/vector.h"
 
 #include <math.h>
+
+static void copy_runs(float *to, size_t to_row, const float *from, size_t from_row, size_t runs, size_t n) {
+    for (; runs > 0; runs--, to += to_row, from += from_row) {
+        if (n < LS_LANES) {
+            ls_vf_write(to, ls_vf_read(from, n), n);
+            continue;
+        }
+        /* The last vector overlaps the one before it, which is faster than a masked one. */
+        for (size_t i = 0; i < n - LS_LANES; i += LS_LANES)
+            ls_vf_store(to + i, ls_vf_load(from + i));
+        ls_vf_store(to + n - LS_LANES, ls_vf_load(from + n - LS_LANES));
+    }
+}
+
+static void add_runs(float *to, size_t to_row, const float *from, size_t from_row, size_t runs, size_t n) {
+    for (; runs > 0; runs--, to += to_row, from += from_row)
+        for (size_t i = 0; i < n; i += LS_LANES)
+            ls_vf_write(to + i, ls_vf_add(ls_vf_read(to + i, n - i), ls_vf_read(from + i, n - i)), n - i);
+}
 
 LS_INLINE size_t pixel_at(const ls_patch *patch, size_t row, size_t column) {
     return row * patch->row_stride + column * patch->channels;
