@@ -1,0 +1,50 @@
+/* lockstep's worker for language_training.py. A request takes one step or, if it names a folder, saves. */
+#include "core/files.h"
+#include "core/memory.h"
+#include "support.h"
+
+enum {
+    RESIDENT_STEPS = 1000000 /* more than any comparison takes */
+};
+
+static ls_dataset *one_document(const char *path) {
+    ls_text text;
+    char *bytes;
+    ls_dataset *data;
+    check(ls_read_file(path, SIZE_MAX, &bytes, &text.size));
+    text.data = bytes;
+    check(ls_dataset_create(&data, path));
+    check(ls_dataset_add_texts(data, &text, 1, NULL, 0, 1));
+    ls_free(bytes);
+    return data;
+}
+
+int main(int argc, char **argv) {
+    if (argc != 6) {
+        fprintf(stderr, "usage: language_step MODEL TEXT BATCH_SIZE BLOCK_LENGTH THREADS\n");
+        return 2;
+    }
+    ls_recipe recipe;
+    ls_layout layout;
+    ls_recipe_init(&recipe, sizeof recipe);
+    ls_layout_init(&layout, sizeof layout);
+    recipe.task = "lm";
+    recipe.sampler = "sequential";
+    recipe.schedule = "constant";
+    recipe.warmup_steps = 0;
+    recipe.max_steps = RESIDENT_STEPS;
+    recipe.batch_size = (int32_t)positive(argv[3]);
+    recipe.max_length = (int32_t)positive(argv[4]);
+    recipe.epoch_size = recipe.batch_size; /* so that no batch is short */
+    layout.threads = (int32_t)positive(argv[5]);
+    ls_trainer *trainer;
+    check(ls_trainer_create(&trainer, load_model(argv[1]), one_document(argv[2]), NULL, &recipe, &layout));
+    for (request asked; next_request(&asked);) {
+        double started = now();
+        check(*asked.piece ? ls_trainer_save(trainer, asked.piece, false) : ls_trainer_step(trainer));
+        reply(&asked, now() - started, resident_peak_bytes(),
+              "\"recipe\": {\"batch_size\": %d, \"max_length\": %d}, \"layout\": {\"threads\": %d}",
+              recipe.batch_size, recipe.max_length, layout.threads);
+    }
+    return 0;
+}
