@@ -23,7 +23,9 @@ def blocks_of(ids: list[int], end_of_text: int, length: int) -> torch.Tensor:
 
 def loss_of(model: Any, blocks: torch.Tensor, reduction: str = "mean") -> Any:
     logits = model(input_ids=blocks[:, 0].contiguous(), use_cache=False).logits
-    return torch.nn.functional.cross_entropy(logits.flatten(0, 1), blocks[:, 1].flatten(), reduction=reduction)
+    return torch.nn.functional.cross_entropy(
+        logits.flatten(0, 1), blocks[:, 1].flatten(), reduction=reduction
+    )
 
 
 def take_step(model: Any, optimizer: torch.optim.Optimizer, blocks: torch.Tensor) -> None:

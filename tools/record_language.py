@@ -10,7 +10,6 @@ from typing import Any
 import torch
 import transformers
 from record_models import TRAINING_TEXTS, rounded
-from torch_reference import decay_groups
 
 FIXTURES = Path(__file__).resolve().parents[1] / "tests/fixtures"
 BLOCK_LENGTH, BATCH_SIZE, STEPS = 48, 4, 12
@@ -43,7 +42,8 @@ def record(folder: Path) -> dict[str, Any]:
         "text_tokens": [len(losses) for losses in texts],
     }
 
-    optimizer = torch.optim.AdamW(decay_groups(model, WEIGHT_DECAY), lr=LEARNING_RATE)
+    groups = [{"params": [p], "weight_decay": WEIGHT_DECAY if p.ndim > 1 else 0} for p in model.parameters()]
+    optimizer = torch.optim.AdamW(groups, lr=LEARNING_RATE)
     batches = [blocks[at : at + BATCH_SIZE] for at in range(0, len(blocks), BATCH_SIZE)]
     losses, norms = [], []
     for step in range(STEPS):

@@ -1,5 +1,6 @@
 #include "compile/plan.h"
 
+#include "compile/epilogues.h"
 #include "compile/passes.h"
 #include "graph/precision.h"
 
@@ -26,6 +27,8 @@ ls_status ls_compile(ls_plan *plan, const ls_graph *graph, const ls_plan_options
     program.output_count = count; /* the losses only start the backward pass */
     if (options->losses)
         LS_TRY(add_backward(&program, roots[count], options));
+    else if (options->fuse)
+        LS_TRY(ls_join_epilogues(&program));
     if (options->lean)
         LS_TRY(ls_pack_on_use(&program));
     memcpy(plan->outputs, roots, count * sizeof *roots);

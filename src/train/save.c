@@ -17,7 +17,6 @@ static const char *const model_files[] = {
     "model.safetensors",
     "model.safetensors.index.json",
     "model-[0-9]*-of-[0-9]*.safetensors",
-    "generation_config.json",
     "tokenizer.json",
     "tokenizer_config.json",
     "vocab.txt",
