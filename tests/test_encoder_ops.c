@@ -69,7 +69,7 @@ static outcome run(const ls_graph *graph, ls_value output, bool train, const ls_
     ls_weights weights;
     ls_frame frame = {.weights = &weights};
     assert_ok(ls_compile(&plan, graph,
-                         &(ls_plan_options){{output}, 1, train ? output : 0, how.fuse, how.recompute}));
+                         &(ls_plan_options){{output}, 1, train ? output : 0, how.fuse, .recompute = how.recompute}));
     assert_ok(ls_cpu_device_create(&frame.device, ls_kernels_available(how.table), how.threads));
     ls_device *device = frame.device;
     assert_ok(ls_weights_load(&weights, device, &plan.graph,

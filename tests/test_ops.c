@@ -99,6 +99,11 @@ static ls_value position_ids_case(ls_graph *g, ls_value x) {
     return ls_add(g, x, ls_lookup(g, positions, matrix(g, 22, WIDTH), -1));
 }
 
+static ls_value scaled_positions_case(ls_graph *g, ls_value x) {
+    ls_value positions = ls_positions_after(g, ls_batch_input(g, LS_INPUT_POSITIONS), 1);
+    return ls_add(g, ls_times(g, x, 1.7F), ls_lookup(g, positions, matrix(g, 22, WIDTH), -1));
+}
+
 static ls_value rotate_case(ls_graph *g, ls_value x) {
     return ls_rotate(g, ls_linear(g, x, matrix(g, 204, WIDTH), 0), 2, 100); /* 17 pairs a head */
 }
@@ -266,6 +271,7 @@ static const op_case cases[] = {
     {"join", join_case, 20},
     {"trigrams", ls_trigrams, 1},
     {"position ids", position_ids_case, 20},
+    {"scaled, with later positions", scaled_positions_case, 20},
     {"rotate", rotate_case, 20},
     {"narrowed rotate", narrowed_rotate_case, 20},
     {"window", window_case, 300},

@@ -16,6 +16,9 @@ ls_value ls_lookup(ls_graph *graph, ls_value indices, ls_value table, int64_t pa
  * token that is gets pad_id. The greatest is pad_id plus the sample's length. */
 ls_value ls_position_ids(ls_graph *graph, ls_value ids, int64_t pad_id);
 
+/* BART's positions: rows of a table that start after `padding_row`. */
+ls_value ls_positions_after(ls_graph *graph, ls_value positions, int64_t padding_row);
+
 /* x weight^T + bias.  x: [rows, k]; weight: [n, k]; bias: n values, or none */
 ls_value ls_linear(ls_graph *graph, ls_value x, ls_value weight, ls_value bias);
 
@@ -23,6 +26,7 @@ ls_value ls_linear(ls_graph *graph, ls_value x, ls_value weight, ls_value bias);
 ls_value ls_multiply_by(ls_graph *graph, ls_value x, ls_value weight, ls_value bias);
 
 ls_value ls_add(ls_graph *graph, ls_value a, ls_value b);
+ls_value ls_times(ls_graph *graph, ls_value x, float factor);
 ls_value ls_activate(ls_graph *graph, ls_value x, ls_activation activation);
 ls_value ls_dropout(ls_graph *graph, ls_value x, float rate);
 ls_value ls_sigmoid(ls_graph *graph, ls_value x);

@@ -69,6 +69,14 @@ static double add(const step *s, size_t row, size_t column) {
     return s->in[0][row * s->width + column] + s->in[1][row * s->width + column];
 }
 
+static double times(const step *s, size_t row, size_t column) {
+    return s->in[0][row * s->width + column] * s->node->attr.scale;
+}
+
+static double positions_after(const step *s, size_t row, size_t column) {
+    return s->in[0][row + column] + (double)s->node->attr.padding_row + 1;
+}
+
 static double activation(const step *s, size_t row, size_t column) {
     return activate(s->node->attr.activation, s->in[0][row * s->width + column]);
 }
@@ -321,6 +329,8 @@ static void evaluate(const step *s) {
         double (*element)(const step *s, size_t row, size_t column);
     } ops[] = {
         {"add", add},
+        {"times", times},
+        {"positions_after", positions_after},
         {"activation", activation},
         {"dropout", dropout},
         {"lookup", lookup},
