@@ -1,5 +1,7 @@
 /* Every op's value against a double-precision oracle, and its gradient against the oracle's differences. */
 #include "graph/ops.h"
+#include "graph/ops/language.h"
+#include "graph/ops/rms_norm.h"
 #include "optim/gradients.h"
 #include "support/numbers.h"
 #include "support/oracle.h"
@@ -55,6 +57,15 @@ static ls_value dropout_case(ls_graph *g, ls_value x) {
 
 static ls_value layer_norm_case(ls_graph *g, ls_value x) {
     return ls_layer_norm(g, x, vector(g, WIDTH), vector(g, WIDTH), 1e-3F);
+}
+
+static ls_value rms_norm_case(ls_graph *g, ls_value x) {
+    x = ls_rms_norm(g, x, vector(g, WIDTH), 0, 1, 1e-3F);
+    return ls_rms_norm(g, x, vector(g, 5), 2, 3, 1e-2F);
+}
+
+static ls_value language_loss_case(ls_graph *g, ls_value x) {
+    return ls_language_loss(g, ls_linear(g, x, matrix(g, VOCABULARY, WIDTH), 0), g->nodes[x].in[0]);
 }
 
 static ls_value attention_case(ls_graph *g, ls_value x) {
@@ -260,6 +271,8 @@ static const op_case cases[] = {
     {"activations", activations_case, 20},
     {"dropout", dropout_case, 20},
     {"layer norm", layer_norm_case, 20},
+    {"rms norm", rms_norm_case, 20},
+    {"language loss", language_loss_case, 20},
     {"attention", attention_case, 260},
     {"attention with dropout", attention_dropout_case, 53},
     {"first row", ls_first_row, 20},

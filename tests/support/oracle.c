@@ -158,6 +158,15 @@ static double layer_norm(const step *s, size_t row, size_t column) {
     return (x[column] - mean) / deviation * s->in[1][column] + (s->in[2] ? s->in[2][column] : 0);
 }
 
+static double rms_norm(const step *s, size_t row, size_t column) {
+    size_t n = s->node->in_type[1].width, place = column - s->node->attr.first_column; /* may wrap around */
+    const double *x = s->in[0] + row * s->width + column;
+    if (place >= s->node->attr.heads * n)
+        return *x;
+    const double *head = x - place % n;
+    return *x / sqrt(dot(head, head, n) / (double)n + s->node->attr.epsilon) * s->in[1][place % n];
+}
+
 static double first_row(const step *s, size_t row, size_t column) {
     return s->in[0][row + column];
 }
@@ -329,6 +338,8 @@ static void evaluate(const step *s) {
         double (*element)(const step *s, size_t row, size_t column);
     } ops[] = {
         {"add", add},
+        {"rms_norm", rms_norm},
+        {"language_loss", cross_entropy},
         {"times", times},
         {"positions_after", positions_after},
         {"activation", activation},

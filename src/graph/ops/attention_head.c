@@ -118,23 +118,14 @@ static bool drops(const ls_head *h) {
     return h->mask.scale != 1;
 }
 
-static void weigh(const ls_head *h, const tile *t, float *scores) {
-    if (h->bias)
-        scale_and_add_bias(h, t, scores);
-    if (h->causal || has_window(h))
-        mask_unseen_keys(h, t, scores);
-    h->kernels->softmax(scores, scores, t->count, t->stride, t->width, softmax_scale(h));
-}
-
-void ls_head_weigh(const ls_head *h, float *scores, size_t stride) {
-    tile t = {h->queries.begin, h->queries.end - h->queries.begin, {0, h->length}, h->length, stride};
-    weigh(h, &t, scores);
-}
-
 /* Fills p and, if any dropout applies, `kept` with p after it. */
 static void probabilities(const ls_head *h, const tile *t, float *p, float *kept) {
     score(h, t, p, query_at(h, t->first), h->q_row, h->keys_transposed);
-    weigh(h, t, p);
+    if (h->bias)
+        scale_and_add_bias(h, t, p);
+    if (h->causal || has_window(h))
+        mask_unseen_keys(h, t, p);
+    h->kernels->softmax(p, p, t->count, t->stride, t->width, softmax_scale(h));
     if (drops(h))
         drop(h, t, kept, p);
 }

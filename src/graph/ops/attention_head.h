@@ -38,10 +38,6 @@ typedef struct ls_head {
 /* A head with an attention node's settings, and no dropout. The caller adds the operands. */
 ls_head ls_head_of(const ls_kernels *kernels, const ls_attributes *attr, size_t depth);
 
-/* Turns scores, [queries, length], into weights in place, for a caller that makes the two products itself. It
- * reads no operand of the head but the bias. */
-void ls_head_weigh(const ls_head *head, float *scores, size_t stride);
-
 /* How many floats of scratch a head needs that has at most `longest` keys and as many queries. */
 size_t ls_head_forward_scratch(size_t longest, size_t window);
 size_t ls_head_backward_scratch(size_t longest, size_t window, size_t depth);
