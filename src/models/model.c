@@ -7,9 +7,9 @@
 #include <stdlib.h>
 
 const ls_architecture *const ls_architectures[] = {
-    &ls_albert, &ls_bert,       &ls_distilbert, &ls_electra,     &ls_gpt2,
-    &ls_llama,  &ls_mobilebert, &ls_modernbert, &ls_mpnet,       &ls_qwen3,
-    &ls_resnet, &ls_roberta,    &ls_vit,        &ls_xlm_roberta, NULL,
+    &ls_albert,  &ls_bart,       &ls_bert,       &ls_distilbert,  &ls_electra, &ls_gpt2,
+    &ls_llama,   &ls_mobilebert, &ls_modernbert, &ls_mpnet,       &ls_qwen3,   &ls_resnet,
+    &ls_roberta, &ls_t5,         &ls_vit,        &ls_xlm_roberta, NULL,
 };
 
 static ls_status choose_architecture(ls_model *model) {
