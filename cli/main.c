@@ -5,6 +5,7 @@
 #include "output.h"
 #include "record.h"
 #include "spelling.h"
+#include "team.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -54,15 +55,27 @@ static void print_version(void) {
     print_and_free(&line);
 }
 
+/* What only looks at a host, or fills its cache, may run on each. */
+static void join_ranks(const command *chosen) {
+    if (chosen == &info_command || chosen == &download_command)
+        return;
+    team_join();
+    if (ls_ranks_count(team_ranks()) > 1 && chosen != &train_command)
+        fail(EXIT_BAD_INPUT, "%s cannot share its work among ranks; run it as one process", chosen->name);
+}
+
 static void run(const command *chosen, char **arguments) {
+join_ranks(chosen);
     settings given;
     settings_init(&given);
+given.layout.ranks = team_ranks();
     if (flags_parse(chosen, arguments, &given)) {
         if (given.quiet)
             be_quiet();
         chosen->run(&given);
-        write_record(chosen, &given);
-    } else {
+        if (team_is_first())
+write_record(chosen, &given);
+} else if (team_is_first()) {
         print_help(chosen);
     }
     free(given.parity.varied.items);
@@ -83,5 +96,5 @@ int main(int argc, char **argv) {
         print_help(find_command(argv[2]));
     else
         print_overview(commands);
-    return 0;
+return team_leave(0, NULL);
 }

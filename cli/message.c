@@ -6,20 +6,31 @@
 #include <stdio.h>
 #include <string.h>
 
-static bool quiet;
+static bool quiet, silent;
 
 void be_quiet(void) {
     quiet = true;
     progress_disable();
 }
 
-static void print_line(const char *prefix, const char *format, va_list arguments) {
+void be_silent(void) {
+    be_quiet();
+    silent = true;
+    process_say_nothing();
+}
+
+static buffer format_line(const char *format, va_list arguments) {
     buffer raw = {0}, line = {0};
     buffer_vprintf(&raw, format, arguments);
     buffer_add_printable(&line, raw.data);
+    buffer_free(&raw);
+    return line;
+}
+
+static void print_line(const char *prefix, const char *format, va_list arguments) {
+    buffer line = format_line(format, arguments);
     progress_clear();
     fprintf(stderr, "%s%s\n", prefix, line.data);
-    buffer_free(&raw);
     buffer_free(&line);
 }
 
@@ -33,6 +44,8 @@ void note(const char *format, ...) {
 }
 
 void warning(const char *format, ...) {
+if (silent)
+return;
     va_list arguments;
     va_start(arguments, format);
     print_line("lockstep: warning: ", format, arguments);
@@ -42,9 +55,9 @@ void warning(const char *format, ...) {
 void fail(int exit_status, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    print_line("lockstep: error: ", format, arguments);
-    va_end(arguments);
-    process_exit(exit_status);
+    buffer line = format_line(format, arguments);
+va_end(arguments);
+process_fail(exit_status, line.data);
 }
 
 void fail_with_errno(const char *verb, const char *path) {

@@ -5,8 +5,13 @@
 #include "buffer.h"
 #include "process.h"
 
+#define ERROR_PREFIX "lockstep: error: "
+
 /* Leaves only warnings and errors. */
 void be_quiet(void);
+
+/* Leaves only errors. */
+void be_silent(void);
 
 PRINTF_LIKE(1) void note(const char *format, ...);
 PRINTF_LIKE(1) void warning(const char *format, ...);

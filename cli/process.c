@@ -1,6 +1,7 @@
 #include "process.h"
 
 #include "progress.h"
+#include "team.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -13,7 +14,7 @@ static _Atomic(const char *) unfinished_file, lock_file;
 static _Atomic(const char *) last_words, advice;
 static _Atomic(void (*)(void *)) cancel_work;
 static _Atomic(void *) held_work;
-static atomic_bool holding, pausing;
+static atomic_bool holding, pausing, silent;
 static atomic_int received;
 
 static void remove_file(const char *path) {
@@ -21,19 +22,19 @@ static void remove_file(const char *path) {
         unlink(path);
 }
 
-static void clean_up(void) {
+void process_clean_up(void) {
     progress_clear();
-    remove_file(unfinished_file);
-    remove_file(lock_file);
+    remove_file(atomic_exchange(&unfinished_file, NULL));
+remove_file(atomic_exchange(&lock_file, NULL));
 }
 
 static void say(const char *line) {
-    if (line)
-        (void)!write(STDERR_FILENO, line, strlen(line));
+    if (line && !silent)
+(void)!write(STDERR_FILENO, line, strlen(line));
 }
 
 void process_end_by_signal(int number) {
-    clean_up();
+    process_clean_up();
     say(atomic_exchange(&last_words, NULL));
     if (pausing)
         _exit(EXIT_PAUSED);
@@ -48,12 +49,17 @@ void process_end_by_signal(int number) {
     _exit(128 + number); /* A container's first process cannot be killed this way. */
 }
 
-void process_exit(int status) {
+void process_fail(int status, const char *error) {
+    process_clean_up();
+    status = team_leave(status, error);
     process_release_signals();
-    clean_up();
     if (status != 0)
         say(advice);
     _exit(status);
+}
+
+void process_exit(int status) {
+    process_fail(status, NULL);
 }
 
 static void on_signal(int number) {
@@ -97,6 +103,10 @@ void process_set_lock_file(const char *path) {
 
 void process_set_advice(const char *line) {
     advice = line;
+}
+
+void process_say_nothing(void) {
+ silent = true;
 }
 
 void process_pause_on_signals(bool on) {

@@ -34,8 +34,15 @@ void process_release_signals(void);
 /* Whether a signal is being held. The caller deals with it, and it is forgotten. */
 bool process_take_signal(void);
 
-/* Both clean up first. A signal that is being held takes precedence over `status`. */
+/* Leaves out the last words and the advice, which another rank gives. */
+void process_say_nothing(void);
+
+/* Removes the files named above. */
+void process_clean_up(void);
+
+/* All three clean up first. A signal that is being held takes precedence over `status`. The first two end every rank. */
 _Noreturn void process_exit(int status);
+_Noreturn void process_fail(int status, const char *error);
 _Noreturn void process_end_by_signal(int number);
 
 #endif

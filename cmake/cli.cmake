@@ -4,11 +4,16 @@ pkg_check_modules(CLI_LIBRARIES REQUIRED IMPORTED_TARGET libutf8proc libxxhash)
 add_library(lockstep_cli OBJECT ${cli_sources})
 target_include_directories(lockstep_cli PRIVATE include cli)
 target_link_libraries(lockstep_cli PRIVATE PkgConfig::JANSSON PkgConfig::CLI_LIBRARIES)
+file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+target_compile_definitions(lockstep_cli PRIVATE ${mpi_module_definition} LS_BIN_TO_LIB="${bin_to_lib}")
 
-# It holds the library's objects, so the one file can be copied anywhere.
+# It holds the library's objects, so the one file can be copied anywhere. Ranks need the MPI module beside it.
 add_executable(lockstep_command)
 target_link_libraries(lockstep_command PRIVATE lockstep_cli lockstep_internal)
 set_target_properties(lockstep_command PROPERTIES OUTPUT_NAME lockstep)
+if(TARGET lockstep-mpi)
+  add_dependencies(lockstep_command lockstep-mpi)
+endif()
 
 if(LOCKSTEP_TESTS)
   file(GLOB example_sources CONFIGURE_DEPENDS examples/*.c)

@@ -4,6 +4,7 @@
 #include "models.h"
 #include "progress.h"
 #include "report.h"
+#include "team.h"
 #include "train/display.h"
 #include "train/recipe.h"
 
@@ -17,8 +18,11 @@ typedef struct datasets {
 } datasets;
 
 static datasets read_data(const settings *given, const ls_model *model) {
-    if (given->eval_file && strcmp(given->file, "-") == 0 && strcmp(given->eval_file, "-") == 0)
-        fail(EXIT_BAD_INPUT, "--train and --eval cannot both be standard input");
+    int piped = (strcmp(given->file, "-") == 0) + (given->eval_file && strcmp(given->eval_file, "-") == 0);
+if (piped > 1)
+fail(EXIT_BAD_INPUT, "--train and --eval cannot both be standard input");
+if (piped && ls_ranks_count(team_ranks()) > 1)
+fail(EXIT_BAD_INPUT, "every rank reads all the data, and only one has standard input; give a file");
     datasets data = {.train = training_file_read(given, model)};
     task kind = data.train.kind;
     if (kind == TASK_EMBED)
@@ -96,7 +100,10 @@ static json_t *run_to_json(const ls_trainer *trainer, json_t *before) {
     json_put(object, "samples", json_integer((json_int_t)run->samples));
     json_put(object, "tokens", json_integer((json_int_t)run->tokens));
     json_put(object, "seconds", json_figure(run->seconds));
-    json_put(object, "loss", json_figure(run->step ? run->loss : NAN));
+    json_put(object, "ranks", json_integer((json_int_t)ls_ranks_count(team_ranks())));
+json_put(object, "bytes_sent", json_integer((json_int_t)run->bytes_sent));
+json_put(object, "seconds_waiting", json_figure(run->seconds_waiting));
+json_put(object, "loss", json_figure(run->step ? run->loss : NAN));
     json_put(object, "weights_hash",
              run->finished ? json_string(ls_trainer_weights_hash(trainer)) : json_null());
     json_put(object, "eval", metrics ? metrics_to_json(metrics) : json_null());
@@ -124,7 +131,8 @@ static void open_folder(ls_trainer *trainer, const settings *given) {
     ls_folder_options options = given->train.folder;
     options.resume = given->resume;
     options.overwrite = given->overwrite;
-    ls_status status = ls_trainer_open(trainer, given->out, &options);
+    team_meet();
+ls_status status = ls_trainer_open(trainer, given->out, &options);
     const char *hint = NULL;
     if (status == LS_ERR_EXISTS)
         hint = strstr(ls_last_error(), "unfinished") ? "--resume continues it, and --overwrite discards it"
@@ -140,7 +148,8 @@ static json_t *validate_before_tuning(ls_trainer *trainer) {
     if (task_named(ls_trainer_recipe(trainer)->task) != TASK_EMBED || !run->eval_size ||
         run->checkpoint_step >= 0)
         return NULL;
-    ls_status status = ls_trainer_validate(trainer);
+    team_meet();
+ls_status status = ls_trainer_validate(trainer);
     if (status == LS_ERR_CANCELLED) {
         ls_trainer_cancel(trainer); /* again, so that the run pauses */
         return NULL;
@@ -155,7 +164,8 @@ static bool fit(ls_trainer *trainer, const settings *given, const progress *whol
     ls_fit_options options = given->train.fit;
     if (options.max_seconds > 0) /* which counts from the command's start */
         options.max_seconds = fmax(options.max_seconds - progress_seconds(whole), 1e-9);
-    ls_status status = ls_trainer_fit(trainer, &options);
+    team_meet();
+ls_status status = ls_trainer_fit(trainer, &options);
     if (status != LS_ERR_CANCELLED)
         check_and_unlock(trainer, status, NULL);
     const ls_progress *run = ls_trainer_progress(trainer);
@@ -172,8 +182,11 @@ static void print_result(ls_trainer *trainer, const settings *given, json_t *bef
     const ls_progress *run = ls_trainer_progress(trainer);
     if (run->finished && run->eval_size && !ls_trainer_metrics(trainer)) {
         process_set_last_words("lockstep: stopped; the model had already been saved\n");
-        check_and_unlock(trainer, ls_trainer_validate(trainer), NULL);
-    }
+        team_meet();
+check_and_unlock(trainer, ls_trainer_validate(trainer), NULL);
+}
+if (!team_is_first())
+return;
     if (given->json)
         print_json(run_to_json(trainer, before));
     else if (run->finished && run->eval_size)
@@ -193,7 +206,8 @@ static ls_trainer *create_trainer(const settings *given, ls_model **model) {
         question_default_task(&data.train, *model);
     recipe.recipe.task = task_name(data.train.kind);
     ls_trainer *trainer;
-    check(
+team_meet();
+check(
         ls_trainer_create(&trainer, *model, data.train.dataset, data.eval.dataset, &recipe.recipe, &layout));
     if (!data.train.has_integers) /* or the trainer has warned */
         warn_of_integer_labels(&data.eval, *model);

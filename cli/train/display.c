@@ -3,6 +3,7 @@
 #include "message.h"
 #include "report.h"
 #include "task.h"
+#include "team.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -35,8 +36,10 @@ static void print_plan(const ls_trainer *trainer) {
     double epochs = (double)run->total_steps / (double)run->steps_per_epoch;
     buffer goal = {0};
     describe_goal(trainer, &goal);
-    note("Training on %" PRIu64 " sample%s %s with %" PRId32 " thread%s (%s)", run->train_size,
-         plural(run->train_size), goal.data, layout->threads, plural((uint64_t)layout->threads), layout->isa);
+    char ranks[48] = "";
+if (layout->ranks)
+snprintf(ranks, sizeof ranks, "%zu ranks, the first of ", ls_ranks_count(layout->ranks));
+note("Training on %" PRIu64 " sample%s %s with %s%" PRId32 " thread%s (%s)", run->train_size, plural(run->train_size), goal.data, ranks, layout->threads, plural((uint64_t)layout->threads), layout->isa);
     buffer_free(&goal);
     if (recipe->eval_fraction > 0)
         note("Holding out %" PRIu64 " sample%s to validate on", run->eval_size, plural(run->eval_size));
@@ -100,15 +103,18 @@ static void print_end(const display *screen, const ls_trainer *trainer) {
     note("Trained %" PRId64 " step%s in %s, %.0f samples/s, loss %.4f", run->step,
          plural((uint64_t)run->step), format_duration(run->seconds).text, (double)run->samples / run->seconds,
          screen->steps_seen ? screen->loss : run->loss);
-    if (recipe->keep_best)
-        note("Keeping the weights of step %" PRId64 ", which had the best %s", run->best_step,
+    if (ls_trainer_layout(trainer)->ranks && screen->steps_seen)
+note("Each step, rank 0 sent %.3g MB and spent %.3g ms in MPI", (double)run->bytes_sent / 1e6 / (double)screen->steps_seen, run->seconds_waiting * 1e3 / (double)screen->steps_seen);
+if (recipe->keep_best)
+note("Keeping the weights of step %" PRId64 ", which had the best %s", run->best_step,
              recipe->monitor);
 }
 
 static ls_status on_event(void *user, ls_trainer *trainer, ls_event event) {
     display *screen = user;
     const ls_progress *run = ls_trainer_progress(trainer);
-    switch (event) {
+    team_set_busy(true);
+switch (event) {
     case LS_EVENT_FIT_START:
         print_plan(trainer);
         break;
@@ -132,9 +138,10 @@ static ls_status on_event(void *user, ls_trainer *trainer, ls_event event) {
         print_end(screen, trainer);
         break;
     default:
-        break;
-    }
-    return LS_OK;
+break;
+}
+team_set_busy(false);
+return LS_OK;
 }
 
 void display_attach(display *screen, ls_trainer *trainer) {

@@ -29,7 +29,7 @@ typedef enum ls_status {
     LS_ERR_BAD_ROW = 5,     /* one row of a table is malformed; the rest can still be read */
     LS_ERR_EXISTS = 6,      /* the output exists, and overwriting was not asked for */
     LS_ERR_IO = 7,          /* reading or writing failed */
-    LS_ERR_NETWORK = 8,     /* a download failed */
+    LS_ERR_NETWORK = 8,     /* a download failed, or other ranks cannot be reached */
     LS_ERR_NOMEM = 9,       /* memory or threads ran out */
     LS_ERR_NUMERIC = 10,    /* a NaN or an infinity arose, or compared values are not close */
     LS_ERR_CANCELLED = 11,  /* the caller asked to stop */

@@ -46,7 +46,7 @@ LS_API void ls_callback_init(ls_callback *callback, size_t size);
  * ls_trainer_open(). What `user` and `state` point to must outlive the trainer. */
 LS_API LS_NODISCARD ls_status ls_trainer_add_callback(ls_trainer *trainer, const ls_callback *callback);
 
-/* None of these changes the result. */
+/* None of these changes the result. Among ranks, those of rank 0 count. */
 typedef struct ls_fit_options {
     size_t size;               /* set by ls_fit_options_init() */
     int64_t stop_after;        /* pause once the run has this many steps; 0: never */

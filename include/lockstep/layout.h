@@ -2,20 +2,21 @@
 #ifndef LOCKSTEP_LAYOUT_H
 #define LOCKSTEP_LAYOUT_H
 
-#include <lockstep/base.h>
+#include <lockstep/ranks.h>
 
 LS_BEGIN_DECLS
 
 typedef struct ls_layout {
     size_t size;         /* set by ls_layout_init() */
     const char *isa;     /* "portable" or "avx2"; NULL: LOCKSTEP_ISA, or else the fastest here */
-    int32_t threads;     /* 0: every core that affinity and the cgroup quota allow */
+    int32_t threads;     /* 0: every core that affinity and the cgroup quota allow, or a rank's share */
     int32_t micro_batch; /* most samples in one pass; 0: chosen by size. In training, whole groups */
     bool no_fuse;        /* run each op on its own */
     bool recompute;      /* in training, keep few activations, and make the rest again in the backward pass */
     /* Bytes that a trainer must fit in, by its micro-batch and recomputing (0: any), or that generation's
      * cache should (0: 2 GiB). */
     uint64_t max_memory;
+ls_ranks *ranks; /* that share a trainer's work, or ls_evaluate()'s, and outlive it; NULL: one process */
 } ls_layout;
 
 /* Fills in the defaults. Pass sizeof *layout. */

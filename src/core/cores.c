@@ -3,14 +3,11 @@
 #include "core/files.h"
 #include "core/memory.h"
 
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    MAX_CPUS = 8192
-};
+
 
 /* The first two integers of a file; 0 for one that is absent or is not a number, as "max" is. */
 static void read_integers(const char *folder, const char *name, long long values[2]) {
@@ -63,9 +60,31 @@ size_t ls_cgroup_cores(const char *membership, const char *mount) {
     return cores;
 }
 
+ls_core_claim ls_claim_cores(size_t host) {
+    ls_core_claim claim = {.host = host, .quota = ls_cgroup_cores("/proc/self/cgroup", "/sys/fs/cgroup")};
+    if (sched_getaffinity(0, sizeof claim.mask, claim.mask) != 0)
+        CPU_SET_S(0, sizeof claim.mask, claim.mask);
+    return claim;
+}
+
 size_t ls_usable_cores(void) {
-    cpu_set_t sets[MAX_CPUS / CPU_SETSIZE];
-    size_t cores = sched_getaffinity(0, sizeof sets, sets) == 0 ? (size_t)CPU_COUNT_S(sizeof sets, sets) : 1;
-    size_t quota = ls_cgroup_cores("/proc/self/cgroup", "/sys/fs/cgroup");
-    return LS_MIN(cores, quota);
+    ls_core_claim claim = ls_claim_cores(0);
+    return LS_MIN((size_t)CPU_COUNT_S(sizeof claim.mask, claim.mask), claim.quota);
+}
+
+size_t ls_share_of_cores(const ls_core_claim *claims, size_t count, size_t index) {
+    const ls_core_claim *own = &claims[index];
+    double cores = 1e-6; /* so that three thirds make one */
+    for (size_t cpu = 0; cpu < LS_MAX_CPUS; cpu++) {
+        if (!CPU_ISSET_S(cpu, sizeof own->mask, own->mask))
+            continue;
+        size_t users = 1;
+        for (size_t i = 0; i < count; i++)
+            users += i != index && claims[i].host == own->host && CPU_ISSET_S(cpu, sizeof own->mask, claims[i].mask);
+        cores += 1 / (double)users;
+    }
+    size_t on_host = 1;
+    for (size_t i = 0; i < count; i++)
+        on_host += i != index && claims[i].host == own->host;
+    return LS_MAX(LS_MIN((size_t)cores, own->quota / on_host), 1);
 }

@@ -5,18 +5,16 @@
 #include <stdio.h>
 #include <string.h>
 
-enum {
-    MESSAGE_SIZE = 2048
-};
 
-static _Thread_local char message[MESSAGE_SIZE];
+
+static _Thread_local char message[LS_MESSAGE_SIZE];
 
 const char *ls_last_error(void) {
     return message;
 }
 
 void ls_set_error(const char *format, ...) {
-    char next[MESSAGE_SIZE];
+    char next[LS_MESSAGE_SIZE];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(next, sizeof next, format, arguments);

@@ -4,6 +4,10 @@
 
 #include <lockstep/base.h>
 
+enum {
+ LS_MESSAGE_SIZE = 2048
+};
+
 #define LS_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
 /* Returns from the calling function if `call` fails. */

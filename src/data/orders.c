@@ -2,6 +2,8 @@
  * one. So short epochs still reach every sample, and long ones repeat none before the others had a turn. */
 #include "data/orders.h"
 
+#include "core/hash.h"
+
 #include <inttypes.h>
 
 static size_t same_key(const void *samples, size_t index) {
@@ -162,19 +164,19 @@ static ls_status draw_bucketed(ls_sampler *sampler, uint64_t epoch) {
     return LS_OK;
 }
 
-static ls_status draw_custom(ls_sampler *sampler, uint64_t epoch) {
-    for (size_t i = 0; i < sampler->epoch_size; i++)
+static ls_status ask_caller(ls_sampler *sampler, uint64_t epoch, size_t count) {
+    for (size_t i = 0; i < count; i++)
         sampler->order[i] = SIZE_MAX;
-    ls_status status = sampler->custom(sampler->user, (int64_t)epoch, sampler->order, sampler->epoch_size);
+    ls_status status = sampler->custom(sampler->user, (int64_t)epoch, sampler->order, count);
     if (status != LS_OK)
         return ls_fail(status, "the sampler function failed for epoch %" PRIu64 ", with status %d", epoch,
                        (int)status);
-    for (size_t i = 0; i < sampler->epoch_size; i++) {
+    for (size_t i = 0; i < count; i++) {
         if (sampler->order[i] == SIZE_MAX)
             return ls_fail(LS_ERR_ARGUMENT,
                            "the sampler function gave no index for position %zu of epoch %" PRIu64
                            ", which has %zu",
-                           i, epoch, sampler->epoch_size);
+                           i, epoch, count);
         if (sampler->order[i] >= ls_samples_size(sampler->samples))
             return ls_fail(LS_ERR_ARGUMENT,
                            "the sampler function gave the index %zu for position %zu of epoch %" PRIu64
@@ -182,6 +184,31 @@ static ls_status draw_custom(ls_sampler *sampler, uint64_t epoch) {
                            sampler->order[i], i, epoch, ls_samples_size(sampler->samples) - 1);
     }
     return LS_OK;
+}
+
+/* Position p of the order is rank (p mod ranks)'s, which undoes the usual way of dealing one out. */
+static ls_status interleave_ranks(ls_sampler *sampler, uint64_t epoch) {
+    _Static_assert(sizeof(size_t) == sizeof(int64_t), "the order is summed as it is");
+    size_t ranks = ls_ranks_count(sampler->ranks), rank = ls_ranks_index(sampler->ranks);
+    LS_TRY(ls_ranks_agree(sampler->ranks, ask_caller(sampler, epoch, (sampler->epoch_size + ranks - 1 - rank) / ranks)));
+    for (size_t position = sampler->epoch_size; position-- > 0;)
+        sampler->order[position] = position % ranks == rank ? sampler->order[position / ranks] : 0;
+    ls_ranks_combine(sampler->ranks, (int64_t *)sampler->order, sampler->epoch_size, LS_COMBINE_SUM);
+    return LS_OK;
+}
+
+static ls_status draw_custom(ls_sampler *sampler, uint64_t epoch) {
+    if (sampler->no_sharding)
+        return interleave_ranks(sampler, epoch);
+    LS_TRY(ask_caller(sampler, epoch, sampler->epoch_size));
+    bool same = true;
+    if (sampler->ranks)
+        LS_TRY(ls_ranks_compare(sampler->ranks, XXH3_64bits(sampler->order, sampler->epoch_size * sizeof *sampler->order), &same));
+    return same ? LS_OK
+                : ls_fail(LS_ERR_ARGUMENT,
+                          "the sampler function gave the ranks different orders for epoch %" PRIu64
+                          ", but lockstep divides one order among them; drop the function for a built-in sampler, or "
+                          "set the recipe's no_sharding to use each rank's order as it is given", epoch);
 }
 
 const ls_sampler_kind ls_sampler_sequential = {"sequential", NULL, .draw = draw_sequential};

@@ -24,8 +24,7 @@ void ls_descent_release(ls_descent *descent) {
 
 static ls_status find_trust_ratios(const ls_tensor_table *table, ls_stage stage) {
     stage.out = stage.in[LS_UPDATE_TOTALS];
-    LS_TRY(table->device->clear(table->device, stage.out, table->tensors * sizeof(ls_trust_totals)));
-    LS_TRY(ls_tensor_table_launch(table, &ls_op_trust_totals, NULL, stage));
+    LS_TRY(ls_tensor_table_total(table, &ls_op_trust_totals, sizeof(ls_trust_totals), stage));
     stage.out = stage.in[LS_UPDATE_RATIOS];
     return ls_tensor_table_summarise(table, (ls_node){.op = &ls_op_trust_ratios}, stage);
 }

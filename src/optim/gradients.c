@@ -1,9 +1,22 @@
 #include "optim/gradients.h"
 
+#include "data/shares.h"
 #include "graph/ops/reduce.h"
 #include "graph/ops/similarity.h"
 
 #include <math.h>
+
+static ls_status prepare_sharing(ls_gradients *gradients) {
+    LS_TRY(ls_shards_assign(&gradients->shards, gradients->ranks, gradients->frame->weights));
+    if (!(gradients->cuts = ls_alloc(ls_ranks_count(gradients->ranks) + 1, sizeof *gradients->cuts)))
+        return ls_fail_nomem();
+    if (!gradients->ranks)
+        return LS_OK;
+    if (!(gradients->exchange = ls_alloc(1, sizeof *gradients->exchange)))
+        return ls_fail_nomem();
+    *gradients->exchange = (ls_exchange){.ranks = gradients->ranks, .frame = gradients->frame, .shards = &gradients->shards};
+    return ls_exchange_prepare(gradients->exchange);
+}
 
 ls_status ls_gradients_prepare(ls_gradients *gradients) {
     const ls_weights *weights = gradients->frame->weights;
@@ -20,14 +33,21 @@ ls_status ls_gradients_prepare(ls_gradients *gradients) {
     for (size_t id = 0; id < gradients->vocabulary; id++)
         gradients->slots[id] = LS_SLOT_UNUSED;
     ls_device *device = gradients->frame->device;
-    LS_TRY(ls_tensor_table_of_weights(&gradients->table, &gradients->heap, device, weights));
+    LS_TRY(prepare_sharing(gradients));
+LS_TRY(ls_tensor_table_of_weights(&gradients->table, &gradients->heap, device, weights, gradients->shards.rows));
+gradients->table.exchange = gradients->exchange;
     LS_TRY(ls_heap_take(&gradients->heap, device, gradients->table.tensors * sizeof(ls_total), false,
                         &gradients->squares));
     return ls_heap_take(&gradients->heap, device, 2 * sizeof(float), false, &gradients->clip);
 }
 
 void ls_gradients_release(ls_gradients *gradients) {
-    ls_heap_release(&gradients->heap);
+    if (gradients->exchange)
+ls_exchange_release(gradients->exchange);
+ls_free(gradients->exchange);
+ls_shards_release(&gradients->shards);
+ls_free(gradients->cuts);
+ls_heap_release(&gradients->heap);
     ls_buffer_free(gradients->gathered);
     ls_free(gradients->largest);
     ls_free(gradients->slots);
@@ -74,59 +94,99 @@ static ls_status reserve_gathered(ls_gradients *gradients, size_t bytes) {
     return LS_OK;
 }
 
-/* Embeds every chunk, and finds the loss and the gradient of all their rows. The frame is left with the last
- * chunk's activations, so that one goes backward at once; *end becomes where it starts. */
-static ls_status couple(ls_gradients *gradients, const ls_samples *batch, const ls_node *gather, ls_pass pass,
-                        ls_total *loss, size_t *end) {
-    ls_frame *frame = gradients->frame;
-    ls_node node = {.op = &ls_op_ranking_loss,
-                    .attr = {.columns = batch->texts_each, .limit = gather->attr.limit},
-                    .type = {LS_ROWS_FIXED, LS_F32, batch->count, gather->in_type[0].width}};
-    size_t bytes = ls_round_up(ls_type_size(node.type), LS_LANES) * sizeof(float);
-    LS_TRY(reserve_gathered(gradients, 2 * bytes + sizeof *loss));
-    frame->batch_rows = (ls_operand){gradients->gathered, 0};
-    frame->batch_gradient = (ls_operand){gradients->gathered, bytes};
-    while (pass.first_sample < batch->count) {
-        ls_batch chunk = ls_samples_chunk(batch, pass.first_sample, gradients->limits);
-        LS_TRY(ls_frame_forward(frame, gradients->plan, &chunk, pass));
-        *end = pass.first_sample;
-        pass.first_sample += chunk.samples;
-    }
-    ls_operand total = {gradients->gathered, 2 * bytes};
-    ls_stage stage = {.node = &node, .in = {frame->batch_rows, total}, .out = frame->batch_gradient};
-    LS_TRY(frame->device->launch(frame->device, &(ls_launch){.stages = &stage, .count = 1, .pass = &pass}));
-    LS_TRY(ls_frame_backward(frame, *end == 0));
-    return frame->device->download(frame->device, loss, total, sizeof *loss);
+/* One try at a batch's exact sums. */
+typedef struct attempt {
+    ls_gradients *gradients;
+    const ls_samples *batch;
+    ls_pass pass;
+    bool whole_batch; /* is one chunk here, so direct weights need no sums */
+    ls_total loss;    /* this rank's part */
+} attempt;
+
+/* Runs the first chunk of `samples` forward, and takes it off them. */
+static ls_status run_forward(const attempt *a, ls_range *samples) {
+    ls_samples up_to_end = ls_samples_up_to(a->batch, samples->end);
+    ls_batch chunk = ls_samples_chunk(&up_to_end, samples->begin, a->gradients->limits);
+    ls_pass pass = a->pass;
+    pass.first_sample = samples->begin;
+    samples->begin += chunk.samples;
+    return ls_frame_forward(a->gradients->frame, a->gradients->plan, &chunk, pass);
 }
 
-static ls_status accumulate(ls_gradients *gradients, const ls_samples *batch, ls_pass pass,
-                            bool whole_batch) {
-    ls_total loss = {0};
-    size_t end = batch->count;
-    const ls_node *gather = find_gather(gradients->plan);
-    if (gather)
-        LS_TRY(couple(gradients, batch, gather, pass, &loss, &end));
-    while (pass.first_sample < end) {
-        ls_batch chunk = ls_samples_chunk(batch, pass.first_sample, gradients->limits);
-        ls_total chunk_loss;
-        LS_TRY(ls_frame_forward(gradients->frame, gradients->plan, &chunk, pass));
-        LS_TRY(ls_frame_backward(gradients->frame, whole_batch));
-        LS_TRY(ls_frame_output(gradients->frame, 0, &chunk_loss));
-        ls_total_merge(&loss, &chunk_loss);
-        pass.first_sample += chunk.samples;
+static ls_status run_backward(const attempt *a, bool last_chunk) {
+    ls_gradients *gradients = a->gradients;
+    return last_chunk && gradients->exchange ? ls_exchange_backward(gradients->exchange)
+                                             : ls_frame_backward(gradients->frame, a->whole_batch);
+}
+
+/* Runs `samples` chunk by chunk, and adds to the sums and the loss. Nothing depends on the chunks or their order. */
+static ls_status run_chunks(attempt *a, ls_range samples) {
+    while (samples.begin < samples.end) {
+        ls_total loss;
+        LS_TRY(run_forward(a, &samples));
+        LS_TRY(run_backward(a, samples.begin == samples.end));
+        LS_TRY(ls_frame_output(a->gradients->frame, 0, &loss));
+        ls_total_merge(&a->loss, &loss);
     }
-    gradients->loss = (float)(ls_total_value(&loss) / ls_samples_target_weight(batch));
     return LS_OK;
 }
 
-/* Rounds the sums to gradients, which also clears them, and finds the norm. */
-static ls_status reduce(ls_gradients *gradients, const ls_pass *pass, bool whole_batch) {
+/* Embeds every chunk, and finds the loss and the gradient of the whole batch's rows, as every rank does. The frame
+ * is left with the last chunk's activations, so that one goes backward at once, and is taken off `share`. */
+static ls_status couple(attempt *a, const ls_node *gather, ls_range *share) {
+    ls_gradients *gradients = a->gradients;
+    ls_frame *frame = gradients->frame;
+    ls_node node = {.op = &ls_op_ranking_loss,
+                    .attr = {.columns = a->batch->texts_each, .limit = gather->attr.limit},
+                    .type = {LS_ROWS_FIXED, LS_F32, a->batch->count, gather->in_type[0].width}};
+    size_t bytes = ls_round_up(ls_type_size(node.type), LS_LANES) * sizeof(float);
+    ls_status status = reserve_gathered(gradients, 2 * bytes + sizeof a->loss);
+    frame->batch_rows = (ls_operand){gradients->gathered, 0};
+    frame->batch_gradient = (ls_operand){gradients->gathered, bytes};
+    ls_range rest = *share;
+    bool has_chunk = rest.begin < rest.end;
+    while (status == LS_OK && rest.begin < rest.end) {
+        share->end = rest.begin;
+        status = run_forward(a, &rest);
+    }
+    LS_TRY(ls_ranks_agree(gradients->ranks, status)); /* here, since the sums' exchange comes before the next */
+    if (gradients->exchange)
+        LS_TRY(ls_exchange_rows(gradients->exchange, frame->batch_rows, node.type.width * sizeof(float), gradients->cuts));
+    ls_operand total = {gradients->gathered, 2 * bytes};
+    ls_stage stage = {.node = &node, .in = {frame->batch_rows, total}, .out = frame->batch_gradient};
+    LS_TRY(frame->device->launch(frame->device, &(ls_launch){.stages = &stage, .count = 1, .pass = &a->pass}));
+    if (has_chunk)
+        LS_TRY(run_backward(a, share->begin == share->end));
+    return ls_is_first_rank(gradients->ranks) ? frame->device->download(frame->device, &a->loss, total, sizeof a->loss) : LS_OK;
+}
+
+static ls_status run_share(attempt *a) {
+    ls_range share = ls_gradients_share(a->gradients);
+    const ls_node *gather = find_gather(a->gradients->plan);
+    if (gather)
+        LS_TRY(couple(a, gather, &share));
+    return run_chunks(a, share);
+}
+
+/* Merges the ranks' sums and rounds them to gradients. That clears them, so it is done even after a failure. */
+static ls_status sum_batch(attempt *a) {
+    ls_gradients *gradients = a->gradients;
+    LS_TRY(ls_frame_check_cancelled(gradients->frame));
+    LS_TRY(ls_weights_begin_attempt(gradients->frame->weights, gradients->frame->device));
+    LS_TRY(ls_ranks_agree(gradients->ranks, LS_OK));
+    ls_status ran = run_share(a);
+    ls_status merged = gradients->exchange ? ls_exchange_finish(gradients->exchange, gradients->used_slots) : LS_OK;
+    LS_TRY(ls_tensor_table_launch(&gradients->table, a->whole_batch ? &ls_op_finish_indirect_sums : &ls_op_finish_sums, &a->pass, (ls_stage){0}));
+    LS_TRY(ls_ranks_agree(gradients->ranks, ran == LS_OK ? merged : ran));
+    ls_ranks_combine(gradients->ranks, (int64_t *)&a->loss, sizeof a->loss / sizeof(int64_t), LS_COMBINE_SUM);
+    gradients->loss = (float)(ls_total_value(&a->loss) / ls_samples_target_weight(a->batch));
+    return LS_OK;
+}
+
+static ls_status find_norm(ls_gradients *gradients) {
     ls_device *device = gradients->frame->device;
     const ls_tensor_table *table = &gradients->table;
-    LS_TRY(ls_tensor_table_launch(table, whole_batch ? &ls_op_finish_indirect_sums : &ls_op_finish_sums, pass,
-                                  (ls_stage){0}));
-    LS_TRY(device->clear(device, gradients->squares, table->tensors * sizeof(ls_total)));
-    LS_TRY(ls_tensor_table_launch(table, &ls_op_sum_squares, pass, (ls_stage){.out = gradients->squares}));
+    LS_TRY(ls_tensor_table_total(table, &ls_op_sum_squares, sizeof(ls_total), (ls_stage){.out = gradients->squares}));
     ls_node clip = {.op = &ls_op_clip_factor, .attr.limit = gradients->max_norm};
     LS_TRY(ls_tensor_table_summarise(table, clip,
                                      (ls_stage){.in = {gradients->squares}, .out = gradients->clip}));
@@ -156,15 +216,22 @@ static ls_status required_grid(ls_gradients *gradients, size_t groups, int *expo
     ls_device *device = gradients->frame->device;
     const ls_weights *weights = gradients->frame->weights;
     LS_TRY(device->download(device, gradients->largest, weights->largest, weights->count * sizeof(uint32_t)));
-    uint32_t largest = 0;
+    enum {
+        LARGEST,
+        NOT_FINITE /* 1 + the last such parameter, which the backward pass met first */
+    };
+    ls_ballot found = {0};
     size_t contributors = 0;
-    for (size_t i = weights->count; i-- > 0;) { /* the order in which the backward pass met them */
+    for (size_t i = 0; i < weights->count; i++) {
         if (gradients->largest[i] >= LS_INFINITY_BITS)
-            return meet_overflow(gradients, weights->list[i].parameter->names[0]);
-        largest = LS_MAX(largest, gradients->largest[i]);
+            found.words[NOT_FINITE] = (int64_t)i + 1;
+        found.words[LARGEST] = LS_MAX(found.words[LARGEST], gradients->largest[i]);
         contributors = LS_MAX(contributors, weights->list[i].contributors);
     }
-    double unscaled = ls_float_from_bits(largest) * ls_power_of_two(-(int)gradients->scale.exponent);
+    LS_TRY(ls_ranks_vote(gradients->ranks, LS_OK, &found));
+    if (found.words[NOT_FINITE])
+        return meet_overflow(gradients, weights->list[found.words[NOT_FINITE] - 1].parameter->names[0]);
+    double unscaled = ls_float_from_bits((uint32_t)found.words[LARGEST]) * ls_power_of_two(-(int)gradients->scale.exponent);
     *exponent = ls_grid_exponent_for(ls_float_bits((float)unscaled), groups * contributors);
     return LS_OK;
 }
@@ -176,15 +243,14 @@ static ls_grid unscaling_grid(int exponent, int scale_exponent) {
 }
 
 ls_status ls_gradients_compute(ls_gradients *gradients, const ls_samples *batch, ls_random_key dropout_key) {
-    ls_device *device = gradients->frame->device;
-    const ls_weights *weights = gradients->frame->weights;
     if (gradients->scale.exponent < LS_MIN_SCALE_EXPONENT ||
         gradients->scale.exponent > LS_MAX_SCALE_EXPONENT)
         return ls_fail(LS_ERR_ARGUMENT, "the loss scale must be from 2^%d to 2^%d", LS_MIN_SCALE_EXPONENT,
                        LS_MAX_SCALE_EXPONENT);
     int scale_exponent = (int)gradients->scale.exponent;
     gradients->overflowed = false;
-    bool whole_batch = ls_samples_chunk(batch, 0, gradients->limits).samples == batch->count;
+    ls_samples_divide(batch, gradients->limits.unit, ls_ranks_count(gradients->ranks), gradients->cuts);
+bool whole_batch = !gradients->ranks && ls_samples_chunk(batch, 0, gradients->limits).samples == batch->count;
     ls_pass pass = {.group_size = gradients->limits.unit,
                     .dropout_key = dropout_key,
                     .loss_scale =
@@ -195,10 +261,8 @@ ls_status ls_gradients_compute(ls_gradients *gradients, const ls_samples *batch,
     for (int tried = INT32_MIN; tried != gradients->grid_exponent;) {
         tried = gradients->grid_exponent;
         pass.grid = unscaling_grid(tried, scale_exponent);
-        LS_TRY(ls_weights_begin_attempt(weights, device));
-        ls_status accumulated = accumulate(gradients, batch, pass, whole_batch);
-        LS_TRY(reduce(gradients, &pass, whole_batch)); /* even after a failure, to clear the sums */
-        LS_TRY(accumulated);
+        LS_TRY(sum_batch(&(attempt){gradients, batch, pass, .whole_batch = whole_batch}));
+        LS_TRY(find_norm(gradients));
         LS_TRY(
             required_grid(gradients, ls_ceil_div(batch->count, pass.group_size), &gradients->grid_exponent));
     }

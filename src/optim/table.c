@@ -33,7 +33,7 @@ static ls_status bind_views(const ls_tensor_table *table, size_t entry, const ls
 }
 
 ls_status ls_tensor_table_of_weights(ls_tensor_table *table, ls_heap *heap, ls_device *device,
-                                     const ls_weights *weights) {
+                                     const ls_weights *weights, const ls_range *rows) {
     *table = (ls_tensor_table){
         .device = device, .count = weights->count, .tensors = weights->count * LS_MAX_PARTS};
     LS_TRY(ls_heap_take(heap, device, table->count * sizeof(ls_table_entry), false, &table->entries));
@@ -48,7 +48,11 @@ ls_status ls_tensor_table_of_weights(ls_tensor_table *table, ls_heap *heap, ls_d
                                 .packed_type = weight->precision,
                                 .direct = weight->direct};
         memcpy(entry.frozen, weight->parameter->frozen, sizeof entry.frozen);
-        start += entry.size;
+        if (entry.size) {
+entry.skipped_rows = rows[i].begin;
+entry.skipped_tail = entry.size - rows[i].end * entry.width;
+}
+start += ls_entry_visited(&entry);
         LS_TRY(device->upload(device, entry_at(table, i), &entry, sizeof entry));
         LS_TRY(bind_views(table, i, weight));
     }
@@ -63,6 +67,12 @@ ls_status ls_tensor_table_launch(const ls_tensor_table *table, const ls_op *op, 
         LS_TRY(launch(table->device, pass, (ls_node){.op = op}, together, stage));
     }
     return LS_OK;
+}
+
+ls_status ls_tensor_table_total(const ls_tensor_table *table, const ls_op *op, size_t bytes_each, ls_stage stage) {
+    LS_TRY(table->device->clear(table->device, stage.out, table->tensors * bytes_each));
+    LS_TRY(ls_tensor_table_launch(table, op, NULL, stage));
+    return table->exchange ? ls_exchange_totals(table->exchange, stage.out, bytes_each) : LS_OK;
 }
 
 ls_status ls_tensor_table_summarise(const ls_tensor_table *table, ls_node node, ls_stage stage) {

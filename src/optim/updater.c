@@ -13,7 +13,7 @@ static ls_status add_states(ls_updater *updater, size_t index) {
     size_t bytes = ls_parameter_size(weight->parameter) * sizeof(float);
     for (size_t s = 0; s < LS_MAX_STATES && updater->state_names[s]; s++) {
         ls_operand *state = &updater->states[index][s];
-        LS_TRY(ls_heap_take(&updater->heap, table->device, bytes, !weight->sparse, state));
+        LS_TRY(ls_heap_take(&updater->heap, table->device, bytes, !weight->sparse && !table->exchange, state));
         LS_TRY(ls_tensor_table_bind(table, index, offsetof(ls_table_entry, states) + s * sizeof(float *),
                                     *state));
     }
@@ -72,12 +72,12 @@ static ls_status update(ls_updater *updater, double schedule) {
         gradients->slots[id] = LS_MAX(gradients->slots[id], LS_SLOT_IDLE);
 
     ls_update_settings settings = ls_update_rule_settings(&updater->rule, ++updater->updates, schedule);
-    settings.repack = updater->fuse;
+    settings.repack = updater->fuse && !gradients->exchange;
     LS_TRY(ls_descent_step(&updater->descent, &settings));
     for (const ls_weight *weight = weights->list; weight < weights->list + weights->count; weight++)
-        if (!updater->fuse && is_trained(weight))
+        if (!settings.repack && is_trained(weight) && !ls_is_sharded(gradients->ranks, weight))
             LS_TRY(ls_weight_pack(gradients->frame->device, weight, weight->views[LS_VIEW_VALUE]));
-    return LS_OK;
+    return gradients->exchange ? ls_exchange_weights(gradients->exchange) : LS_OK;
 }
 
 ls_status ls_updater_step(ls_updater *updater, double schedule) {

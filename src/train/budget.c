@@ -12,6 +12,7 @@
  */
 #define PROCESS_BYTES (32 * MIB)
 #define THREAD_BYTES (4 * MIB)
+#define RANK_BYTES (48 * MIB) /* for MPI, and for the sums that are arriving */
 
 ls_status ls_compile_step(ls_trainer *trainer, ls_plan *plan, bool recompute) {
     ls_subject *subject = &trainer->subject;
@@ -60,13 +61,14 @@ static size_t chunk_bytes(const ls_plan *plan, size_t samples, size_t tokens) {
 /* Rows of a sparse table's sums and gradient are counted for the batch, and all of its optimizer state. */
 static size_t weight_bytes(const ls_trainer *trainer, size_t index, size_t batch_tokens, bool chunked) {
     const ls_weight *weight = &trainer->weights.list[index];
+ls_range own = trainer->gradients.shards.rows[index];
     size_t height = ls_parameter_height(weight->parameter), width = weight->parameter->width;
     size_t summed = (weight->sparse ? LS_MIN(height, batch_tokens) : height) * width, floats = 0;
     floats += weight->views[LS_VIEW_VALUE].buffer ? height * width : 0;
     floats += weight->views[LS_VIEW_PACKED].buffer ? ls_packed_size(height, width) : 0;
     floats += weight->views[LS_VIEW_PACKED_TRANSPOSED].buffer ? ls_packed_size(width, height) : 0;
     for (size_t state = 0; state < LS_MAX_STATES; state++)
-        floats += trainer->updater.states[index][state].buffer ? height * width : 0;
+        floats += trainer->updater.states[index][state].buffer ? (own.end - own.begin) * width : 0;
     if (weight->contributors)
         floats += summed * (weight->direct && !chunked ? 1 : 3);
     return floats * sizeof(float);
@@ -105,12 +107,12 @@ static size_t embedding_bytes(const ls_trainer *trainer, extent batch) {
 static size_t peak_bytes(const ls_trainer *trainer, const ls_plan *plan, extent batch,
                          ls_chunk_limits limits) {
     size_t tokens = chunk_tokens(batch, limits), batch_tokens = batch.samples * batch.longest, largest = 0;
-    size_t bytes = PROCESS_BYTES + (size_t)trainer->layout.threads * THREAD_BYTES +
+    size_t bytes = PROCESS_BYTES + (trainer->layout.ranks ? RANK_BYTES : 0) + (size_t)trainer->layout.threads * THREAD_BYTES +
                    trainer->monitor.best_bytes + samples_bytes(&trainer->subject.samples) +
                    samples_bytes(&trainer->tuning.eval) +
                    (size_t)trainer->course.total_steps * sizeof(ls_step_record);
     for (size_t i = 0; i < trainer->weights.count; i++) {
-        bytes += weight_bytes(trainer, i, batch_tokens, tokens < batch_tokens);
+        bytes += weight_bytes(trainer, i, batch_tokens, tokens < batch_tokens || trainer->layout.ranks);
         largest = LS_MAX(largest, ls_parameter_size(trainer->weights.list[i].parameter) * sizeof(float));
     }
     size_t step = chunk_bytes(plan, chunk_samples(batch, limits), tokens) +

@@ -41,7 +41,7 @@ ls_status ls_trainer_add_callback(ls_trainer *trainer, const ls_callback *callba
 }
 
 /* A cancellation waits for the next computation, so that every callback hears of every event. */
-ls_status ls_announce(ls_trainer *trainer, ls_event event) {
+static ls_status call_each(ls_trainer *trainer, ls_event event) {
     for (size_t i = 0; i < trainer->callback_count; i++) {
         ls_clear_error();
         trainer->in_callback = true;
@@ -53,4 +53,15 @@ ls_status ls_announce(ls_trainer *trainer, ls_event event) {
             return *ls_last_error() ? status : ls_fail(status, "a callback failed");
     }
     return LS_OK;
+}
+
+/* If a callback stops the run on one rank, it stops on all. Within a validation that can wait for its end. */
+ls_status ls_announce(ls_trainer *trainer, ls_event event) {
+    ls_status status = call_each(trainer, event);
+    if (!trainer->layout.ranks || event == LS_EVENT_VALIDATION_BATCH_END)
+        return status;
+    ls_ballot stopped = {{trainer->progress.stopped}};
+    status = ls_ranks_vote(trainer->layout.ranks, status, &stopped);
+    trainer->progress.stopped = stopped.words[0];
+    return status;
 }

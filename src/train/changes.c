@@ -1,4 +1,4 @@
-/* Naming what differs between a run on disk and the one that would continue it. */
+/* Naming what differs between a run on disk and the one that would continue it, or between two ranks. */
 #include "train/record.h"
 
 #include <stdlib.h>
@@ -11,6 +11,7 @@ enum {
 typedef struct changes {
     char text[SHOWN_CHANGES];
     size_t used;
+bool of_ranks;
 } changes;
 
 typedef struct shown {
@@ -31,7 +32,7 @@ static shown show(const json_t *value) {
 
 static void add(changes *list, const char *what, const char *was, const char *now) {
     int length = snprintf(list->text + list->used, sizeof list->text - list->used,
-                          "%s%s was %s and is now %s", list->used ? "; " : "", what, was, now);
+                          list->of_ranks ? "%s%s is %s there and %s here" : "%s%s was %s and is now %s", list->used ? "; " : "", what, was, now);
     list->used = LS_MIN(list->used + (size_t)length, sizeof list->text - 1);
 }
 
@@ -73,12 +74,12 @@ static void compare_sources(changes *list, const char *what, const char *name_ke
         add(list, what, show_source(was, name_key).text, show_source(now, name_key).text);
 }
 
-ls_status ls_record_compare(const ls_trainer *trainer, const json_t *record, const char *folder) {
-    const json_t *now = trainer->definition, *model = json_object_get(record, "model");
+static changes compare(const json_t *record, const json_t *now, bool of_ranks) {
+const json_t *model = json_object_get(record, "model");
     const json_t *data_was = json_object_get(record, "data"), *data_now = json_object_get(now, "data");
     bool revised = json_is_string(json_object_get(model, "revision")) &&
                    json_is_string(json_object_get(json_object_get(now, "model"), "revision"));
-    changes list = {0};
+    changes list = {.of_ranks = of_ranks};
     compare_sources(&list, "the model", revised ? "revision" : "folder", model,
                     json_object_get(now, "model"));
     compare_sources(&list, "the training data", "name", json_object_get(data_was, "train"),
@@ -86,5 +87,15 @@ ls_status ls_record_compare(const ls_trainer *trainer, const json_t *record, con
     compare_sources(&list, "the evaluation data", "name", json_object_get(data_was, "eval"),
                     json_object_get(data_now, "eval"));
     compare_recipes(&list, json_object_get(record, "recipe"), json_object_get(now, "recipe"));
-    return list.used ? ls_fail(LS_ERR_ARGUMENT, "cannot resume the run in %s: %s", folder, list.text) : LS_OK;
+    return list;
+}
+
+ls_status ls_record_compare(const ls_trainer *trainer, const json_t *record, const char *folder) {
+changes list = compare(record, trainer->definition, false);
+return list.used ? ls_fail(LS_ERR_ARGUMENT, "cannot resume the run in %s: %s", folder, list.text) : LS_OK;
+}
+
+ls_status ls_record_compare_ranks(const json_t *first, const json_t *own) {
+    changes list = compare(first, own, true);
+    return list.used ? ls_fail(LS_ERR_ARGUMENT, "its run is not that of rank 0: %s", list.text) : LS_OK;
 }

@@ -1,6 +1,7 @@
 #include "train/checkpoint.h"
 
 #include "formats/checksums.h"
+#include "train/errands.h"
 #include "train/record.h"
 #include "train/save.h"
 #include "train/tensors.h"
@@ -120,7 +121,7 @@ static ls_status check_order(ls_trainer *trainer, const json_t *saved, const cha
         return LS_OK;
     int64_t epoch = json_integer_value(json_object_get(saved, "epoch"));
     LS_REQUIRE(epoch >= 0);
-    LS_TRY(ls_draw_epoch(trainer, epoch));
+    LS_TRY(ls_draw_epoch_on_all_ranks(trainer, epoch));
     json_t *now = describe_order(trainer);
     bool same = json_equal(now, saved);
     json_decref(now);
@@ -196,7 +197,7 @@ static ls_status read_all(ls_trainer *trainer, const char *folder, const char *r
 
     LS_TRY(read_history(trainer, folder, (size_t)validations));
     ls_monitor_review(trainer);
-    LS_TRY(ls_load_tensors(trainer, trainer->tuning.task.lora.count ? LS_TENSORS_ADAPTER : LS_TENSORS_WEIGHTS,
+    LS_TRY(ls_load_tensors(trainer, ls_trained_tensors(trainer),
                            folder));
     LS_TRY(ls_load_tensors(trainer, LS_TENSORS_OPTIMIZER, folder));
     if (trainer->monitor.best_weights && trainer->progress.best_step)

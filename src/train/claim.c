@@ -67,7 +67,7 @@ static ls_status adopt_finished_run(ls_trainer *trainer, const contents *found) 
         return ls_fail(LS_ERR_EXISTS, "the run in %s has finished, but %s is not the file that it wrote",
                        found->folder, weights.text);
     LS_TRY(ls_record_adopt(trainer, found->record, found->folder));
-    LS_TRY(ls_load_tensors(trainer, LS_TENSORS_WEIGHTS, found->folder));
+    LS_TRY(ls_load_tensors(trainer, ls_trained_tensors(trainer), found->folder));
     memcpy(trainer->weights_hash, hash, sizeof hash);
     trainer->progress.finished = true;
     return LS_OK;

@@ -22,6 +22,10 @@ static bool has_ended(const ls_progress *progress) {
     return progress->stopped || progress->step == progress->total_steps;
 }
 
+static ls_status check_cancelled(const ls_trainer *trainer) {
+    return ls_ranks_agree(trainer->layout.ranks, ls_frame_check_cancelled(&trainer->frame));
+}
+
 static ls_status sanity_check(const session *s) {
     ls_trainer *trainer = s->trainer;
     if (trainer->progress.step > 0 || trainer->progress.eval_size == 0 || s->options.sanity_batches == 0)
@@ -33,7 +37,7 @@ static ls_status sanity_check(const session *s) {
 }
 
 static ls_status run_batch(ls_trainer *trainer) {
-    LS_TRY(ls_frame_check_cancelled(&trainer->frame));
+    LS_TRY(check_cancelled(trainer));
     if (!trainer->open_epoch) {
         trainer->open_epoch = trainer->progress.step / trainer->progress.steps_per_epoch + 1;
         LS_TRY(ls_announce(trainer, LS_EVENT_EPOCH_START));
@@ -54,7 +58,7 @@ static ls_status close_step(ls_trainer *trainer) {
     const ls_progress *progress = &trainer->progress;
     bool due = has_ended(progress) || progress->step % trainer->course.recipe.eval_every == 0;
     if (due && progress->eval_size && progress->step > 0 && !ls_step_is_validated(trainer)) {
-        LS_TRY(ls_frame_check_cancelled(&trainer->frame));
+        LS_TRY(check_cancelled(trainer));
         LS_TRY(ls_announce(trainer, LS_EVENT_VALIDATION_START));
         LS_TRY(ls_validate(trainer, after_validation_chunk));
         LS_TRY(ls_announce(trainer, LS_EVENT_VALIDATION_END));
@@ -75,18 +79,31 @@ static ls_status checkpoint(ls_trainer *trainer) {
     return ls_announce(trainer, LS_EVENT_CHECKPOINT);
 }
 
-static ls_status keep_records(session *s, double now) {
+static ls_status keep_logs(session *s, double now) {
+    if (now - s->logged < LOG_SECONDS)
+        return LS_OK;
+    bool chart = now - s->charted >= CHART_SECONDS;
+    s->logged = now;
+    s->charted = chart ? now : s->charted;
+    return ls_run_folder_log(s->trainer, chart);
+}
+
+/* What the clock calls for between two steps. The ranks' clocks differ, so any one of them decides. */
+static ls_status keep_time(session *s, bool *out_of_time) {
     ls_trainer *trainer = s->trainer;
     const ls_fit_options *o = &s->options;
-    if (now - s->logged >= LOG_SECONDS) {
-        bool chart = now - s->charted >= CHART_SECONDS;
-        LS_TRY(ls_run_folder_log(trainer, chart));
-        s->logged = now;
-        s->charted = chart ? now : s->charted;
-    }
-    if (!trainer->wants_checkpoint &&
-        !(o->checkpoint_every && trainer->progress.step % o->checkpoint_every == 0) &&
-        !(o->checkpoint_seconds > 0 && now - s->checkpointed >= o->checkpoint_seconds))
+    double now = ls_seconds(CLOCK_MONOTONIC);
+    enum {
+        PAUSE,
+        CHECKPOINT
+    };
+    ls_ballot due = {{[PAUSE] = o->max_seconds > 0 && now - s->started >= o->max_seconds,
+                      [CHECKPOINT] = trainer->wants_checkpoint ||
+                                     (o->checkpoint_every && trainer->progress.step % o->checkpoint_every == 0) ||
+                                     (o->checkpoint_seconds > 0 && now - s->checkpointed >= o->checkpoint_seconds)}};
+    LS_TRY(ls_ranks_vote(trainer->layout.ranks, keep_logs(s, now), &due));
+    *out_of_time = due.words[PAUSE];
+    if (*out_of_time || !due.words[CHECKPOINT])
         return LS_OK;
     LS_TRY(checkpoint(trainer));
     s->checkpointed = ls_seconds(CLOCK_MONOTONIC);
@@ -102,13 +119,11 @@ static ls_status run_steps(session *s) {
         LS_TRY(close_step(trainer));
         if (has_ended(progress) || (o->stop_after && progress->step >= o->stop_after))
             return LS_OK;
-        if (progress->step > s->first_step && (trainer->folder.path || o->max_seconds > 0)) {
-            double now = ls_seconds(CLOCK_MONOTONIC);
-            if (o->max_seconds > 0 && now - s->started >= o->max_seconds)
-                return LS_OK;
-            if (trainer->folder.path)
-                LS_TRY(keep_records(s, now));
-        }
+        bool out_of_time = false;
+        if (progress->step > s->first_step && (trainer->folder.path || o->max_seconds > 0))
+            LS_TRY(keep_time(s, &out_of_time));
+        if (out_of_time)
+            return LS_OK;
         if (!has_ended(progress)) /* by a callback that heard of a checkpoint */
             LS_TRY(run_batch(trainer));
     }
@@ -129,7 +144,8 @@ static ls_status train(session *s) {
 static ls_status fit(session *s) {
     ls_trainer *trainer = s->trainer;
     LS_TRY(ls_announce(trainer, LS_EVENT_FIT_START));
-    ls_status status = train(s);
+ls_ranks_broadcast(trainer->layout.ranks, &s->options, sizeof s->options, 0);
+ls_status status = ls_ranks_conclude(trainer->layout.ranks, train(s));
     if (status == LS_ERR_CANCELLED)
         LS_TRY(checkpoint(trainer));
     else if (status != LS_OK)
@@ -139,8 +155,7 @@ static ls_status fit(session *s) {
     return status == LS_OK ? LS_OK : ls_fail(status, "cancelled");
 }
 
-ls_status ls_trainer_fit(ls_trainer *trainer, const ls_fit_options *options) {
-    LS_TRY(ls_trainer_check_free(trainer, __func__));
+static ls_status start_session(ls_trainer *trainer, const ls_fit_options *options) {
     double now = ls_seconds(CLOCK_MONOTONIC);
     session s = {trainer, defaults, trainer->progress.step, now, now, now, now};
     const ls_fit_options *o = &s.options;
@@ -149,4 +164,9 @@ ls_status ls_trainer_fit(ls_trainer *trainer, const ls_fit_options *options) {
         !(o->checkpoint_seconds >= 0))
         return ls_fail(LS_ERR_ARGUMENT, "no field of an ls_fit_options may be negative");
     return trainer->progress.finished ? LS_OK : fit(&s);
+}
+
+ls_status ls_trainer_fit(ls_trainer *trainer, const ls_fit_options *options) {
+    LS_TRY(ls_trainer_check_free(trainer, __func__));
+    return ls_ranks_conclude(trainer->layout.ranks, start_session(trainer, options));
 }

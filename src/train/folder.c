@@ -2,6 +2,7 @@
 #include "core/float_env.h"
 #include "core/options.h"
 #include "train/claim.h"
+#include "train/errands.h"
 #include "train/record.h"
 #include "train/save.h"
 #include "train/shelf.h"
@@ -78,17 +79,22 @@ static ls_status go_live(ls_trainer *trainer, bool discard_checkpoints) {
     return ls_logs_open(&folder->logs, folder->live, &trainer->history);
 }
 
-static ls_status open_folder(ls_trainer *trainer, const char *path, const ls_folder_options *options) {
+static ls_status take_folder(ls_trainer *trainer, const void *options) {
     ls_run_folder *folder = &trainer->folder;
-    folder->keep_checkpoints = (size_t)options->keep_checkpoints;
-    if (!(folder->path = ls_format("%s", path)))
-        return ls_fail_nomem();
-    LS_TRY(ls_lock_take(&folder->lock, path));
+    LS_TRY(ls_lock_take(&folder->lock, folder->path));
     ls_claim claim;
     LS_TRY(ls_claim_folder(trainer, options, &claim));
     if (claim == LS_CLAIM_FINISHED_UNTIDY)
         tidy(folder);
     return trainer->progress.finished ? LS_OK : go_live(trainer, claim == LS_CLAIM_REPLACED);
+}
+
+static ls_status open_folder(ls_trainer *trainer, const char *path, const ls_folder_options *options) {
+    trainer->folder.keep_checkpoints = (size_t)options->keep_checkpoints;
+    if (!(trainer->folder.path = ls_format("%s", path)))
+        return ls_fail_nomem();
+    LS_TRY(ls_on_first_rank(trainer, take_folder, options));
+    return ls_team_catch_up(trainer);
 }
 
 ls_status ls_trainer_open(ls_trainer *trainer, const char *folder, const ls_folder_options *options) {
@@ -103,12 +109,12 @@ ls_status ls_trainer_open(ls_trainer *trainer, const char *folder, const ls_fold
     ls_metrics_free(trainer->metrics);
     trainer->metrics = NULL;
     fenv_t callers = ls_float_env_enter();
-    ls_status status = open_folder(trainer, folder, &known);
+    ls_status status = ls_trainer_leave(trainer, &callers, open_folder(trainer, folder, &known));
     if (status != LS_OK) {
         trainer->broken = true;
         ls_run_folder_close(&trainer->folder);
-    }
-    return ls_trainer_leave(trainer, &callers, status);
+}
+return status;
 }
 
 /* The logs can be written again from the history, so failing to write them is no reason to lose a run. */
@@ -124,7 +130,8 @@ ls_status ls_run_folder_log(ls_trainer *trainer, bool redraw_chart) {
     return bear(trainer, ls_logs_append(&trainer->folder.logs, &trainer->history, redraw_chart));
 }
 
-static ls_status checkpoint(ls_trainer *trainer) {
+static ls_status write_checkpoint(ls_trainer *trainer, const void *unused) {
+(void)unused;
     ls_run_folder *folder = &trainer->folder;
     ls_status status = ls_shelf_add(trainer, folder->path);
     if (status != LS_OK && trainer->progress.checkpoint_step >= 0)
@@ -144,7 +151,20 @@ ls_status ls_trainer_checkpoint(ls_trainer *trainer) {
     if (trainer->in_callback || trainer->progress.finished)
         return LS_OK;
     fenv_t callers = ls_float_env_enter();
-    return ls_trainer_leave(trainer, &callers, checkpoint(trainer));
+    ls_status status = ls_on_first_rank(trainer, write_checkpoint, NULL);
+if (status == LS_OK)
+ trainer->progress.checkpoint_step = trainer->progress.step;
+return ls_trainer_leave(trainer, &callers, status);
+}
+
+static ls_status write_model(ls_trainer *trainer, const void *unused) {
+    (void)unused;
+    ls_run_folder *folder = &trainer->folder;
+    LS_TRY(ls_run_folder_log(trainer, false));
+    LS_TRY(ls_save_model(trainer, folder->path, true));
+    ls_logs_close(&folder->logs);
+    tidy(folder);
+    return LS_OK;
 }
 
 static ls_status finish(ls_trainer *trainer) {
@@ -155,10 +175,8 @@ static ls_status finish(ls_trainer *trainer) {
         LS_TRY(ls_trainer_checkpoint(trainer));
     LS_TRY(ls_monitor_restore_weights(trainer));
     if (folder->path) {
-        LS_TRY(ls_run_folder_log(trainer, false));
-        LS_TRY(ls_save_model(trainer, folder->path, true));
-        ls_logs_close(&folder->logs);
-        tidy(folder);
+        LS_TRY(ls_on_first_rank(trainer, write_model, NULL));
+        ls_ranks_broadcast(trainer->layout.ranks, trainer->weights_hash, sizeof trainer->weights_hash, 0);
     }
     trainer->progress.finished = true;
     return LS_OK;

@@ -22,6 +22,9 @@ static inline bool ls_record_is_finished(const json_t *record) {
 /* LS_ERR_ARGUMENT, naming all that differs, unless the record has the trainer's model, recipe and data. */
 LS_NODISCARD ls_status ls_record_compare(const ls_trainer *trainer, const json_t *record, const char *folder);
 
+/* The same for the definitions of the first rank and of this one. */
+LS_NODISCARD ls_status ls_record_compare_ranks(const json_t *first, const json_t *own);
+
 /* Sets the progress to the record's. It warns if that is from another numerics version. */
 LS_NODISCARD ls_status ls_record_adopt(ls_trainer *trainer, const json_t *record, const char *folder);
 

@@ -2,6 +2,7 @@
 
 #include "core/float_env.h"
 #include "train/adapter.h"
+#include "train/errands.h"
 #include "train/record.h"
 #include "train/tensors.h"
 
@@ -99,15 +100,28 @@ ls_status ls_save_model(ls_trainer *trainer, const char *folder, bool finished) 
     return status;
 }
 
+typedef struct destination {
+    const char *folder;
+    bool overwrite;
+} destination;
+
+static ls_status save(ls_trainer *trainer, const void *argument) {
+    const destination *to = argument;
+    LS_TRY(ls_check_room_for_model(trainer, to->folder));
+    ls_lock lock;
+    LS_TRY(ls_lock_take(&lock, to->folder));
+    ls_status status = to->overwrite ? LS_OK : ls_refuse_existing(to->folder);
+    if (status == LS_OK)
+        status = ls_save_model(trainer, to->folder, trainer->progress.finished);
+    ls_lock_release(&lock);
+    return status;
+}
+
 ls_status ls_trainer_save(ls_trainer *trainer, const char *folder, bool overwrite) {
     LS_REQUIRE(trainer && !trainer->broken && folder && *folder);
-    LS_TRY(ls_check_room_for_model(trainer, folder));
-    ls_lock lock;
-    LS_TRY(ls_lock_take(&lock, folder));
     fenv_t callers = ls_float_env_enter();
-    ls_status status = overwrite ? LS_OK : ls_refuse_existing(folder);
+    ls_status status = ls_on_first_rank(trainer, save, &(destination){folder, overwrite});
     if (status == LS_OK)
-        status = ls_save_model(trainer, folder, trainer->progress.finished);
-    ls_lock_release(&lock);
+        ls_ranks_broadcast(trainer->layout.ranks, trainer->weights_hash, sizeof trainer->weights_hash, 0);
     return ls_trainer_leave(trainer, &callers, status);
 }

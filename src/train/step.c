@@ -1,6 +1,7 @@
 /* One step: the next batch's gradient, then the update. */
 #include "core/clock.h"
 #include "core/float_env.h"
+#include "data/shares.h"
 #include "train/trainer.h"
 
 #include <inttypes.h>
@@ -10,7 +11,7 @@ ls_status ls_draw_epoch(ls_trainer *trainer, int64_t epoch) {
     if (epoch == trainer->drawn_epoch)
         return LS_OK;
     trainer->drawn_epoch = -1;
-    LS_TRY(ls_sampler_draw(&trainer->sampler, epoch));
+    LS_TRY(ls_ranks_agree(trainer->layout.ranks, ls_sampler_draw(&trainer->sampler, epoch)));
     trainer->drawn_epoch = epoch;
     return LS_OK;
 }
@@ -24,12 +25,20 @@ static ls_status gather_batch(ls_trainer *trainer) {
 }
 
 static void note_activations(ls_trainer *trainer) {
-    for (size_t first = 0; first < trainer->batch.count;) {
-        ls_batch chunk = ls_samples_chunk(&trainer->batch, first, trainer->gradients.limits);
+    ls_range share = ls_gradients_share(&trainer->gradients);
+ls_samples up_to_end = ls_samples_up_to(&trainer->batch, share.end);
+for (size_t first = share.begin; first < share.end;) {
+ls_batch chunk = ls_samples_chunk(&up_to_end, first, trainer->gradients.limits);
         size_t bytes = ls_frame_bytes(trainer->gradients.plan, chunk.samples, ls_batch_tokens(&chunk));
         trainer->progress.activation_bytes = LS_MAX(trainer->progress.activation_bytes, bytes);
         first += chunk.samples;
     }
+}
+
+static void note_traffic(ls_trainer *trainer, ls_traffic before) {
+    ls_traffic now = ls_ranks_traffic(trainer->layout.ranks);
+    trainer->progress.bytes_sent += now.bytes_sent - before.bytes_sent;
+    trainer->progress.seconds_waiting += now.seconds_waiting - before.seconds_waiting;
 }
 
 static double schedule_factor(const ls_trainer *trainer) {
@@ -41,14 +50,14 @@ static ls_status backward(ls_trainer *trainer) {
     const ls_gradients *gradients = &trainer->gradients;
     ls_progress *progress = &trainer->progress;
     double started = ls_seconds(CLOCK_MONOTONIC);
+    ls_traffic before = ls_ranks_traffic(trainer->layout.ranks);
     if (progress->step == progress->total_steps)
         return ls_fail(LS_ERR_ARGUMENT, "all %" PRId64 " steps are done", progress->total_steps);
     if (progress->finished)
         return ls_fail(LS_ERR_ARGUMENT, "the run is finished");
     trainer->has_gradient = false;
-    LS_TRY(LS_RESERVE(trainer->history.steps, trainer->history.step_capacity, (size_t)progress->step + 1));
     LS_TRY(gather_batch(trainer));
-    note_activations(trainer);
+LS_TRY(LS_RESERVE(trainer->history.steps, trainer->history.step_capacity, (size_t)progress->step + 1));
 
     ls_random_key dropout_key = ls_random_key_for(recipe->seed, LS_RANDOM_DROPOUT, (uint64_t)progress->step);
     ls_status status = ls_gradients_compute(&trainer->gradients, &trainer->batch, dropout_key);
@@ -56,7 +65,9 @@ static ls_status backward(ls_trainer *trainer) {
         return ls_fail(status, "step %" PRId64 ": %s; %s", progress->step + 1, ls_last_error(),
                        progress->step ? "try a lower learning rate" : "the model's weights may be damaged");
     LS_TRY(status);
-    progress->loss = gradients->loss;
+    note_activations(trainer);
+note_traffic(trainer, before);
+progress->loss = gradients->loss;
     progress->learning_rate = (float)(recipe->learning_rate * schedule_factor(trainer));
     progress->grad_norm = gradients->overflowed ? INFINITY : gradients->norm;
     progress->loss_scale = (float)ls_power_of_two((int)gradients->scale.exponent);
@@ -68,6 +79,7 @@ static ls_status backward(ls_trainer *trainer) {
 static ls_status update(ls_trainer *trainer) {
     ls_progress *progress = &trainer->progress;
     double started = ls_seconds(CLOCK_MONOTONIC);
+    ls_traffic before = ls_ranks_traffic(trainer->layout.ranks);
     if (!trainer->has_gradient)
         return ls_fail(LS_ERR_ARGUMENT, "an update must follow ls_trainer_backward()");
     trainer->has_gradient = false;
@@ -80,7 +92,8 @@ static ls_status update(ls_trainer *trainer) {
     trainer->history.steps[trainer->history.step_count++] =
         (ls_step_record){ls_seconds(CLOCK_REALTIME), progress->loss, progress->learning_rate,
                          progress->grad_norm, progress->loss_scale};
-    progress->step++;
+    note_traffic(trainer, before);
+progress->step++;
     progress->samples += trainer->batch.count / ls_samples_texts_each(&trainer->batch);
     progress->tokens += trainer->batch.offsets[trainer->batch.count];
     progress->seconds += trainer->gradient_seconds + ls_seconds(CLOCK_MONOTONIC) - started;

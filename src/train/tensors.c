@@ -1,6 +1,7 @@
 #include "train/tensors.h"
 
 #include "train/adapter.h"
+#include "train/errands.h"
 
 #include <math.h>
 
@@ -128,13 +129,15 @@ static float *best_at(const tensor_list *list, size_t index) {
            part_offset(list, index);
 }
 
-/* Of a weight or a state. A frozen matrix has only its packed copies, and so no buffer here. */
+static ls_state_span span_of(const tensor_list *list, size_t index) {
+    size_t first = part_offset(list, index);
+    return (ls_state_span){list->places[index].parameter, list->places[index].state, {first, first + list->tensors[index].elements}};
+}
+
+/* A frozen matrix has only its packed copies, and so no buffer here. */
 static ls_operand device_at(const tensor_list *list, size_t index) {
-    const place *at = &list->places[index];
-    ls_operand whole = list->set == LS_TENSORS_OPTIMIZER
-                           ? list->trainer->updater.states[at->parameter][at->state]
-                           : list->trainer->weights.list[at->parameter].views[LS_VIEW_VALUE];
-    return ls_operand_at(whole, part_offset(list, index) * sizeof(float));
+    const ls_weight *weight = &list->trainer->weights.list[list->places[index].parameter];
+    return ls_operand_at(weight->views[LS_VIEW_VALUE], part_offset(list, index) * sizeof(float));
 }
 
 static ls_status fetch_tensor(void *user, size_t index, const float **values) {
@@ -146,7 +149,9 @@ static ls_status fetch_tensor(void *user, size_t index, const float **values) {
     *values = list->values;
     if (list->set == LS_TENSORS_BEST) {
         *values = best_at(list, index);
-    } else if (device_at(list, index).buffer) {
+    } else if (list->set == LS_TENSORS_OPTIMIZER) {
+LS_TRY(ls_fetch_state(list->trainer, span_of(list, index), list->values));
+} else if (device_at(list, index).buffer) {
         LS_TRY(
             device->download(device, list->values, device_at(list, index), tensor->elements * sizeof(float)));
     } else {
@@ -191,33 +196,12 @@ ls_status ls_stage_tensors(ls_staging *staging, const ls_trainer *trainer, ls_te
     return LS_OK;
 }
 
-static bool has_set_bit(const float *values, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        if (ls_float_bits(values[i]))
-            return true;
-    return false;
-}
-
-/* Rows that never had a gradient stay untouched, and so cost neither memory nor time, as before the pause. */
-static ls_status upload_sparse_state(ls_trainer *trainer, ls_operand to, const float *values,
-                                     const ls_parameter *table) {
-    ls_device *device = trainer->frame.device;
-    size_t row_bytes = table->width * sizeof *values;
-    for (size_t row = 0; row < table->part_height; row++, values += table->width)
-        if (has_set_bit(values, table->width)) {
-            LS_TRY(device->upload(device, ls_operand_at(to, row * row_bytes), values, row_bytes));
-            trainer->gradients.slots[row] = LS_SLOT_IDLE;
-        }
-    return LS_OK;
-}
-
 static ls_status load_tensor(ls_trainer *trainer, const tensor_list *list, size_t index,
                              const ls_stored_tensor *stored) {
     const place *at = &list->places[index];
     const ls_weight *weight = &trainer->weights.list[at->parameter];
-    ls_device *device = trainer->frame.device;
     if (list->set == LS_TENSORS_BEST)
-        return ls_safetensors_read(stored, best_at(list, index));
+return ls_safetensors_read(stored, best_at(list, index));
     if (!ls_changing_floats(weight))
         return LS_OK;
     if (is_published(list->set)) {
@@ -226,10 +210,7 @@ static ls_status load_tensor(ls_trainer *trainer, const tensor_list *list, size_
                                                         : LS_OK;
     }
     LS_TRY(ls_safetensors_read(stored, list->values));
-    return weight->sparse
-               ? upload_sparse_state(trainer, device_at(list, index), list->values, weight->parameter)
-               : device->upload(device, device_at(list, index), list->values,
-                                stored->elements * sizeof(float));
+    return ls_store_state(trainer, span_of(list, index), list->values);
 }
 
 static ls_status load_list(ls_trainer *trainer, tensor_list *list, const ls_safetensors *file,

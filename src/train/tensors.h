@@ -19,6 +19,11 @@ LS_NODISCARD ls_status ls_stage_tensors(ls_staging *staging, const ls_trainer *t
 /* The optimizer's state can only be read into a trainer that has not stepped. */
 LS_NODISCARD ls_status ls_load_tensors(ls_trainer *trainer, ls_tensor_set set, const char *folder);
 
+/* The set from which a trainer can take up its saved weights again. */
+static inline ls_tensor_set ls_trained_tensors(const ls_trainer *trainer) {
+    return trainer->tuning.task.lora.count ? LS_TENSORS_ADAPTER : LS_TENSORS_WEIGHTS;
+}
+
 /* A weight's size if training can change it; else 0. */
 size_t ls_changing_floats(const ls_weight *weight);
 size_t ls_changing_floats_before(const ls_trainer *trainer, size_t parameter);

@@ -15,7 +15,7 @@ static ls_status choose_samples(ls_trainer *trainer, const ls_dataset *train) {
                             .batch_size = (size_t)recipe->batch_size,
                             .epoch_size = recipe->epoch_size == LS_AUTO ? 0 : (size_t)recipe->epoch_size,
                             .samples = &trainer->subject.samples,
-                            .classes = trainer->subject.classes};
+                            .classes = trainer->subject.classes, .ranks = trainer->layout.ranks, .no_sharding = recipe->no_sharding};
     ls_selection selection = {train, recipe->subset, recipe->subset_count, recipe->eval_fraction};
     LS_TRY(ls_sampler_prepare(sampler, &selection, &trainer->warnings));
     recipe->sampler = sampler->name;
@@ -30,7 +30,7 @@ static ls_status prepare_steps(ls_trainer *trainer) {
     LS_TRY(ls_weights_load(&trainer->weights, trainer->frame.device, &trainer->plan.graph,
                            trainer->subject.first_weights));
     trainer->gradients = (ls_gradients){
-        .frame = &trainer->frame, .plan = &trainer->plan, .max_norm = (float)course->recipe.max_grad_norm};
+        .frame = &trainer->frame, .plan = &trainer->plan, .max_norm = (float)course->recipe.max_grad_norm, .ranks = trainer->layout.ranks};
     LS_TRY(ls_gradients_prepare(&trainer->gradients));
     trainer->updater = (ls_updater){.gradients = &trainer->gradients,
                                     .rule = course->rule,
@@ -73,18 +73,23 @@ static ls_status set_up(ls_trainer *trainer, const ls_model *model, const ls_dat
     LS_TRY(prepare_steps(trainer));
     LS_TRY(ls_record_define(trainer, train, eval));
     ls_course_forget_lists(&trainer->course);
-    return LS_OK;
+return ls_team_check(trainer);
 }
 
 ls_status ls_trainer_leave(ls_trainer *trainer, const fenv_t *callers, ls_status status) {
     if (trainer->frame.device)
         trainer->frame.device->rest(trainer->frame.device);
-    return ls_float_env_leave(callers, status);
+    status = ls_ranks_conclude(trainer->layout.ranks, status);
+if (status == LS_ERR_CANCELLED && trainer->layout.ranks) /* another rank may have noticed first */
+ atomic_store(&trainer->cancelled, false);
+return ls_float_env_leave(callers, status);
 }
 
 /* Ends the call that made `trainer`. */
-static ls_status hand_over(ls_trainer **out, ls_trainer *trainer, const fenv_t *callers, ls_status status) {
-    if (ls_trainer_leave(trainer, callers, status) == LS_OK)
+static ls_status hand_over(ls_trainer **out, ls_trainer *trainer, const ls_layout *layout, const fenv_t *callers, ls_status status) {
+trainer->layout.ranks = ls_layout_ranks(layout); /* even if it failed before it had read them */
+status = ls_trainer_leave(trainer, callers, status);
+if (status == LS_OK)
         *out = trainer;
     else
         ls_trainer_free(trainer);
@@ -98,9 +103,9 @@ ls_status ls_trainer_create(ls_trainer **out, const ls_model *model, const ls_da
     LS_REQUIRE(model && train);
     ls_trainer *trainer = ls_alloc(1, sizeof *trainer);
     if (!trainer)
-        return ls_fail_nomem();
+        return ls_ranks_conclude(ls_layout_ranks(layout), ls_fail_nomem());
     fenv_t callers = ls_float_env_enter();
-    return hand_over(out, trainer, &callers, set_up(trainer, model, train, eval, recipe, layout));
+    return hand_over(out, trainer, layout, &callers, set_up(trainer, model, train, eval, recipe, layout));
 }
 
 ls_status ls_trainer_create_for(ls_trainer **out, ls_subject *subject, const ls_recipe *recipe,
@@ -108,11 +113,11 @@ ls_status ls_trainer_create_for(ls_trainer **out, ls_subject *subject, const ls_
     *out = NULL;
     ls_trainer *trainer = ls_alloc(1, sizeof *trainer);
     if (!trainer)
-        return ls_fail_nomem();
+        return ls_ranks_conclude(ls_layout_ranks(layout), ls_fail_nomem());
     trainer->subject = *subject;
     *subject = (ls_subject){0};
     fenv_t callers = ls_float_env_enter();
-    return hand_over(out, trainer, &callers, set_up(trainer, NULL, NULL, NULL, recipe, layout));
+    return hand_over(out, trainer, layout, &callers, set_up(trainer, NULL, NULL, NULL, recipe, layout));
 }
 
 void ls_trainer_free(ls_trainer *trainer) {

@@ -81,7 +81,7 @@ struct ls_trainer {
 LS_NODISCARD ls_status ls_trainer_create_for(ls_trainer **out, ls_subject *subject, const ls_recipe *recipe,
                                              const ls_layout *layout);
 
-/* Ends a public call that computed. */
+/* Ends a public call that computed, on every rank. */
 ls_status ls_trainer_leave(ls_trainer *trainer, const fenv_t *callers, ls_status status);
 
 /* Fails if `call` would disturb a run that is in a callback, or if the trainer is broken. */
@@ -105,6 +105,10 @@ LS_NODISCARD ls_status ls_budget_memory(ls_trainer *trainer);
 
 /* step.c. Makes the sampler's order that of `epoch`, from 0. */
 LS_NODISCARD ls_status ls_draw_epoch(ls_trainer *trainer, int64_t epoch);
+
+/* team.c. The first compares the ranks' definitions. The second gives them all what the first rank found in its folder. */
+LS_NODISCARD ls_status ls_team_check(ls_trainer *trainer);
+LS_NODISCARD ls_status ls_team_catch_up(ls_trainer *trainer);
 
 /* evaluate.c. The second is ls_trainer_validate() with a call after each chunk, which may be NULL. */
 LS_NODISCARD ls_status ls_sanity_check(ls_trainer *trainer, size_t samples);

@@ -2,6 +2,31 @@
 
 #include <math.h>
 
+typedef struct addition {
+    const ls_call *call;
+    size_t tasks;
+} addition;
+
+/* An attempt on too fine a grid may wrap around, and is then discarded. */
+static void add_task(void *argument, size_t task, size_t thread) {
+    (void)thread;
+    const addition *job = argument;
+    ls_range piece = ls_piece(job->call->node->type.width, LS_LANES, job->tasks, task);
+    uint64_t *restrict sums = job->call->out;
+    const uint64_t *restrict terms = job->call->in[0];
+    for (size_t i = piece.begin; i < piece.end; i++)
+        sums[i] += terms[i];
+}
+
+static ls_status add_sums_run(const ls_call *call) {
+    size_t count = call->node->type.width;
+    addition job = {call, ls_task_count(ls_ceil_div(count, LS_LANES), count, ls_pool_threads(call->host->pool))};
+    ls_pool_run(call->host->pool, job.tasks, add_task, &job);
+    return LS_OK;
+}
+
+const ls_op ls_op_add_sums = {.name = "add_sums", .kind = LS_OP_STATE, .run = add_sums_run};
+
 static void finish_rows(const ls_call *call, const ls_table_entry *entry, ls_range rows) {
     size_t stride = entry->slots ? 1 : rows.end - rows.begin;
     for (size_t row = rows.begin; row < rows.end; row += stride) {

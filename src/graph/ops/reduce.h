@@ -4,6 +4,9 @@
 
 #include "graph/ops/tensors.h"
 
+/* out: as many sums as the node is wide, which gain in[0]. */
+extern const ls_op ls_op_add_sums;
+
 /* Round the sums to gradients, and clear them. The second passes over direct entries.  in: the table */
 extern const ls_op ls_op_finish_sums, ls_op_finish_indirect_sums;
 

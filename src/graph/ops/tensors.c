@@ -33,9 +33,9 @@ static const ls_table_entry *entry_holding(const table_job *job, size_t element)
 /* Moves a cut between tasks on to the start of a band of 16 rows. */
 static size_t row_at_cut(const ls_table_entry *entry, size_t element) {
     if (element <= entry->start)
-        return 0;
-    size_t row = ls_ceil_div(LS_MIN(element - entry->start, entry->size), entry->width);
-    return LS_MIN(ls_round_up(row, LS_LANES), ls_ceil_div(entry->size, entry->width));
+        return entry->skipped_rows;
+    size_t visited = ls_entry_visited(entry), row = ls_ceil_div(LS_MIN(element - entry->start, visited), entry->width);
+    return entry->skipped_rows + LS_MIN(ls_round_up(row, LS_LANES), ls_ceil_div(visited, entry->width));
 }
 
 static void table_task(void *argument, size_t task, size_t thread) {
@@ -54,7 +54,7 @@ static void table_task(void *argument, size_t task, size_t thread) {
 void ls_visit_table(const ls_call *call, ls_rows_visitor *visit, bool backwards) {
     const ls_table_entry *entries = call->in[0];
     size_t count = call->node->type.height;
-    size_t elements = entries[count - 1].start + entries[count - 1].size - entries[0].start;
+    size_t elements = entries[count - 1].start + ls_entry_visited(&entries[count - 1]) - entries[0].start;
     size_t tasks = ls_task_count(elements, elements, ls_pool_threads(call->host->pool));
     tasks = LS_MAX(tasks, elements / MAX_TASK_ELEMENTS);
     ls_pool_run(call->host->pool, tasks, table_task,
