@@ -39,6 +39,13 @@ const flag model_flags[] = {
     {0},
 };
 
+const flag tokenizer_flags[] = {
+    {"--tokenizer", "M", FLAG_NAME, SETTING(tokenizer),
+     .help = "with --model config.json, the model whose tokenizer to use",
+     .otherwise = "the one beside the file, else bytes"},
+    {0},
+};
+
 const flag hub_flags[] = {
     {"--revision", "R", FLAG_NAME, SETTING(hub.revision), .help = "a branch, tag or commit on the hub",
      .otherwise = "main"},

@@ -10,7 +10,7 @@
 #include <lockstep/lockstep.h>
 
 typedef struct settings {
-    const char *model, *file, *eval_file, *out;
+    const char *model, *tokenizer, *file, *eval_file, *out;
     ls_hub_options hub;
     ls_table_options table;
     ls_text_options text;
@@ -37,11 +37,12 @@ void settings_free(settings *given);
 /* --threshold, or its default. */
 double threshold_of(const settings *given);
 
-extern const flag model_flags[];  /* --model, which is required */
-extern const flag hub_flags[];    /* how its name is resolved */
-extern const flag input_flags[];  /* how FILE is read */
-extern const flag pair_flags[];   /* where the second text of a pair is */
-extern const flag prompt_flags[]; /* for embeddings */
+extern const flag model_flags[];     /* --model, which is required */
+extern const flag tokenizer_flags[]; /* for a model that is only a configuration */
+extern const flag hub_flags[];       /* how its name is resolved */
+extern const flag input_flags[];     /* how FILE is read */
+extern const flag pair_flags[];      /* where the second text of a pair is */
+extern const flag prompt_flags[];    /* for embeddings */
 extern const flag pair_prompt_flags[];
 extern const flag label_flags[];     /* and where its labels are */
 extern const flag inference_flags[]; /* the part of the recipe that applies outside train */

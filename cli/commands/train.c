@@ -19,10 +19,10 @@ typedef struct datasets {
 
 static datasets read_data(const settings *given, const ls_model *model) {
     int piped = (strcmp(given->file, "-") == 0) + (given->eval_file && strcmp(given->eval_file, "-") == 0);
-if (piped > 1)
-fail(EXIT_BAD_INPUT, "--train and --eval cannot both be standard input");
-if (piped && ls_ranks_count(team_ranks()) > 1)
-fail(EXIT_BAD_INPUT, "every rank reads all the data, and only one has standard input; give a file");
+    if (piped > 1)
+        fail(EXIT_BAD_INPUT, "--train and --eval cannot both be standard input");
+    if (piped && ls_ranks_count(team_ranks()) > 1)
+        fail(EXIT_BAD_INPUT, "every rank reads all the data, and only one has standard input; give a file");
     datasets data = {.train = training_file_read(given, model)};
     task kind = data.train.kind;
     if (kind == TASK_EMBED)
@@ -101,9 +101,9 @@ static json_t *run_to_json(const ls_trainer *trainer, json_t *before) {
     json_put(object, "tokens", json_integer((json_int_t)run->tokens));
     json_put(object, "seconds", json_figure(run->seconds));
     json_put(object, "ranks", json_integer((json_int_t)ls_ranks_count(team_ranks())));
-json_put(object, "bytes_sent", json_integer((json_int_t)run->bytes_sent));
-json_put(object, "seconds_waiting", json_figure(run->seconds_waiting));
-json_put(object, "loss", json_figure(run->step ? run->loss : NAN));
+    json_put(object, "bytes_sent", json_integer((json_int_t)run->bytes_sent));
+    json_put(object, "seconds_waiting", json_figure(run->seconds_waiting));
+    json_put(object, "loss", json_figure(run->step ? run->loss : NAN));
     json_put(object, "weights_hash",
              run->finished ? json_string(ls_trainer_weights_hash(trainer)) : json_null());
     json_put(object, "eval", metrics ? metrics_to_json(metrics) : json_null());
@@ -132,7 +132,7 @@ static void open_folder(ls_trainer *trainer, const settings *given) {
     options.resume = given->resume;
     options.overwrite = given->overwrite;
     team_meet();
-ls_status status = ls_trainer_open(trainer, given->out, &options);
+    ls_status status = ls_trainer_open(trainer, given->out, &options);
     const char *hint = NULL;
     if (status == LS_ERR_EXISTS)
         hint = strstr(ls_last_error(), "unfinished") ? "--resume continues it, and --overwrite discards it"
@@ -149,7 +149,7 @@ static json_t *validate_before_tuning(ls_trainer *trainer) {
         run->checkpoint_step >= 0)
         return NULL;
     team_meet();
-ls_status status = ls_trainer_validate(trainer);
+    ls_status status = ls_trainer_validate(trainer);
     if (status == LS_ERR_CANCELLED) {
         ls_trainer_cancel(trainer); /* again, so that the run pauses */
         return NULL;
@@ -165,7 +165,7 @@ static bool fit(ls_trainer *trainer, const settings *given, const progress *whol
     if (options.max_seconds > 0) /* which counts from the command's start */
         options.max_seconds = fmax(options.max_seconds - progress_seconds(whole), 1e-9);
     team_meet();
-ls_status status = ls_trainer_fit(trainer, &options);
+    ls_status status = ls_trainer_fit(trainer, &options);
     if (status != LS_ERR_CANCELLED)
         check_and_unlock(trainer, status, NULL);
     const ls_progress *run = ls_trainer_progress(trainer);
@@ -183,10 +183,10 @@ static void print_result(ls_trainer *trainer, const settings *given, json_t *bef
     if (run->finished && run->eval_size && !ls_trainer_metrics(trainer)) {
         process_set_last_words("lockstep: stopped; the model had already been saved\n");
         team_meet();
-check_and_unlock(trainer, ls_trainer_validate(trainer), NULL);
-}
-if (!team_is_first())
-return;
+        check_and_unlock(trainer, ls_trainer_validate(trainer), NULL);
+    }
+    if (!team_is_first())
+        return;
     if (given->json)
         print_json(run_to_json(trainer, before));
     else if (run->finished && run->eval_size)
@@ -197,7 +197,7 @@ static ls_trainer *create_trainer(const settings *given, ls_model **model) {
     ls_layout layout = resolve_layout(given);
     full_recipe recipe;
     recipe_assemble(&recipe, given);
-    *model = load_model(find_model_of_run(given).path);
+    *model = load_model_to_train(find_model_of_run(given).path, given->tokenizer, given->hub);
     datasets data = read_data(given, *model);
     if (given->train.subset_file)
         recipe_read_subset(&recipe, given->train.subset_file, ls_dataset_size(data.train.dataset));
@@ -206,8 +206,8 @@ static ls_trainer *create_trainer(const settings *given, ls_model **model) {
         question_default_task(&data.train, *model);
     recipe.recipe.task = task_name(data.train.kind);
     ls_trainer *trainer;
-team_meet();
-check(
+    team_meet();
+    check(
         ls_trainer_create(&trainer, *model, data.train.dataset, data.eval.dataset, &recipe.recipe, &layout));
     if (!data.train.has_integers) /* or the trainer has warned */
         warn_of_integer_labels(&data.eval, *model);

@@ -76,7 +76,7 @@ ls_range own = trainer->gradients.shards.rows[index];
 
 static size_t samples_bytes(const ls_samples *samples) {
     return (samples->tokens.capacity + samples->segments.capacity + samples->tags.capacity +
-            samples->targets.capacity) *
+            samples->targets.capacity + samples->sources.capacity) *
                sizeof(int32_t) +
            samples->offset_capacity * 6 * sizeof(size_t);
 }
@@ -197,8 +197,9 @@ ls_status ls_budget_memory(ls_trainer *trainer) {
     trainer->batch.join_lone_sample = ls_graph_couples_samples(&trainer->plan.graph);
 
     /* Only what is used becomes resident. */
+    size_t all = LS_MAX(samples->offsets[samples->count], samples->sources.count);
     LS_TRY(ls_samples_match(&trainer->batch, samples, batch.samples,
-                            LS_MIN(batch.samples * batch.longest, samples->offsets[samples->count])));
+                            LS_MIN(batch.samples * batch.longest, all)));
     return ls_frame_reserve(&trainer->frame, trainer->gradients.plan, chunk_samples(batch, limits),
-                            LS_MIN(tokens, samples->offsets[samples->count]));
+                            LS_MIN(tokens, all));
 }
