@@ -6,7 +6,7 @@
 
 typedef struct launcher {
     const char *variable; /* that shows this process to be one of several; NULL if none does */
-    size_t processes;     /* 0 if it does not say how many */
+    size_t processes;     /* there are at least so many */
 } launcher;
 
 launcher launcher_find(void);

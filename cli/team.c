@@ -3,7 +3,6 @@
 #include "launcher.h"
 #include "message.h"
 
-
 #include <dlfcn.h>
 #include <limits.h>
 #include <stdio.h>
@@ -31,7 +30,8 @@ static void *load_module(void) {
     static const char *const places[] = {"", LS_BIN_TO_LIB "/"};
     char self[PATH_MAX];
     buffer path = {0};
-    for (size_t i = 0; i < sizeof places / sizeof *places && !path.data && realpath("/proc/self/exe", self); i++) {
+    for (size_t i = 0; i < sizeof places / sizeof *places && !path.data && realpath("/proc/self/exe", self);
+         i++) {
         *strrchr(self, '/') = '\0';
         buffer_printf(&path, "%s/%s" LS_MPI_MODULE, self, places[i]);
         if (access(path.data, F_OK) != 0)
@@ -50,8 +50,10 @@ void team_join(void) {
     bool (*start_mpi)(void) = module ? (bool (*)(void))dlsym(module, "ls_mpi_start") : NULL;
     if (!start_mpi || !(team.finish_mpi = (void (*)(void))dlsym(module, "ls_mpi_finish")))
         fail(EXIT_BAD_INPUT,
-             "a launcher started several processes (%s is set), but lockstep has no MPI support here, so each would "
-             "do the whole job: %s; build it with Open MPI installed, or start one process", found.variable, dlerror());
+             "a launcher started several processes (%s is set), but lockstep has no MPI support here, so "
+             "each would "
+             "do the whole job: %s; build it with Open MPI installed, or start one process",
+             found.variable, dlerror());
     launcher_undo_default_binding();
     if (!start_mpi())
         fail(EXIT_TROUBLE, "cannot initialise MPI");
@@ -59,10 +61,12 @@ void team_join(void) {
     check(ls_ranks_create(&ranks, NULL));
     team.gathered = must_have(calloc(ls_ranks_count(ranks), sizeof *team.gathered));
     team.ranks = ranks;
-    if (found.processes && found.processes != ls_ranks_count(ranks))
+    if (ls_ranks_count(ranks) < found.processes)
         fail(EXIT_BAD_INPUT,
-             "a launcher started %zu processes (%s), but Open MPI joins only %zu, so they would repeat each other's "
-             "work; use Open MPI's own mpirun, or srun --mpi=pmix", found.processes, found.variable, ls_ranks_count(ranks));
+             "a launcher started %zu processes (%s), but Open MPI joins only %zu, so they would repeat each "
+             "other's "
+             "work; use Open MPI's own mpirun, or srun --mpi=pmix",
+             found.processes, found.variable, ls_ranks_count(ranks));
     if (!team_is_first())
         be_silent();
 }
@@ -96,7 +100,7 @@ static int hold_meeting(int status, const char *line) {
 
 /* Finalising waits for every rank, so the launcher hears of no exit before the message is out. */
 static void disband(void) {
-    
+
     ls_ranks_free(team.ranks);
     free(team.gathered);
     team.ranks = NULL;
