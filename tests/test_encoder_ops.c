@@ -68,8 +68,9 @@ static outcome run(const ls_graph *graph, ls_value output, bool train, const ls_
     ls_plan plan;
     ls_weights weights;
     ls_frame frame = {.weights = &weights};
-    assert_ok(ls_compile(&plan, graph,
-                         &(ls_plan_options){{output}, 1, train ? output : 0, how.fuse, .recompute = how.recompute}));
+    assert_ok(ls_compile(
+        &plan, graph,
+        &(ls_plan_options){{output}, 1, train ? output : 0, how.fuse, .recompute = how.recompute}));
     assert_ok(ls_cpu_device_create(&frame.device, ls_kernels_available(how.table), how.threads));
     ls_device *device = frame.device;
     assert_ok(ls_weights_load(&weights, device, &plan.graph,
@@ -343,6 +344,49 @@ static void a_window_keeps_the_lanes_and_blocks_of_the_whole_text(void **state) 
     }
 }
 
+static outcome attend_causally(const float *x, size_t width, size_t length, size_t window) {
+    ls_graph g = {0};
+    ls_value qkv = ls_float_input(&g, LS_INPUT_FEATURES, LS_ROWS_TOKEN, width);
+    qkv = ls_rotate_with(&g, qkv, (ls_rotary_options){4, 2, .base = 10000});
+    ls_attention_options options = {
+        4, 2, true, .window = window, .bias = parameter(&g, 'b', 32, 4), .max_distance = 128};
+    outcome got = run(&g, ls_attend(&g, qkv, options), false,
+                      &(ls_batch){1, (size_t[]){0, length}, .features = x}, plain);
+    ls_graph_release(&g);
+    return got;
+}
+
+static void a_causal_rows_bits_do_not_depend_on_later_tokens(void **state) {
+    (void)state;
+    const size_t width = 48, lengths[] = {1, 15, 33, 256, 257, 530};
+    const float *x = random_floats(LONGEST * width, 1, 1);
+    for (size_t window = 0; window <= 70; window += 70) {
+        outcome whole = attend_causally(x, width, LONGEST, window);
+        for (size_t i = 0; i < LS_COUNT(lengths); i++) {
+            outcome part = attend_causally(x, width, lengths[i], window);
+            assert_same_bits(part.output, whole.output, part.count, "window %zu, length %zu\n", window,
+                             lengths[i]);
+        }
+    }
+}
+
+/* Some numbers of threads would cut the heads that share keys. */
+static void heads_that_share_keys_add_their_gradients_in_one_order(void **state) {
+    (void)state;
+    ls_batch batch = make_batch();
+    ls_graph g = {0};
+    ls_value ids = ls_batch_input(&g, LS_INPUT_TOKEN_IDS);
+    ls_value x = ls_lookup(&g, ids, parameter(&g, 'T', VOCABULARY, 70), PAD);
+    x = ls_attend(&g, x, (ls_attention_options){10, 2, true, .dropout_rate = 0.1F});
+    ls_value losses = tag_losses(&g, ls_linear(&g, x, parameter(&g, 'o', WIDTH, 50), 0));
+    outcome wanted = run(&g, losses, true, &batch, plain);
+    for (size_t threads = 2; threads <= 3; threads++) {
+        outcome got = run(&g, losses, true, &batch, (layout){0, threads, threads % 2 * 2, true, true});
+        assert_same_outcome(&g, &got, &wanted);
+    }
+    ls_graph_release(&g);
+}
+
 static void the_heads_losses_match_the_oracle(void **state) {
     (void)state;
     ls_batch batch = make_batch();
@@ -403,6 +447,8 @@ int main(void) {
         cmocka_unit_test(buckets_start_where_pytorchs_do),
         cmocka_unit_test(rotary_angles_are_f32s_at_every_position),
         cmocka_unit_test(a_window_keeps_the_lanes_and_blocks_of_the_whole_text),
+        cmocka_unit_test(a_causal_rows_bits_do_not_depend_on_later_tokens),
+        cmocka_unit_test(heads_that_share_keys_add_their_gradients_in_one_order),
         cmocka_unit_test(the_heads_losses_match_the_oracle),
         cmocka_unit_test(a_tag_of_minus_one_is_no_target_even_when_weighted_and_smoothed),
     };

@@ -61,7 +61,11 @@ BART = {
     "forced_eos_token_id": None,
 }
 FLAN = {**T5, "num_decoder_layers": 1, "feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}
-MODELS: dict[str, tuple[str, dict[str, Any]]] = {"bart": ("bart", BART), "t5": ("t5", T5), "flan-t5": ("t5", FLAN)}
+MODELS: dict[str, tuple[str, dict[str, Any]]] = {
+    "bart": ("bart", BART),
+    "t5": ("t5", T5),
+    "flan-t5": ("t5", FLAN),
+}
 
 
 def write_tokenizer(folder: Path, template: str) -> Any:
@@ -70,7 +74,9 @@ def write_tokenizer(folder: Path, template: str) -> Any:
     tokenizer.pre_tokenizer = pre_tokenizers.Metaspace()
     tokenizer.decoder = decoders.Metaspace()
     tokenizer.add_special_tokens(SPECIAL)
-    tokenizer.post_processor = processors.TemplateProcessing(template, special_tokens=[("<s>", 0), ("</s>", 2)])
+    tokenizer.post_processor = processors.TemplateProcessing(
+        template, special_tokens=[("<s>", 0), ("</s>", 2)]
+    )
     tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
     write_record(folder / "tokenizer_config.json", {"tokenizer_class": "PreTrainedTokenizerFast"})
     return tokenizer
@@ -119,7 +125,7 @@ def random_batch(model: Any, seed: int) -> Batch:
 
 
 def dropouts(model: Any) -> list[list[float]]:
-    """Each one's rate and the width of what it drops from, in the order of a training pass. 0 is attention."""
+    """Each one's rate and the width of what it drops from, in a training pass's order. 0 is attention."""
     noted = []
 
     def note(values: torch.Tensor, p: float, *_: Any, **__: Any) -> torch.Tensor:
@@ -156,7 +162,9 @@ def record(folder: Path, model_type: str, settings: dict[str, Any]) -> None:
     model.config.save_pretrained(folder)
     model.generation_config.save_pretrained(folder)
     weights = dict(model.named_parameters()) | dict(model.named_buffers())
-    save_tensors(folder / "model.safetensors", {name: w.detach() for name, w in weights.items()}, torch.float32)
+    save_tensors(
+        folder / "model.safetensors", {name: w.detach() for name, w in weights.items()}, torch.float32
+    )
     batch = random_batch(model, seed)
     (folder / "pass").mkdir()
     save_tensors(folder / "pass/model.safetensors", reference_pass(model.double(), batch), torch.float32)

@@ -15,7 +15,9 @@ class Batch(TypedDict):
 
 def batch_of(model: Any, sources: list[list[int]], targets: list[list[int]]) -> Batch:
     shift = model.prepare_decoder_input_ids_from_labels
-    return Batch(sources=sources, ids=[shift(torch.tensor([row]))[0].tolist() for row in targets], tags=targets)
+    return Batch(
+        sources=sources, ids=[shift(torch.tensor([row]))[0].tolist() for row in targets], tags=targets
+    )
 
 
 def logits_of(model: Any, source: list[int], ids: list[int]) -> torch.Tensor:
@@ -36,9 +38,13 @@ def reference_pass(model: Any, batch: Batch) -> dict[str, torch.Tensor]:
 
 
 def greedy_tokens(model: Any, source: list[int], count: int = 40) -> list[int]:
-    """The likeliest token each time, whatever the folder says of beams, penalties and ends."""
-    ids = [model.config.decoder_start_token_id]
+    """The likeliest token each time, whatever the folder says of beams, penalties and ends.
+
+    A first token that it forces is kept.
+    """
+    forced = model.generation_config.forced_bos_token_id
+    ids = [model.config.decoder_start_token_id, *([] if forced is None else [forced])]
     with torch.no_grad():
-        for _ in range(count):
+        while len(ids) <= count:
             ids.append(int(logits_of(model.eval(), source, ids)[-1].argmax()))
     return ids[1:]
