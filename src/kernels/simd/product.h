@@ -115,11 +115,63 @@ static __attribute__((noinline)) void transposed_tiles(const ls_product_block *p
     tiles_of_any_height(p, rows, count, row, column, 1, p->a_step, ahead);
 }
 
+/* One or two rows are bound by reading b. Walking a few panels at once gives them enough chains, and the
+ * hardware as many streams to prefetch, which it does a quarter faster than one stream with hints. */
+LS_INLINE void wide_tile(const ls_product_block *p, size_t rows, size_t panels, size_t column) {
+    ls_vf tile[LS_TILE_ROWS];
+    const float *a = p->a, *b = panel_of(p, column);
+    size_t panel_size = (p->k + p->b_unread) * LS_LANES;
+    LS_UNROLL
+    for (size_t i = 0; i < rows * panels; i++)
+        tile[i] = ls_vf_zero();
+    for (size_t k = p->k; k > 0; k--, a += p->a_step, b += LS_LANES) {
+        LS_UNROLL
+        for (size_t j = 0; j < panels; j++)
+            chain_step(tile + j * rows, rows, a, p->a_row, b + j * panel_size);
+    }
+    LS_UNROLL
+    for (size_t i = 0; i < rows * panels; i++) {
+        size_t at = column + i / rows * LS_LANES, left = p->n - at;
+        float *c = p->c + i % rows * p->c_row + at;
+        if (p->accumulate)
+            tile[i] = ls_vf_add(ls_vf_read(c, left), tile[i]);
+        if (p->bias)
+            tile[i] = ls_vf_add(tile[i], ls_vf_read(p->bias + at, left));
+        ls_vf_write(c, tile[i], left);
+    }
+}
+
+LS_INLINE void wide_tiles(const ls_product_block *p, size_t rows) {
+    size_t most = rows == 1 ? 4 : 3, panels = ls_ceil_div(p->n, LS_LANES), column = 0;
+    for (size_t tiles = ls_ceil_div(panels, most); tiles > 0; tiles--) {
+        size_t count = ls_ceil_div(panels, tiles);
+        if (count == most)
+            wide_tile(p, rows, most, column);
+        else if (count == 3)
+            wide_tile(p, rows, 3, column);
+        else if (count == 2)
+            wide_tile(p, rows, 2, column);
+        else
+            wide_tile(p, rows, 1, column);
+        panels -= count;
+        column += count * LS_LANES;
+    }
+}
+
+static __attribute__((noinline)) void few_rows(const ls_product_block *p) {
+    if (p->m == 1)
+        wide_tiles(p, 1);
+    else if (p->m == 2)
+        wide_tiles(p, 2);
+}
+
 /* A panel of b stays in L1 while a's rows stream past it. The rows are dealt evenly (16 as 6, 5 and 5),
  * because a tile of under 4 rows has too few chains to hide their latency. */
 static void product_block(const ls_product_block *p) {
-    if (p->m == 0)
+    if (p->m <= 2) {
+        few_rows(p);
         return;
+    }
     size_t tiles = ls_ceil_div(p->m, LS_TILE_ROWS), rows = p->m / tiles, taller = p->m % tiles;
     lookahead ahead = {.step = lookahead_step(tiles)};
     for (size_t column = 0; column < p->n; column += LS_LANES) {
