@@ -31,7 +31,7 @@ static ls_status record_settings(ls_task *task, const seq2seq *own) {
 
 static ls_status open_seq2seq(ls_task *task, const ls_dataset *dataset) {
     (void)dataset;
-    static const char *const names[] = {"loss", "perplexity", "accuracy", "exact_match", NULL};
+    static const char *const names[] = {"loss", "perplexity", "token_accuracy", "exact_match", NULL};
     const ls_model *model = task->model;
     if (model->architecture->family != LS_ENCODER_DECODER)
         return ls_fail(
