@@ -85,14 +85,20 @@ size_t ls_weight_sum_thread_bytes(const ls_host *host, size_t rows) {
     return BLOCK_ROWS * (BLOCK_COLUMNS * sizeof(int64_t) + (longest_span + 3) * sizeof(float));
 }
 
+/* A wide result takes blocks of the same size in a flatter shape, so that dy is packed half as often. */
+static ls_blocks cut_result(const ls_host *host, const ls_weight_sum *sum, size_t rows) {
+    size_t flatness = sum->n > BLOCK_COLUMNS ? 2 : 1;
+    return ls_product_blocks(sum->m, sum->n, rows, BLOCK_ROWS / flatness, BLOCK_COLUMNS * flatness,
+                             ls_pool_threads(host->pool));
+}
+
 void ls_weight_sum_run(const ls_host *host, const ls_weight_sum *sum, void *shared) {
     size_t first = ls_host_group_start(host, sum->rows, sum->groups.begin);
     size_t rows = ls_host_group_start(host, sum->rows, sum->groups.end) - first;
     sum_job job = {
         .host = host,
         .sum = sum,
-        .blocks =
-            ls_product_blocks(sum->m, sum->n, rows, BLOCK_ROWS, BLOCK_COLUMNS, ls_pool_threads(host->pool)),
+        .blocks = cut_result(host, sum, rows),
         .groups = sum->groups.end - sum->groups.begin,
         .bounds = (void *)((float *)shared + ls_packed_size(rows, sum->n)),
         .x_packed = shared,
