@@ -4,12 +4,13 @@
 
 #include "buffer.h"
 #include "data/contents.h"
+#include "data/folders.h"
 #include "settings.h"
 #include "task.h"
 
 #define INPUT_HELP                                                                                           \
     "FILE is CSV, TSV, JSON Lines, a JSON array, CoNLL or plain text with one sample on each line. It may "  \
-    "be gzipped, and - is standard input."
+    "be gzipped, and - is standard input. For an image model it is a folder of JPEG and PNG files, or one."
 
 /* For a command's `operand`. */
 #define FILE_OPERAND                                                                                         \
@@ -45,14 +46,21 @@ typedef struct input_request {
 
 typedef struct input {
     const char *name; /* for messages */
-    ls_table *table;
-    task kind; /* the request's, unless the columns changed it */
+    ls_table *table;  /* NULL for images */
+    task kind;        /* the request's, unless the columns changed it */
     column_list columns[ROLE_COUNT];
     column_content *survey; /* for each column; all zero for a pipe, which cannot be read twice */
     bool label_is_leftover; /* it was chosen only because no other column was left */
+    bool is_one_document;   /* if it is plain text */
     bool skip_bad_rows;
     uint64_t skipped;
     uint64_t latest_line, blank_lines, first_blank_line; /* of plain text */
+
+    /* An image is a record of two fields: the file's name, and its bytes, which stand for the text. */
+    image_folder folder;
+    size_t next_image;
+    buffer image_name, image_bytes;
+    ls_text image_fields[2];
 } input;
 
 /* Nothing in `request` is kept. */
@@ -86,6 +94,12 @@ bool input_has_format(const input *in, const char *name);
 
 /* The next record's fields, valid until the next call; NULL at the end. */
 const ls_text *input_next(input *in);
+
+/* The same after input_reopen(), when the bad rows have been reported already. */
+const ls_text *input_reread(input *in);
+
+/* Sums up what was skipped. input_next() does so at the end. */
+void input_report_left_out(const input *in);
 
 /* Adds a record's text or its pair: the role's fields, joined by spaces. */
 void input_add_text(const input *in, role which, const ls_text *fields, buffer *out);

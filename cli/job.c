@@ -308,7 +308,7 @@ static void record_progress(job *work) {
 static void pace_blocks(job *work) {
     double seconds = fmax(progress_seconds(&work->clock) - work->block_started, 1e-6);
     double bytes = (double)work->flow.bytes.size * BLOCK_SECONDS / seconds;
-    work->flow.block_bytes = (size_t)fmin(fmax(bytes, LEAST_BLOCK_BYTES), BLOCK_BYTES);
+    work->flow.block_bytes = (size_t)fmin(fmax(bytes, LEAST_BLOCK_BYTES), (double)work->flow.most_bytes);
 }
 
 bool job_next(job *work) {

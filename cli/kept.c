@@ -71,6 +71,11 @@ static json_t *choose_names(const column_list *columns, const ls_table *table, c
 }
 
 void kept_columns_choose(kept_columns *kept, const input *in, const string_list *wanted, json_t *results) {
+    if (!in->table) { /* an image's result always names its file, which is field 0 */
+        *kept = (kept_columns){{allocate(1, sizeof(size_t)), 1}, must_have(json_pack("[s]", "file"))};
+        json_decref(results);
+        return;
+    }
     size_t width = ls_table_column_count(in->table);
     bool *taken = allocate(width, sizeof *taken);
     kept->columns = (column_list){allocate(width, sizeof(size_t)), 0};

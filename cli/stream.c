@@ -13,26 +13,23 @@ void stream_open(stream *flow, const settings *given, json_t *earlier) {
     stream_open_input(flow, given, (input_request){.earlier = earlier});
 }
 
+static ls_status check_image(void *user, ls_text bytes) {
+    (void)user;
+    return ls_image_check((ls_encoded_image){bytes.data, bytes.size});
+}
+
 void stream_open_input(stream *flow, const settings *given, input_request request) {
     flow->given = given;
     flow->request = request;
-    flow->block_bytes = BLOCK_BYTES;
+    flow->block_bytes = flow->most_bytes = request.kind == TASK_IMAGE ? IMAGE_BLOCK_BYTES : BLOCK_BYTES;
+    if (request.kind == TASK_IMAGE && given->skip_bad_rows) /* or else once, by the model, is enough */
+        flow->check_text = check_image;
     flow->limit = UINT64_MAX;
     input_open(&flow->in, given->file, given, &request);
 }
 
 static _Noreturn void fail_changed(const stream *flow) {
     fail(EXIT_BAD_INPUT, "%s changed while it was being read", flow->in.name);
-}
-
-static const ls_text *reread_record(const input *in) {
-    const ls_text *fields;
-    ls_status status;
-    do
-        status = ls_table_next(in->table, &fields);
-    while (status == LS_ERR_BAD_ROW && in->skip_bad_rows);
-    check(status);
-    return fields;
 }
 
 static void hash_fields(digest *sum, const ls_text *fields, const column_list *columns) {
@@ -61,7 +58,7 @@ static const ls_text *next_record(stream *flow) {
     const ls_text *fields = NULL;
     if (flow->rows + flow->count < flow->limit) {
         do
-            fields = flow->rereading ? reread_record(&flow->in) : input_next(&flow->in);
+            fields = flow->rereading ? input_reread(&flow->in) : input_next(&flow->in);
         while (fields && !passes_check(flow, fields));
         if (!fields && flow->limit != UINT64_MAX)
             fail_changed(flow);

@@ -9,6 +9,7 @@
 
 enum {
     BLOCK_ROWS = 512,
+    IMAGE_BLOCK_BYTES = 64 << 20,
     BLOCK_BYTES = 1 << 20 /* A block ends with the record that reaches this. */
 };
 
@@ -35,8 +36,8 @@ typedef struct stream {
     void *check_user;
     buffer checked; /* scratch */
 
-    size_t block_bytes; /* BLOCK_BYTES, unless it is lowered */
-    digest *read;       /* NULL, or the hash of the texts and kept fields so far, which the stream frees */
+    size_t block_bytes, most_bytes; /* equal, unless the first is lowered */
+    digest *read; /* NULL, or the hash of the texts and kept fields so far, which the stream frees */
 
     uint64_t rows;  /* in earlier blocks, or skipped */
     uint64_t limit; /* of rows; UINT64_MAX unless the stream is narrowed */

@@ -1,4 +1,5 @@
 #include "commands/commands.h"
+#include "images.h"
 #include "job.h"
 #include "message.h"
 #include "npy.h"
@@ -18,6 +19,14 @@ static void add_json_line(stream *flow, size_t row, const float *embedding, size
     buffer_add_string(line, "]}\n");
 }
 
+static void embed_block(const job *work, float *embeddings) {
+    const stream *flow = &work->flow;
+    if (flow->in.kind == TASK_IMAGE)
+        run_images(ls_embed_images, work->engine.context, flow, embeddings);
+    else
+        check(ls_embed(work->engine.context, flow->texts, flow->count, &flow->given->text, embeddings));
+}
+
 static void embed(const settings *given) {
     bool as_matrix = output_format_of(given->out, FORMAT_JSONL | FORMAT_NPY) == FORMAT_NPY;
     if (as_matrix && given->kept_columns.count)
@@ -29,19 +38,20 @@ static void embed(const settings *given) {
     job work;
     stream *flow = &work.flow;
     job_open(&work, embed_command.name, given);
-    job_open_input(&work, (input_request){0});
+    job_load_model(&work);
+    bool sees = task_of(work.engine.model) == TASK_IMAGE;
+    job_open_input(&work, (input_request){.kind = sees ? TASK_IMAGE : TASK_CLASSIFY});
     kept_columns_choose(&flow->kept, &flow->in, &given->kept_columns,
                         must_have(json_pack("[s]", "embedding")));
-    job_load_model(&work);
     size_t width = ls_model_embedding_size(work.engine.model);
     float *embeddings = allocate(BLOCK_ROWS * width, sizeof *embeddings);
-    check(ls_embed(work.engine.context, flow->texts, 0, &given->text, embeddings));
+    embed_block(&work, embeddings); /* of no rows, which checks the model and the flags */
 
     if (as_matrix)
         npy_start(&flow->out, width);
     job_start(&work);
     while (job_next(&work)) {
-        check(ls_embed(work.engine.context, flow->texts, flow->count, &given->text, embeddings));
+        embed_block(&work, embeddings);
         for (size_t row = 0; row < flow->count; row++) {
             if (as_matrix)
                 buffer_add(&flow->out.pending, embeddings + row * width, width * sizeof *embeddings);

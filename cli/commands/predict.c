@@ -23,7 +23,8 @@ static const answer_kind *choose_answers(const ls_model *model, const settings *
              "the model %s only makes embeddings, and has no head to classify, regress or tag with; use "
              "'lockstep embed', or train one first",
              given->model);
-    refuse_flag_for(kind, "--top-k", given->top_k, kind == TASK_CLASSIFY || kind == TASK_MULTI_LABEL);
+    refuse_flag_for(kind, "--top-k", given->top_k,
+                    kind == TASK_CLASSIFY || kind == TASK_IMAGE || kind == TASK_MULTI_LABEL);
     refuse_flag_for(kind, "--threshold", given->threshold != LS_AUTO, kind == TASK_MULTI_LABEL);
     refuse_flag_for(kind, "--label-separator", given->label_separator, kind == TASK_MULTI_LABEL);
     refuse_flag_for(kind, "--prompt", given->text.prompt, kind == TASK_SEQ2SEQ);

@@ -1,5 +1,6 @@
 #include "data/datasets.h"
 
+#include "data/classes.h"
 #include "data/columns.h"
 #include "data/lists.h"
 #include "message.h"
@@ -411,6 +412,8 @@ static labelled_file read_table(const char *path, const settings *given, input_r
 
 labelled_file labelled_file_read(const char *path, const settings *given, input_request request,
                                  bool may_widen) {
+    if (request.kind == TASK_IMAGE)
+        return class_folders_read(path, given);
     settings read_as = *given;
     const char *target = given->label_column;
     if (request.kind == TASK_SEQ2SEQ && target) { /* which is read as a second text */
@@ -424,6 +427,16 @@ labelled_file labelled_file_read(const char *path, const settings *given, input_
 
 static input_request request_for_training(const settings *given, const ls_model *model) {
     task own = task_of(model), kind = given->recipe.task ? task_named(given->recipe.task) : TASK_CLASSIFY;
+    if (own == TASK_IMAGE && given->recipe.task && kind != own)
+        fail(EXIT_BAD_INPUT, "the model %s reads images, so its task is image, not %s", given->model,
+             task_name(kind));
+    if (own != TASK_IMAGE && (kind == TASK_IMAGE || is_folder(given->file)))
+        fail(EXIT_BAD_INPUT,
+             "the model %s reads texts from a file; for a folder of images, choose a model such as "
+             "microsoft/resnet-50",
+             given->model);
+    if (own == TASK_IMAGE)
+        return (input_request){.kind = own};
     if (kind == TASK_CLASSIFY && given->label_separator)
         return (input_request){.kind = TASK_MULTI_LABEL};
     bool asks_for_classes = given->label_column || given->pair_columns.count;

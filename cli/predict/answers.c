@@ -1,5 +1,6 @@
 #include "predict/answers.h"
 
+#include "images.h"
 #include "message.h"
 
 #include <stdlib.h>
@@ -27,7 +28,9 @@ void answers_free(answers *block) {
 void compute_outputs(answers *block) {
     const stream *flow = block->flow;
     const ls_text_options *options = &flow->given->text;
-    if (input_has(&flow->in, ROLE_PAIR))
+    if (flow->in.kind == TASK_IMAGE)
+        run_images(ls_predict_images, block->context, flow, block->outputs);
+    else if (input_has(&flow->in, ROLE_PAIR))
         check(
             ls_predict_pairs(block->context, flow->texts, flow->pairs, flow->count, options, block->outputs));
     else

@@ -40,6 +40,9 @@ void ls_dataset_free(ls_dataset *dataset) {
     ls_free(dataset->texts);
     ls_free(dataset->labels);
     ls_free(dataset->records);
+    for (size_t i = 0; dataset->files && i < dataset->count; i++)
+        ls_free(dataset->files[i]);
+    ls_free(dataset->files);
     ls_free(dataset);
 }
 
@@ -73,6 +76,7 @@ static const char *fault_of(ls_text *field, bool is_label) {
 typedef struct origin {
     uint64_t line;
     const uint64_t *lines;
+    const char *file; /* NULL unless the sample is an image */
 } origin;
 
 /* Copies fields to *end of the bytes and to `to`, both past what the data set counts as its own so far. */
@@ -83,6 +87,8 @@ static ls_status copy_fields(ls_dataset *dataset, ls_field *to, size_t *end, con
         uint64_t line = from.lines ? from.lines[i] : from.line;
         LS_REQUIRE(field.data || !field.size);
         const char *fault = fault_of(&field, are_labels);
+        if (fault && from.file)
+            return ls_fail(LS_ERR_BAD_ROW, "%s: %s", from.file, fault);
         if (fault)
             return ls_fail(LS_ERR_BAD_ROW, "%s, line %" PRIu64 ": %s", dataset->name, line, fault);
         LS_TRY(LS_RESERVE(dataset->bytes, dataset->byte_capacity, *end + field.size + 1));
@@ -98,6 +104,10 @@ static ls_status copy_fields(ls_dataset *dataset, ls_field *to, size_t *end, con
 static ls_status add_sample(ls_dataset *dataset, const ls_text *texts, size_t text_count,
                             const ls_text *labels, size_t label_count, origin from) {
     LS_REQUIRE(dataset && texts && text_count > 0 && (labels || !label_count));
+    if (dataset->count ? !dataset->files != !from.file : dataset->files && !from.file)
+        return ls_fail(LS_ERR_ARGUMENT, "%s cannot hold both texts and images", dataset->name);
+    if (from.file)
+        LS_TRY(LS_RESERVE(dataset->files, dataset->file_capacity, dataset->count + 1));
     size_t end = dataset->byte_count;
     LS_TRY(LS_RESERVE(dataset->records, dataset->capacity, dataset->count + 1));
     LS_TRY(LS_RESERVE(dataset->texts, dataset->text_capacity, dataset->text_count + text_count));
@@ -114,12 +124,12 @@ static ls_status add_sample(ls_dataset *dataset, const ls_text *texts, size_t te
 }
 
 ls_status ls_dataset_add(ls_dataset *dataset, ls_text text, ls_text label, uint64_t line) {
-    return add_sample(dataset, &text, 1, &label, 1, (origin){line, NULL});
+    return add_sample(dataset, &text, 1, &label, 1, (origin){.line = line});
 }
 
 ls_status ls_dataset_add_texts(ls_dataset *dataset, const ls_text *texts, size_t text_count,
                                const ls_text *labels, size_t label_count, uint64_t line) {
-    return add_sample(dataset, texts, text_count, labels, label_count, (origin){line, NULL});
+    return add_sample(dataset, texts, text_count, labels, label_count, (origin){.line = line});
 }
 
 ls_status ls_dataset_add_scored(ls_dataset *dataset, const ls_text *texts, size_t text_count, double score,
@@ -129,7 +139,7 @@ ls_status ls_dataset_add_scored(ls_dataset *dataset, const ls_text *texts, size_
         return ls_fail(LS_ERR_BAD_ROW,
                        "%s, line %" PRIu64 ": the score is %g, but it must be a number from -1e15 to 1e15",
                        dataset->name, line, score);
-    LS_TRY(add_sample(dataset, texts, text_count, NULL, 0, (origin){line, NULL}));
+    LS_TRY(add_sample(dataset, texts, text_count, NULL, 0, (origin){.line = line}));
     dataset->records[dataset->count - 1].score = score + 0.0; /* -0 has the fingerprint of 0 */
     dataset->records[dataset->count - 1].has_score = true;
     return LS_OK;
@@ -138,7 +148,32 @@ ls_status ls_dataset_add_scored(ls_dataset *dataset, const ls_text *texts, size_
 ls_status ls_dataset_add_words(ls_dataset *dataset, const ls_text *words, const ls_text *tags,
                                const uint64_t *lines, size_t count) {
     LS_REQUIRE(lines && count > 0);
-    return add_sample(dataset, words, count, tags, count, (origin){lines[0], lines});
+    return add_sample(dataset, words, count, tags, count, (origin){.line = lines[0], .lines = lines});
+}
+
+ls_status ls_dataset_add_file(ls_dataset *dataset, const char *path, const char *hash, const char *label) {
+    LS_REQUIRE(label);
+    char *copy = ls_format("%s", path);
+    if (!copy)
+        return ls_fail_nomem();
+    ls_status status =
+        add_sample(dataset, &(ls_text){hash, strlen(hash)}, 1, &(ls_text){label, strlen(label)}, 1,
+                   (origin){.line = dataset->count + 1, .file = path});
+    if (status == LS_OK)
+        dataset->files[dataset->count - 1] = copy;
+    else
+        ls_free(copy);
+    return status;
+}
+
+ls_place ls_dataset_label_place(const ls_dataset *dataset, size_t index) {
+    ls_place place;
+    if (dataset->files)
+        snprintf(place.text, sizeof place.text, "%s", dataset->files[index]);
+    else
+        snprintf(place.text, sizeof place.text, "%s, line %" PRIu64, dataset->name,
+                 dataset->labels[index].line);
+    return place;
 }
 
 ls_status ls_dataset_refuse(const ls_dataset *dataset, size_t sample, const char *format, ...) {

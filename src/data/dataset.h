@@ -31,6 +31,8 @@ struct ls_dataset {
     ls_record *records;
     size_t count, capacity;
     bool has_weights; /* one was set */
+    char **files;     /* NULL, or each sample's image. Its one text is then the hash of the file's contents */
+    size_t file_capacity;
 };
 
 static inline ls_text ls_dataset_text(const ls_dataset *dataset, size_t sample, size_t which) {
@@ -42,6 +44,17 @@ static inline ls_text ls_dataset_text(const ls_dataset *dataset, size_t sample, 
 static inline const char *ls_dataset_label(const ls_dataset *dataset, size_t index) {
     return dataset->bytes + dataset->labels[index].start;
 }
+
+/* Adds an image that has been checked. */
+LS_NODISCARD ls_status ls_dataset_add_file(ls_dataset *dataset, const char *path, const char *hash,
+                                           const char *label);
+
+typedef struct ls_place {
+    char text[1024];
+} ls_place;
+
+/* For messages: "<name>, line <the label's>", or the path of its image. */
+ls_place ls_dataset_label_place(const ls_dataset *dataset, size_t index);
 
 /* Fails as LS_ERR_FORMAT, with "<name>, line <the sample's>: <message>". */
 LS_PRINTF(3) ls_status ls_dataset_refuse(const ls_dataset *dataset, size_t sample, const char *format, ...);

@@ -3,6 +3,7 @@
 #include "core/float_env.h"
 #include "core/options.h"
 #include "runtime/layout.h"
+#include "tasks/image.h"
 
 #include <math.h>
 
@@ -25,7 +26,9 @@ static ls_status compile_plans(ls_compiled *plans, const ls_context *context, ls
     const ls_model *model = context->model;
     ls_graph graph = ls_model_graph(model, precision);
     ls_plan_options options = {
-        .outputs = {model->sentence.embedding}, .output_count = 1, .fuse = !context->layout.no_fuse};
+        .outputs = {model->tokenizer ? model->sentence.embedding : model->encoder.hidden},
+        .output_count = 1,
+        .fuse = !context->layout.no_fuse};
     LS_TRY(ls_compile(&plans->embed, &graph, &options));
     if (!model->label_count)
         return LS_OK;
@@ -115,8 +118,7 @@ static ls_status add_text(ls_context *context, const job *work, ls_text text, co
     return ls_samples_add_text(&context->samples, work->tokenizer, text, work->max_length);
 }
 
-static ls_status run_chunk(ls_context *context, const job *work, float *results) {
-    ls_batch chunk = ls_samples_chunk(&context->samples, 0, (ls_chunk_limits){context->samples.count, 0, 0});
+static ls_status run_chunk(ls_context *context, const job *work, ls_batch chunk, float *results) {
     chunk.pooling_start = work->pooling_start;
     size_t width = work->plan->graph.nodes[work->plan->outputs[0]].type.width;
     LS_TRY(LS_RESERVE(context->rows, context->row_capacity, chunk.samples * width));
@@ -145,9 +147,43 @@ static ls_status run_texts(ls_context *context, const job *work, const ls_text *
             if (status != LS_OK)
                 return ls_fail(status, "texts[%zu]: %s", index, ls_last_error());
         }
-        LS_TRY(run_chunk(context, work, results + first * work->width));
+        ls_batch chunk = ls_samples_chunk(samples, 0, (ls_chunk_limits){samples->count, 0, 0});
+        LS_TRY(run_chunk(context, work, chunk, results + first * work->width));
     }
     return LS_OK;
+}
+
+static ls_status run_images(ls_context *context, const job *work, const ls_encoded_image *images, size_t count,
+                            float *results) {
+    ls_image_source source = {.preprocessor = context->model->preprocessor};
+    ls_chunk_limits limits = ls_image_limits(ls_inference_limits(&context->layout), &source.preprocessor);
+    LS_TRY(ls_frame_check_cancelled(&context->frame));
+    ls_samples_clear(&context->samples);
+    LS_TRY(ls_samples_add_images(&context->samples, &source, images, count));
+    for (size_t first = 0; first < count;) {
+        ls_batch chunk = ls_samples_chunk(&context->samples, first, limits);
+        LS_TRY(run_chunk(context, work, chunk, results + first * work->width));
+        first += chunk.samples;
+    }
+    return LS_OK;
+}
+
+static ls_status use_images(ls_context *context, const ls_encoded_image *images, size_t count,
+                            const ls_text_options *given, bool predicts, float *results) {
+    const ls_model *model = context->model;
+    ls_text_options options = {0};
+    LS_TRY(ls_options_read(&options, sizeof options, given, "ls_text_options"));
+    if (model->tokenizer)
+        return ls_fail(LS_ERR_UNSUPPORTED, "the model in %s reads texts, not images", model->folder);
+    if (predicts && model->why_no_head)
+        return ls_fail(LS_ERR_UNSUPPORTED, "the model in %s %s", model->folder, model->why_no_head);
+    if (options.prompt || options.prompt_name || options.max_length)
+        return ls_fail(LS_ERR_ARGUMENT, "an image model takes no prompt and no maximum length");
+    ls_compiled *plans;
+    LS_TRY(use_precision(context, options.precision, &plans));
+    job work = {.plan = predicts ? &plans->predict : &plans->embed,
+                .width = predicts ? model->label_count : model->encoder.width};
+    return run_images(context, &work, images, count, results);
 }
 
 /* The tokens that the prompt and the opening special token take. */
@@ -190,6 +226,8 @@ ls_status ls_context_use_head(ls_context *context, const ls_text_options *given,
     const ls_model *model = context->model;
     ls_text_options options = {0};
     LS_TRY(ls_options_read(&options, sizeof options, given, "ls_text_options"));
+    if (!model->tokenizer)
+        return ls_fail(LS_ERR_UNSUPPORTED, "the model in %s reads images, not texts", model->folder);
     if (model->why_no_head)
         return ls_fail(LS_ERR_UNSUPPORTED, "the model in %s %s", model->folder, model->why_no_head);
     if (options.prompt || options.prompt_name)
@@ -265,6 +303,21 @@ ls_status ls_predict_pairs(ls_context *context, const ls_text *firsts, const ls_
     fenv_t callers = ls_float_env_enter();
     return ls_context_leave(context, &callers,
                             predict(context, (job){.seconds = seconds}, firsts, count, options, outputs));
+}
+
+ls_status ls_predict_images(ls_context *context, const ls_encoded_image *images, size_t count,
+                            const ls_text_options *options, float *outputs) {
+    LS_REQUIRE(context && ((images && outputs) || !count));
+    fenv_t callers = ls_float_env_enter();
+    return ls_context_leave(context, &callers, use_images(context, images, count, options, true, outputs));
+}
+
+ls_status ls_embed_images(ls_context *context, const ls_encoded_image *images, size_t count,
+                          const ls_text_options *options, float *embeddings) {
+    LS_REQUIRE(context && ((images && embeddings) || !count));
+    fenv_t callers = ls_float_env_enter();
+    return ls_context_leave(context, &callers,
+                            use_images(context, images, count, options, false, embeddings));
 }
 
 ls_status ls_rerank(ls_context *context, ls_text query, const ls_text *passages, size_t count,

@@ -1,6 +1,5 @@
 #include "tasks/labels.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <utf8proc.h>
 
@@ -114,14 +113,13 @@ ls_status ls_labels_assign(const ls_labels *labels, const ls_dataset *dataset, c
     const char *label = ls_dataset_label(dataset, i), *similar = similar_name(labels, label);
     if (similar)
         return ls_fail(LS_ERR_FORMAT,
-                       "%s, line %" PRIu64
-                       ": the label \"%.200s\" is not in %s; \"%.200s\" is, spelt differently",
-                       dataset->name, dataset->labels[i].line, label, known_from, similar);
-    return ls_fail(LS_ERR_FORMAT,
-                   "%s, line %" PRIu64
-                   ": the label \"%.200s\" is not in %s, whose %zu labels include \"%.200s\" and \"%.200s\"",
-                   dataset->name, dataset->labels[i].line, label, known_from, labels->count, labels->names[0],
-                   labels->names[labels->count - 1]);
+                       "%s: the label \"%.200s\" is not in %s; \"%.200s\" is, spelt differently",
+                       ls_dataset_label_place(dataset, i).text, label, known_from, similar);
+    return ls_fail(
+        LS_ERR_FORMAT,
+        "%s: the label \"%.200s\" is not in %s, whose %zu labels include \"%.200s\" and \"%.200s\"",
+        ls_dataset_label_place(dataset, i).text, label, known_from, labels->count, labels->names[0],
+        labels->names[labels->count - 1]);
 }
 
 ls_status ls_labels_add(ls_labels *labels, const char *name) {
@@ -165,6 +163,20 @@ static size_t distinct_labels(entry *entries, const ls_dataset *dataset) {
     if (numeric)
         qsort(entries, count, sizeof *entries, by_number);
     return count;
+}
+
+ls_status ls_labels_count_used(const ls_labels *labels, const ls_dataset *dataset, size_t *count) {
+    *count = 0;
+    entry *used = ls_alloc(dataset->label_count, sizeof *used);
+    if (!used)
+        return ls_fail_nomem();
+    finder find;
+    ls_status status = make_finder(&find, labels);
+    for (size_t i = status == LS_OK ? distinct_labels(used, dataset) : 0; i > 0; i--)
+        *count += id_by_name(&find, used[i - 1].text) >= 0;
+    ls_free(find.sorted);
+    ls_free(used);
+    return status;
 }
 
 static ls_status forget_labels(ls_labels *labels, const char *label, const char *file,
@@ -220,10 +232,8 @@ static ls_status warn_of_strays(const entry *used, size_t count, const ls_datase
     }
     if (strays == 0 || train->label_count < USUAL_CLASS_SIZE * count)
         return LS_OK;
-    return ls_warn(warnings,
-                   "%s, line %" PRIu64
-                   ": no other sample has the label \"%.200s\" (labels with one sample: %zu)",
-                   train->name, train->labels[first].line, ls_dataset_label(train, first), strays);
+    return ls_warn(warnings, "%s: no other sample has the label \"%.200s\" (labels with one sample: %zu)",
+                   ls_dataset_label_place(train, first).text, ls_dataset_label(train, first), strays);
 }
 
 static ls_status warn_of_similar(const ls_labels *labels, ls_warnings *warnings) {

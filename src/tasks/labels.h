@@ -18,6 +18,10 @@ void ls_labels_release(ls_labels *labels);
 LS_NODISCARD ls_status ls_labels_add(ls_labels *labels, const char *name);
 LS_NODISCARD ls_status ls_labels_of_model(ls_labels *labels, const ls_model *model);
 
+/* How many of `labels` the data set uses by name. */
+LS_NODISCARD ls_status ls_labels_count_used(const ls_labels *labels, const ls_dataset *dataset,
+                                            size_t *count);
+
 /* Makes `labels`, which are a model's or none, those for training on `train`: they stay if the data uses any,
  * and the new ones follow. */
 LS_NODISCARD ls_status ls_labels_merge(ls_labels *labels, const ls_dataset *train, ls_warnings *warnings);
