@@ -10,13 +10,11 @@ static void refuse_flag_for(task kind, const char *name, bool is_given, bool app
 }
 
 static const answer_kind *choose_answers(const ls_model *model, const settings *given) {
-    static const answer_kind *const kinds[] = {[TASK_CLASSIFY] = &class_answers,
-                                               [TASK_MULTI_LABEL] = &label_set_answers,
-                                               [TASK_REGRESS] = &value_answers,
-                                               [TASK_TAG] = &entity_answers,
-                                               [TASK_LM] = NULL,
-                                               [TASK_SEQ2SEQ] = &text_answers,
-                                               [TASK_IMAGE] = &class_answers};
+    static const answer_kind *const kinds[] = {
+        [TASK_CLASSIFY] = &class_answers, [TASK_MULTI_LABEL] = &label_set_answers,
+        [TASK_REGRESS] = &value_answers,  [TASK_TAG] = &entity_answers,
+        [TASK_LM] = &loss_answers,        [TASK_SEQ2SEQ] = &text_answers,
+        [TASK_IMAGE] = &class_answers};
     task kind = task_of(model);
     if (kind == TASK_EMBED)
         fail(EXIT_BAD_INPUT,
@@ -29,8 +27,6 @@ static const answer_kind *choose_answers(const ls_model *model, const settings *
     refuse_flag_for(kind, "--label-separator", given->label_separator, kind == TASK_MULTI_LABEL);
     refuse_flag_for(kind, "--prompt", given->text.prompt, kind == TASK_SEQ2SEQ);
     refuse_flag_for(kind, "--max-new-tokens", given->generate.max_new_tokens, kind == TASK_SEQ2SEQ);
-    if (!kinds[kind])
-        fail(EXIT_BAD_INPUT, "the model is for the task %s; use 'lockstep generate'", task_name(kind));
     return kinds[kind];
 }
 

@@ -19,7 +19,9 @@ typedef struct answers {
     float *outputs;  /* [BLOCK_ROWS, width] */
     choice *choices; /* [width]: scratch */
     ls_entities *in_texts, *in_words;
-    buffer *written; /* [BLOCK_ROWS], for seq2seq */
+    buffer *written;          /* [BLOCK_ROWS], for seq2seq */
+    float losses[BLOCK_ROWS]; /* for lm */
+    size_t token_counts[BLOCK_ROWS];
 } answers;
 
 typedef struct answer_kind {
@@ -32,7 +34,8 @@ typedef struct answer_kind {
     void (*add_csv)(answers *block, size_t row, buffer *line);
 } answer_kind;
 
-extern const answer_kind class_answers, label_set_answers, value_answers, entity_answers, text_answers;
+extern const answer_kind class_answers, label_set_answers, value_answers, entity_answers, text_answers,
+    loss_answers;
 
 answers answers_create(const stream *flow, const runner *engine);
 void answers_free(answers *block);

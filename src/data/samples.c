@@ -49,6 +49,7 @@ ls_status ls_samples_add_text(ls_samples *samples, const ls_tokenizer *tokenizer
     bool cut;
     LS_TRY(ls_samples_reserve(samples, samples->count + 1, 0));
     LS_TRY(ls_tokenizer_append(tokenizer, text, max_length, &samples->tokens, &cut));
+    LS_TRY(ls_tokenizer_fill_empty(tokenizer, &samples->tokens, samples->offsets[samples->count]));
     samples->offsets[++samples->count] = samples->tokens.count;
     samples->truncated += cut;
     return LS_OK;
@@ -60,6 +61,10 @@ ls_status ls_samples_add_pair(ls_samples *samples, const ls_tokenizer *tokenizer
     LS_TRY(ls_samples_reserve(samples, samples->count + 1, 0));
     LS_TRY(ls_tokenizer_append_pair(tokenizer, first, second, max_length, &samples->tokens,
                                     &samples->segments, &cut));
+    LS_TRY(ls_tokenizer_fill_empty(tokenizer, &samples->tokens, samples->offsets[samples->count]));
+    LS_TRY(LS_RESERVE(samples->segments.ids, samples->segments.capacity, samples->tokens.count));
+    while (samples->segments.count < samples->tokens.count)
+        samples->segments.ids[samples->segments.count++] = 0;
     samples->offsets[++samples->count] = samples->tokens.count;
     samples->truncated += cut;
     return LS_OK;
@@ -106,6 +111,8 @@ ls_status ls_samples_match(ls_samples *to, const ls_samples *from, size_t count,
     LS_TRY(LS_RESERVE(to->tags.ids, to->tags.capacity, from->tags.count ? tokens : 0));
     LS_TRY(LS_RESERVE(to->pooling_starts.ids, to->pooling_starts.capacity,
                       from->pooling_starts.count ? count : 0));
+    LS_TRY(LS_RESERVE(to->sources.ids, to->sources.capacity, from->sources.count ? tokens : 0));
+    LS_TRY(LS_RESERVE(to->source_offsets, to->source_offset_capacity, from->sources.count ? count + 1 : 0));
     return ls_samples_reserve(to, count, tokens);
 }
 

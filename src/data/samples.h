@@ -44,10 +44,11 @@ static inline size_t ls_samples_size(const ls_samples *samples) {
     return samples->count / ls_samples_texts_each(samples);
 }
 
-/* A text's token ids. */
+/* A text's token ids; its source's, if it has one. */
 static inline ls_text ls_samples_token_bytes(const ls_samples *samples, size_t text) {
-    size_t start = samples->offsets[text], length = samples->offsets[text + 1] - start;
-    return (ls_text){(const char *)(samples->tokens.ids + start), length * sizeof *samples->tokens.ids};
+    const size_t *offsets = samples->sources.count ? samples->source_offsets : samples->offsets;
+    const int32_t *ids = samples->sources.count ? samples->sources.ids : samples->tokens.ids;
+    return (ls_text){(const char *)(ids + offsets[text]), (offsets[text + 1] - offsets[text]) * sizeof *ids};
 }
 
 LS_NODISCARD ls_status ls_samples_reserve(ls_samples *samples, size_t count, size_t tokens);

@@ -153,8 +153,8 @@ static ls_status run_texts(ls_context *context, const job *work, const ls_text *
     return LS_OK;
 }
 
-static ls_status run_images(ls_context *context, const job *work, const ls_encoded_image *images, size_t count,
-                            float *results) {
+static ls_status run_images(ls_context *context, const job *work, const ls_encoded_image *images,
+                            size_t count, float *results) {
     ls_image_source source = {.preprocessor = context->model->preprocessor};
     ls_chunk_limits limits = ls_image_limits(ls_inference_limits(&context->layout), &source.preprocessor);
     LS_TRY(ls_frame_check_cancelled(&context->frame));
@@ -194,7 +194,7 @@ static ls_status measure_prompt(ls_context *context, job *work) {
     context->samples.truncated = truncated;
     if (status != LS_OK)
         return ls_fail(status, "the prompt: %s", ls_last_error());
-    work->pooling_start = context->samples.tokens.count - 1;
+    work->pooling_start = context->samples.tokens.count - ls_tokenizer_closes(work->tokenizer);
     return LS_OK;
 }
 
