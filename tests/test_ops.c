@@ -325,10 +325,10 @@ static ls_value build_graph(ls_graph *g, const op_case *c) {
 
 static ls_samples make_samples(size_t longest) {
     const size_t lengths[] = {2, 17, longest, 5, 16};
-    const size_t source_lengths[] = {1, 40, 19, 3, 16};
+    const size_t source_lengths[] = {1, 40, 19, longest, 3};
     ls_samples samples = {0};
     assert_ok(ls_samples_reserve(&samples, LS_COUNT(lengths), longest + 40));
-    int32_t source[48];
+    int32_t source[304];
     for (size_t t = 0; t < LS_COUNT(source); t++)
         source[t] = (int32_t)(t * t % (VOCABULARY - 1));
     for (size_t s = 0; s < LS_COUNT(lengths); s++) {
