@@ -55,11 +55,11 @@ def tokenize(tokenizer: Any, rows: list[Row]) -> Any:
     return batch
 
 
-@torch.no_grad()
 def score(task: Task, model: Any, tokenizer: Any) -> dict[str, float]:
     """Exact match is of the tokens that generate() writes."""
     batch = tokenize(tokenizer, task.test)
-    loss = float(model(**batch).loss)
+    with torch.no_grad():
+        loss = float(model(**batch).loss)
     labels = batch.pop("labels")
     written = model.generate(**batch, max_new_tokens=labels.shape[1], num_beams=1, do_sample=False)[:, 1:]
     targets = [row[row != IGNORED].tolist() for row in labels]

@@ -137,9 +137,9 @@ def dropouts(model: Any) -> list[list[float]]:
     return noted
 
 
-@torch.no_grad()
 def metrics(model: Any, tokenizer: Any) -> dict[str, float]:
-    logits, targets = map(torch.cat, logits_on(model.eval(), tokenizer, PAIRS + UNSEEN))
+    with torch.no_grad():
+        logits, targets = map(torch.cat, logits_on(model.eval(), tokenizer, PAIRS + UNSEEN))
     matches = []
     for source, target in PAIRS + UNSEEN:
         ids = torch.tensor([tokenizer.encode(PROMPT + source).ids])
