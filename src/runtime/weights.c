@@ -100,6 +100,17 @@ typedef struct loader {
     float *staging; /* room for the largest parameter, of which only what is used is ever touched */
 } loader;
 
+enum {
+    KEPT_STAGING_BYTES = 64 << 20 /* more than any layer's matrix is likely to take */
+};
+
+/* Gives back the pages that a table of tokens touched, which would otherwise add to the peak. */
+static ls_status renew_staging(loader *load, size_t bytes) {
+    ls_free_pages(load->staging, bytes);
+    load->staging = ls_alloc_pages(bytes, true);
+    return load->staging ? LS_OK : ls_fail_nomem();
+}
+
 static ls_status fill(const loader *load, size_t index) {
     ls_device *device = load->device;
     const ls_weight *weight = &load->weights->list[index];
@@ -146,8 +157,11 @@ ls_status ls_weights_load(ls_weights *weights, ls_device *device, const ls_graph
         staging_bytes = LS_MAX(staging_bytes, ls_parameter_size(&graph->parameters[i]) * sizeof(float));
     loader load = {weights, device, source, ls_alloc_pages(staging_bytes, true)};
     ls_status status = load.staging ? LS_OK : ls_fail_nomem();
-    for (size_t i = 0; i < count && status == LS_OK; i++)
+    for (size_t i = 0; i < count && status == LS_OK; i++) {
         status = load_weight(&load, graph, i);
+        if (status == LS_OK && ls_parameter_size(&graph->parameters[i]) * sizeof(float) > KEPT_STAGING_BYTES)
+            status = renew_staging(&load, staging_bytes);
+    }
     ls_free_pages(load.staging, staging_bytes);
     return status;
 }
