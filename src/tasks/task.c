@@ -1,8 +1,7 @@
 #include "tasks/task.h"
 
 /* NOLINTNEXTLINE(bugprone-dynamic-static-initializers) */
-extern const ls_task_kind ls_task_lm __attribute__((weak)), ls_task_seq2seq __attribute__((weak)),
-    ls_task_image __attribute__((weak));
+extern const ls_task_kind ls_task_image __attribute__((weak));
 
 ls_status ls_task_kind_find(const ls_task_kind **out, const char *name) {
     static const ls_task_kind *const kinds[] = {&ls_task_classify, &ls_task_multi_label, &ls_task_regress,
