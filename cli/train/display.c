@@ -25,6 +25,8 @@ static void describe_goal(const ls_trainer *trainer, buffer *out) {
     task kind = task_named(ls_trainer_recipe(trainer)->task);
     if (kind == TASK_REGRESS || kind == TASK_EMBED)
         buffer_printf(out, "to %s", task_name(kind));
+    else if (labels == 0)
+        buffer_printf(out, "for the task %s", task_name(kind));
     else
         buffer_printf(out, "in %zu %s", labels, kind == TASK_TAG ? "tags" : "classes");
 }
@@ -37,9 +39,11 @@ static void print_plan(const ls_trainer *trainer) {
     buffer goal = {0};
     describe_goal(trainer, &goal);
     char ranks[48] = "";
-if (layout->ranks)
-snprintf(ranks, sizeof ranks, "%zu ranks, the first of ", ls_ranks_count(layout->ranks));
-note("Training on %" PRIu64 " sample%s %s with %s%" PRId32 " thread%s (%s)", run->train_size, plural(run->train_size), goal.data, ranks, layout->threads, plural((uint64_t)layout->threads), layout->isa);
+    if (layout->ranks)
+        snprintf(ranks, sizeof ranks, "%zu ranks, the first of ", ls_ranks_count(layout->ranks));
+    note("Training on %" PRIu64 " sample%s %s with %s%" PRId32 " thread%s (%s)", run->train_size,
+         plural(run->train_size), goal.data, ranks, layout->threads, plural((uint64_t)layout->threads),
+         layout->isa);
     buffer_free(&goal);
     if (recipe->eval_fraction > 0)
         note("Holding out %" PRIu64 " sample%s to validate on", run->eval_size, plural(run->eval_size));
@@ -51,11 +55,14 @@ note("Training on %" PRIu64 " sample%s %s with %s%" PRId32 " thread%s (%s)", run
         note("To fit %" PRIu64 " MiB: %s, %s recomputation", layout->max_memory >> 20, pieces,
              layout->recompute ? "with" : "without");
     }
+    char head[48] = "";
+    if (recipe->head_learning_rate != recipe->learning_rate)
+        snprintf(head, sizeof head, "head %g, ", recipe->head_learning_rate);
     note("Recipe: %.3g epoch%s (%" PRId64 " step%s), batch size %" PRId32
-         ", lr %g (head %g, %s, warm-up %g), max length %" PRId32 ", seed %" PRIu64,
+         ", lr %g (%s%s, warm-up %g), max length %" PRId32 ", seed %" PRIu64,
          epochs, epochs == 1 ? "" : "s", run->total_steps, plural((uint64_t)run->total_steps),
-         recipe->batch_size, recipe->learning_rate, recipe->head_learning_rate, recipe->schedule,
-         recipe->warmup_steps, recipe->max_length, recipe->seed);
+         recipe->batch_size, recipe->learning_rate, head, recipe->schedule, recipe->warmup_steps,
+         recipe->max_length, recipe->seed);
     if (run->checkpoint_step >= 0)
         note("Resuming from the checkpoint of step %" PRId64, run->step);
 }
@@ -104,9 +111,11 @@ static void print_end(const display *screen, const ls_trainer *trainer) {
          plural((uint64_t)run->step), format_duration(run->seconds).text, (double)run->samples / run->seconds,
          screen->steps_seen ? screen->loss : run->loss);
     if (ls_trainer_layout(trainer)->ranks && screen->steps_seen)
-note("Each step, rank 0 sent %.3g MB and spent %.3g ms in MPI", (double)run->bytes_sent / 1e6 / (double)screen->steps_seen, run->seconds_waiting * 1e3 / (double)screen->steps_seen);
-if (recipe->keep_best)
-note("Keeping the weights of step %" PRId64 ", which had the best %s", run->best_step,
+        note("Each step, rank 0 sent %.3g MB and spent %.3g ms in MPI",
+             (double)run->bytes_sent / 1e6 / (double)screen->steps_seen,
+             run->seconds_waiting * 1e3 / (double)screen->steps_seen);
+    if (recipe->keep_best)
+        note("Keeping the weights of step %" PRId64 ", which had the best %s", run->best_step,
              recipe->monitor);
 }
 
@@ -114,7 +123,7 @@ static ls_status on_event(void *user, ls_trainer *trainer, ls_event event) {
     display *screen = user;
     const ls_progress *run = ls_trainer_progress(trainer);
     team_set_busy(true);
-switch (event) {
+    switch (event) {
     case LS_EVENT_FIT_START:
         print_plan(trainer);
         break;
@@ -138,10 +147,10 @@ switch (event) {
         print_end(screen, trainer);
         break;
     default:
-break;
-}
-team_set_busy(false);
-return LS_OK;
+        break;
+    }
+    team_set_busy(false);
+    return LS_OK;
 }
 
 void display_attach(display *screen, ls_trainer *trainer) {
