@@ -31,7 +31,7 @@ def main() -> None:
     model = auto.from_pretrained(name, dtype=torch.float32).eval()
     tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name)
     own = model.generation_config
-    model.generation_config = transformers.GenerationConfig(  # greedy, with no token that ends the text
+    model.generation_config = type(own)(  # greedy, with no token that ends the text
         decoder_start_token_id=own.decoder_start_token_id,
         forced_bos_token_id=own.forced_bos_token_id,
         disable_compile=True,
