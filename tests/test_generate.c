@@ -6,7 +6,7 @@
 
 enum {
     MOST_PROMPTS = 8,
-    MOST_TOKENS = 160
+    MOST_TOKENS = 260
 };
 
 static const char *const architectures[] = {"gpt2", "llama", "qwen3"};
@@ -177,12 +177,55 @@ static void no_layout_changes_a_logit(void **state) {
 
 /* Texts cross a page's edge while they decode and within a prompt, and the longest prompt takes two passes.
  */
-static void nor_does_one_past_256_positions(void **state) {
+static void no_layout_changes_a_logit_past_256_positions(void **state) {
     (void)state;
     ls_model *model = load_changed("llama", "config.json", "{\"max_position_embeddings\": 2048}");
     const ls_text prompts[] = {digits(254, 0), digits(3, 1), digits(1030, 2), digits(510, 3)};
     check_layouts(model, prompts, LS_COUNT(prompts), sampling(4, "f32"));
     check_layouts(model, prompts, 2, sampling(4, "bf16"));
+    ls_model_free(model);
+}
+
+static void no_layout_changes_a_logit_of_an_encoder_decoder(void **state) {
+    (void)state;
+    const char *const names[] = {"seq2seq/bart", "seq2seq/t5", "seq2seq/flan-t5"};
+    const char *const precisions[] = {"f32", "bf16", "f16"};
+    const ls_text prompts[] = {text_of("say: the cat sat"), text_of(""), text_of("say: it is raining again"),
+                               text_of("no"), text_of("on a mat")};
+    ls_text stop = text_of("t"); /* so that new sources join texts that are under way */
+    for (size_t a = 0; a < LS_COUNT(names); a++) {
+        ls_model *model = load_fixture(names[a]);
+        for (size_t p = 0; p < LS_COUNT(precisions); p++) {
+            ls_generate_options options = sampling(20, precisions[p]);
+            options.stops = &stop;
+            options.stop_count = 1;
+            check_layouts(model, prompts, LS_COUNT(prompts), options);
+        }
+        ls_model_free(model);
+    }
+}
+
+static void a_source_and_its_answer_may_each_pass_a_page(void **state) {
+    (void)state;
+    ls_model *model = load_fixture("seq2seq/t5");
+    char source[300];
+    for (size_t i = 0; i < sizeof source; i++)
+        source[i] = (char)('a' + i * i % 23);
+    const ls_text prompts[] = {text_of("no"), text_of("on a mat"), {source, sizeof source}};
+    ls_generate_options options = sampling(4, "f32");
+    options.ignore_end_of_text = true;
+    assert_true(run(model, (ls_layout){0}, &prompts[2], 1, options).of[0].prompt_tokens > 256);
+    check_layouts(model, prompts, LS_COUNT(prompts), options);
+
+    /* When the first text needs a third page, the second gives up its own and its source's. */
+    const size_t page_bytes = sizeof(float) * 2 * 3 * 256 * (4 + 16);
+    options.max_new_tokens = MOST_TOKENS;
+    results got = run(model, (ls_layout){.max_memory = 4 * page_bytes}, prompts, 2, options);
+    assert_int_equal(got.order[511], 1);
+    assert_int_equal(got.order[513], 0);
+    options.no_cache = true;
+    result wanted = run_one(model, prompts[1].data, options);
+    assert_same_result(&got.of[1], &wanted);
     ls_model_free(model);
 }
 
@@ -350,7 +393,9 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(greedy_tokens_are_those_of_transformers),
         cmocka_unit_test(no_layout_changes_a_logit),
-        cmocka_unit_test(nor_does_one_past_256_positions),
+        cmocka_unit_test(no_layout_changes_a_logit_past_256_positions),
+        cmocka_unit_test(no_layout_changes_a_logit_of_an_encoder_decoder),
+        cmocka_unit_test(a_source_and_its_answer_may_each_pass_a_page),
         cmocka_unit_test(a_small_cache_costs_only_time),
         cmocka_unit_test(a_finished_prompt_makes_room_for_the_next),
         cmocka_unit_test(the_text_is_the_decoded_ids_and_a_seed_repeats_it),

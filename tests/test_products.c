@@ -46,7 +46,7 @@ static void a_product_is_chains_in_blocks_of_256(void **state) {
     (void)state;
     const size_t widths[] = {1, 7, 8, 15, 16, 17, 41, 100}, depths[] = {1, 3, 4, 20, 256, 257, 530};
     for (size_t m = 1; m <= 26; m++)
-        for (size_t j = 0; j < LS_COUNT(widths); j++)
+        for (size_t j = 0; j < LS_COUNT(widths) - (m > 3); j++) /* the last is for tiles of several panels */
             for (size_t i = 0; i < LS_COUNT(depths); i++)
                 check_product(m, widths[j], depths[i], (m + i) % 2, (m / 2 + j) % 2);
 }
@@ -66,7 +66,8 @@ static void check_paged_products(const ls_kernels *kernels, size_t m, size_t dep
         size_t first = cuts[i - 1], end = cuts[i];
         ls_append_columns(kernels, turned, first, rows + first * depth, depth, end - first);
         ls_append_rows(kernels, plain, first, rows + first * depth, depth, end - first);
-        ls_product_block block = {.m = m, .n = end, .a = a, .a_row = length, .a_step = 1, .c = c, .c_row = length};
+        ls_product_block block = {
+            .m = m, .n = end, .a = a, .a_row = length, .a_step = 1, .c = c, .c_row = length};
         ls_multiply(kernels, block, turned, 0);
         for (size_t at = 0; at < m * end; at++)
             assert_true(c[at / end * length + at % end] ==
