@@ -92,11 +92,15 @@ static const flag task_flags[] = {
 
 static const flag lora_flags[] = {
     {"--lora-rank", "N", FLAG_INT32, SETTING(recipe.lora_rank), .least = 1,
-     .help = "freeze the model and train terms of this rank; DIR/adapter then holds them for PEFT", .otherwise = "no LoRA"},
-    {"--lora-alpha", "X", FLAG_DOUBLE, SETTING(recipe.lora_alpha), .help = "they are scaled by this over the rank", .otherwise = "the rank"},
-    {"--lora-dropout", "X", FLAG_DOUBLE, SETTING(recipe.lora_dropout), .help = "the dropout rate of their inputs"},
+     .help = "freeze the model and train terms of this rank; DIR/adapter then holds them for PEFT",
+     .otherwise = "no LoRA"},
+    {"--lora-alpha", "X", FLAG_DOUBLE, SETTING(recipe.lora_alpha),
+     .help = "they are scaled by this over the rank", .otherwise = "the rank"},
+    {"--lora-dropout", "X", FLAG_DOUBLE, SETTING(recipe.lora_dropout),
+     .help = "the dropout rate of their inputs"},
     {"--lora-target", "NAME", FLAG_LIST, SETTING(train.lora_targets),
-     .help = "give them to the layers that NAME matches, as for --freeze; may be repeated", .otherwise = "every linear layer below the head"},
+     .help = "give them to the layers that NAME matches, as for --freeze; may be repeated",
+     .otherwise = "every linear layer below the head"},
     {0},
 };
 
@@ -166,7 +170,7 @@ static const flag checkpoint_flags[] = {
 };
 
 const flag_section train_sections[] = {
-    {"Model", {model_flags, hub_flags}},
+    {"Model", {model_flags, tokenizer_flags, hub_flags}},
     {"Input", {data_flags, input_flags, pair_flags, label_flags}},
     {"Output", {output_flags, message_flags}},
     {"Recipe (defines the result)", {recipe_flags, task_flags}},

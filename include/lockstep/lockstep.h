@@ -10,6 +10,7 @@
 #include <lockstep/fit.h>
 #include <lockstep/generate.h>
 #include <lockstep/hub.h>
+#include <lockstep/image.h>
 #include <lockstep/language.h>
 #include <lockstep/layout.h>
 #include <lockstep/metrics.h>

@@ -1,15 +1,12 @@
 #include "tasks/task.h"
 
-/* NOLINTNEXTLINE(bugprone-dynamic-static-initializers) */
-extern const ls_task_kind ls_task_image __attribute__((weak));
-
 ls_status ls_task_kind_find(const ls_task_kind **out, const char *name) {
     static const ls_task_kind *const kinds[] = {&ls_task_classify, &ls_task_multi_label, &ls_task_regress,
                                                 &ls_task_tag,      &ls_task_embed,       &ls_task_lm,
                                                 &ls_task_seq2seq,  &ls_task_image};
     for (size_t i = 0; i < LS_COUNT(kinds); i++) {
         *out = kinds[i];
-        if (kinds[i] && strcmp(name, kinds[i]->name) == 0)
+        if (strcmp(name, kinds[i]->name) == 0)
             return LS_OK;
     }
     return ls_fail(LS_ERR_UNSUPPORTED,
@@ -49,6 +46,10 @@ static ls_status check_settings(const ls_task *task) {
 ls_status ls_task_open(ls_task *task, const ls_dataset *dataset) {
     const ls_model *model = task->model;
     LS_TRY(check_settings(task));
+    if (task->kind != &ls_task_image && (!model->tokenizer || dataset->files))
+        return ls_fail(LS_ERR_ARGUMENT,
+                       "the task %s is for texts; images and image models take the task image",
+                       task->kind->name);
     if (dataset->count == 0)
         return ls_fail(LS_ERR_FORMAT, "%s has no samples", dataset->name);
     if (model->architecture->family != LS_VISION)
