@@ -1,4 +1,4 @@
-"""One pass of a transformers classifier, tagger or language model: the oracle for lockstep's architectures."""
+"""What transformers makes of a batch or a prompt: the oracle for lockstep's architectures."""
 
 from typing import Any, TypedDict
 

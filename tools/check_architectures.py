@@ -21,9 +21,20 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
-from architecture_reference import HEADS, Batch, reference_pass, segment_count
+from architecture_reference import (
+    DECODERS,
+    HEADS,
+    Batch,
+    greedy_tokens,
+    heads_of,
+    reference_pass,
+    segment_count,
+)
 from huggingface_hub import snapshot_download
 from safetensors.torch import load_file
+from sentence_transformers import SentenceTransformer
+from sentence_transformers.base.modules import Normalize, Transformer
+from sentence_transformers.sentence_transformer.modules import Pooling
 
 ROOT = Path(__file__).resolve().parents[1]
 PUBLISHED = ROOT / "tests/fixtures/architectures/published.json"
@@ -38,9 +49,15 @@ PRETRAINED = [
     "FacebookAI/xlm-roberta-base",
     "sentence-transformers/all-mpnet-base-v2",
     "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    "distilbert/distilgpt2",
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
 ]
-RANDOM = ["electra-small-discriminator", "mobilebert-uncased"]  # of published.json; they share a tokenizer
-WORDPIECE = "distilbert/distilbert-base-uncased"
+# Configurations of published.json, and whose tokenizer each borrows.
+RANDOM = {
+    "electra-small-discriminator": "distilbert/distilbert-base-uncased",
+    "mobilebert-uncased": "distilbert/distilbert-base-uncased",
+    "Qwen3-0.6B-cut-to-4-layers": "HuggingFaceTB/SmolLM2-135M-Instruct",
+}
 
 # The last is longer than ModernBERT's window reaches.
 TEXTS = [
@@ -51,7 +68,10 @@ TEXTS = [
     "drilled a hole each morning, measured the thickness, and chalked the figure on a board outside the "
     "customs house for everyone to argue about.",
 ]
+PROMPT = "The harbour froze early that year, and"
 PAIR = ("When did the ferries sail?", "They stayed in port until March.")
+
+STEP = ["--max-steps=1", "--optimizer=sgd", "--lr=0.01", "--threads=1"]
 
 Tensors = dict[str, torch.Tensor]
 Verdict = tuple[str, bool, str]  # what was checked, whether it passed, and its figure
@@ -63,10 +83,9 @@ class Subject:
     build: Path
     scratch: Path
 
-    def run(self, program: str, *arguments: object) -> None:
-        subprocess.run(
-            [self.build / program, *map(str, arguments)], check=True, capture_output=True, text=True
-        )
+    def run(self, program: str, *arguments: object) -> str:
+        command: list[str | Path] = [self.build / program, *map(str, arguments)]
+        return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
     def table(self) -> Path:
         rows = ({"text": text, "label": f"class {at}"} for at, text in enumerate(TEXTS))
@@ -76,21 +95,22 @@ class Subject:
 
 def download(name: str) -> Path:
     files = ["*.json", "model.safetensors", "vocab.txt", "merges.txt", "*.model"]
-    return Path(snapshot_download(name, allow_patterns=files, ignore_patterns=["onnx/*", "openvino/*"]))
+    return Path(
+        snapshot_download(name, allow_patterns=files, ignore_patterns=["onnx/*", "openvino/*", "coreml/*"])
+    )
 
 
 def save_random_model(name: str, folder: Path) -> Path:
     """As transformers initialises it, but for the biases and scales, which it would leave at 0 and 1."""
     config = transformers.AutoConfig.for_model(**json.loads(PUBLISHED.read_text())[name])
-    model: Any = transformers.AutoModelForPreTraining.from_config(config)
+    auto: Any = heads_of(config).get("ForCausalLM", transformers.AutoModelForPreTraining)
+    model = auto.from_config(config)
     with torch.no_grad():
         for parameter in model.parameters():
             if parameter.ndim == 1:
                 parameter += 0.1 * torch.randn_like(parameter)
     model.save_pretrained(folder)
-    transformers.AutoTokenizer.from_pretrained(download(WORDPIECE)).backend_tokenizer.save(
-        str(folder / "tokenizer.json")
-    )
+    transformers.AutoTokenizer.from_pretrained(download(RANDOM[name])).save_pretrained(folder)
     return folder
 
 
@@ -141,14 +161,62 @@ def check_embeddings(subject: Subject) -> Iterator[Verdict]:
     yield compare("embeddings", {"embeddings": torch.from_numpy(np.load(out))}, single, exact)
 
 
+def check_last_token_embeddings(subject: Subject) -> Iterator[Verdict]:
+    """From a folder that sentence-transformers makes of a decoder, and one that fine-tuning saves."""
+    folder, tuned, out = (subject.scratch / name for name in ("embedder", "tuned-embedder", "vectors.npy"))
+    words = Transformer(str(subject.folder), model_kwargs={"dtype": torch.float32})
+    words.tokenizer.pad_token = words.tokenizer.pad_token or words.tokenizer.eos_token
+    pooling = Pooling(words.get_embedding_dimension(), pooling_mode="lasttoken")
+    SentenceTransformer(modules=[words, pooling, Normalize()]).save(str(folder))
+    pairs = subject.scratch / "pairs.jsonl"
+    pairs.write_text("".join(json.dumps({"anchor": text[:12], "positive": text}) + "\n" for text in TEXTS))
+    subject.run(
+        "lockstep",
+        "train",
+        "--model",
+        subject.folder,
+        "--train",
+        pairs,
+        "--out",
+        tuned,
+        "--task=embed",
+        *STEP,
+    )
+    for what, path in (("last-token embeddings", folder), ("the same, fine-tuned", tuned)):
+        subject.run("lockstep", "embed", "--model", path, "--threads=1", subject.table(), "--out", out)
+        model = SentenceTransformer(str(path), device="cpu")
+        single, exact = (
+            {"embeddings": model.to(dtype).encode(TEXTS, batch_size=1, convert_to_tensor=True)}
+            for dtype in (torch.float32, torch.float64)
+        )
+        yield compare(what, {"embeddings": torch.from_numpy(np.load(out))}, single, exact)
+
+
+def check_greedy(subject: Subject) -> Iterator[Verdict]:
+    model = transformers.AutoModelForCausalLM.from_pretrained(subject.folder, dtype=torch.float32)
+    wanted = greedy_tokens(
+        model, transformers.AutoTokenizer.from_pretrained(subject.folder)(PROMPT).input_ids
+    )
+    flags = ["--prompt", PROMPT, f"--max-new-tokens={len(wanted)}", "--ignore-eos", "--json", "--threads=1"]
+    got = json.loads(subject.run("lockstep", "generate", "--model", subject.folder, *flags))["ids"]
+    equal = sum(a == b for a, b in zip(got, wanted, strict=True))
+    yield "greedy tokens", got == wanted, f"{equal} of {len(wanted)} equal; {len(set(wanted))} distinct"
+
+
 def make_batch(tokenizer: Any, config: Any) -> Batch:
+    """A decoder's tags are the next tokens; the last one's is the text's first."""
     generator = random.Random(0)
     rows = [tokenizer(*texts, return_token_type_ids=True) for texts in [PAIR, *zip(TEXTS)]]
     labels = range(max(config.num_labels, 2))
     return Batch(
         ids=[row.input_ids for row in rows],
         segments=[[kind * (segment_count(config) > 1) for kind in row.token_type_ids] for row in rows],
-        tags=[generator.choices(labels, k=len(row.input_ids)) for row in rows],
+        tags=[
+            row.input_ids[1:] + row.input_ids[:1]
+            if config.model_type in DECODERS
+            else generator.choices(labels, k=len(row.input_ids))
+            for row in rows
+        ],
         labels=generator.choices(labels, k=len(rows)),
     )
 
@@ -157,7 +225,8 @@ def check_head(subject: Subject, suffix: str) -> Iterator[Verdict]:
     """transformers adds the head, unless the model has one."""
     case, dump = subject.scratch / "case", subject.scratch / "dump.safetensors"
     tokenizer = transformers.AutoTokenizer.from_pretrained(subject.folder)
-    model = HEADS[suffix].from_pretrained(subject.folder, dtype=torch.float32)
+    auto = heads_of(transformers.AutoConfig.from_pretrained(subject.folder))[suffix]
+    model = auto.from_pretrained(subject.folder, dtype=torch.float32)
     batch = make_batch(tokenizer, model.config)
     model.save_pretrained(case)
     tokenizer.save_pretrained(case)
@@ -170,14 +239,15 @@ def check_head(subject: Subject, suffix: str) -> Iterator[Verdict]:
 
 
 def check_heads(subject: Subject) -> Iterator[Verdict]:
-    classes = transformers.AutoConfig.from_pretrained(subject.folder).architectures or [""]
-    for suffix in [suffix for suffix in HEADS if classes[0].endswith(suffix)] or list(HEADS):
+    config = transformers.AutoConfig.from_pretrained(subject.folder)
+    classes = config.architectures or [""]
+    for suffix in [suffix for suffix in HEADS if classes[0].endswith(suffix)] or list(heads_of(config)):
         yield from check_head(subject, suffix)
 
 
 def check_saved_folder(subject: Subject) -> Iterator[Verdict]:
     out = subject.scratch / "tuned"
-    recipe = ["--task=classify", "--new-head", "--max-steps=1", "--optimizer=sgd", "--lr=0.01", "--threads=1"]
+    recipe = ["--task=classify", "--new-head", *STEP]
     subject.run(
         "lockstep", "train", "--model", subject.folder, "--train", subject.table(), "--out", out, *recipe
     )
@@ -197,7 +267,9 @@ def check_model(name: str, build: Path) -> bool:
     with tempfile.TemporaryDirectory(prefix="lockstep-check-") as scratch:
         folder = save_random_model(name, Path(scratch) / "random") if name in RANDOM else download(name)
         print(f"{name}, {'random' if name in RANDOM else 'pretrained'} weights")
-        for check in (check_embeddings, check_heads, check_saved_folder):
+        decoder = transformers.AutoConfig.from_pretrained(folder).model_type in DECODERS
+        own = [check_greedy, check_last_token_embeddings] if decoder else [check_embeddings]
+        for check in (*own, check_heads, check_saved_folder):
             try:
                 verdicts = list(check(Subject(folder, build, Path(scratch))))
             except subprocess.CalledProcessError as error:
@@ -210,7 +282,7 @@ def check_model(name: str, build: Path) -> bool:
 
 
 def main() -> None:
-    names = PRETRAINED + RANDOM
+    names = [*PRETRAINED, *RANDOM]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", metavar="WORD", help=f"selects from {', '.join(names)}")
     parser.add_argument("--build", type=Path, default=ROOT / "build", help="has lockstep and tests/dump_pass")

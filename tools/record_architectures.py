@@ -14,7 +14,15 @@ from unittest import mock
 
 import torch
 import transformers
-from architecture_reference import DECODERS, Batch, greedy_tokens, heads_of, logits_of, reference_pass, segment_count
+from architecture_reference import (
+    DECODERS,
+    Batch,
+    greedy_tokens,
+    heads_of,
+    logits_of,
+    reference_pass,
+    segment_count,
+)
 from record_models import label_settings, randomized, save_tensors, write_record
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 

@@ -21,11 +21,7 @@ typedef struct ls_head {
     size_t last_layer_parameters;   /* of a head with labels: a weight, and a bias if it has one */
 } ls_head;
 
-enum {
-    LS_LAST_LAYER_PARAMETERS = 2
-};
-
-/* The last parameters that it declares are the weight and the bias of the layer that makes the logits.
+/* The last parameters that it declares are those of the layer that makes the logits.
  * LS_HEAD_NONE adds nothing to the graph, and a head that the architecture lacks fails it. */
 ls_head ls_head_build(ls_builder *b, const ls_architecture *architecture, const ls_encoder *encoder,
                       ls_head_kind kind, size_t labels);
