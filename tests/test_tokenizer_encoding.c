@@ -17,7 +17,8 @@ static const char *const folder_names[] = {
     "uncased",          "added-tokens", "composed",      "bare",          "config-overrides",
     "class-from-model", "vocab-crlf",   "vocab-added",   "mpnet",         "roberta",
     "gpt2-merges",      "qwen",         "bytes",         "splits",        "albert",
-    "xlm-roberta",      "t5",           "metaspace-old", "metaspace-new",
+    "xlm-roberta",      "t5",           "metaspace-old", "metaspace-new", "llama",
+    "llama-legacy",
 };
 
 typedef struct fixture {

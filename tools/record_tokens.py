@@ -328,6 +328,27 @@ def sentencepiece_folders() -> dict[str, Json]:
     }
 
 
+def llama_folders() -> dict[str, Json]:
+    """Byte-pair encoding as SentencePiece does it, where a character without a token is spelled in bytes."""
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.Metaspace()
+    special = [*MARKERS, *(f"<0x{byte:02X}>" for byte in range(256))]
+    trainer = trainers.BpeTrainer(vocab_size=340, special_tokens=special, show_progress=False)
+    tokenizer.train_from_iterator([*ADDED_TEXTS[:3], "AAAA " * 9], trainer)
+    model = json.loads(tokenizer.to_str())["model"]
+    opened = {
+        "type": "TemplateProcessing",
+        "special_tokens": {"<s>": {"id": "<s>", "ids": [0], "tokens": ["<s>"]}},
+    }
+    pieces = [{"SpecialToken": {"id": "<s>", "type_id": 0}}, {"Sequence": {"id": "A", "type_id": 0}}]
+    pair = [*pieces, {"Sequence": {"id": "B", "type_id": 1}}]
+    file = described(model, post_processor={**opened, "single": pieces, "pair": pair})
+    return {
+        "llama": of_type("llama", file, tokenizer_class="LlamaTokenizer"),
+        "llama-legacy": of_type("llama", file, tokenizer_class="LlamaTokenizerFast", legacy=True),
+    }
+
+
 def dumps(value: Any) -> str:
     return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
 
@@ -401,7 +422,13 @@ def main() -> None:
     texts += [text[:40] for text in random_texts(1, 80, words)]
     write_rows(OUTPUT / "texts.json", texts)
     mpnet = {"vocab.txt": "\n".join([*MARKERS, *vocabulary(), "Ġ"]), "config.json": {"model_type": "mpnet"}}
-    every = {**folders(), "mpnet": mpnet, **byte_level_folders(), **sentencepiece_folders()}
+    every = {
+        **folders(),
+        "mpnet": mpnet,
+        **byte_level_folders(),
+        **sentencepiece_folders(),
+        **llama_folders(),
+    }
     for name, files in every.items():
         write_folder(OUTPUT / name, files)
     for name in folders():

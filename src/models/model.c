@@ -310,6 +310,8 @@ uint64_t ls_model_parameter_count(const ls_model *model) {
 }
 
 size_t ls_model_embedding_size(const ls_model *model) {
+    if (model->architecture->family == LS_VISION)
+        return model->encoder.width;
     return LS_MIN(model->graph.nodes[model->sentence.embedding].type.width, model->sentence.kept_width);
 }
 

@@ -6,6 +6,7 @@
 #include "text/fields.h"
 #include "text/unicode.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #define NO_SYMBOL UINT32_MAX
@@ -18,7 +19,8 @@ typedef struct merge {
 typedef struct bpe {
     ls_token_model base;
     int32_t unknown; /* with none, an unknown character is dropped */
-    bool fuses_unknown, takes_whole_words;
+    bool fuses_unknown, takes_whole_words, falls_back;
+    int32_t byte_ids[256];                /* if it falls back, they spell an unknown character */
     int32_t alphabet[LS_BYTE_CODE_LIMIT]; /* the ids of the first code points */
     size_t slot_mask;
     merge slots[]; /* open addressing */
@@ -118,6 +120,9 @@ static uint32_t spell(const bpe *model, ls_text word, ls_piece *symbols) {
                          : ls_vocabulary_find(model->base.vocabulary, (ls_text){word.data + at, size});
         if (id != LS_NO_TOKEN)
             symbols[count++] = (ls_piece){id, size};
+        else if (model->falls_back)
+            while (at < next)
+                symbols[count++] = (ls_piece){model->byte_ids[(unsigned char)word.data[at++]], 1};
         else if (model->unknown == LS_NO_TOKEN)
             continue;
         else if (after_unknown && model->fuses_unknown)
@@ -173,9 +178,20 @@ static ls_status add_merges(bpe *model, const ls_vocabulary *halves) {
     return LS_OK;
 }
 
+static ls_status find_byte_tokens(bpe *model) {
+    for (unsigned byte = 0; byte < LS_COUNT(model->byte_ids); byte++) {
+        char token[] = "<0x00>";
+        snprintf(token, sizeof token, "<0x%02X>", byte);
+        model->byte_ids[byte] = ls_vocabulary_find(model->base.vocabulary, (ls_text){token, strlen(token)});
+        if (model->byte_ids[byte] == LS_NO_TOKEN)
+            return ls_fail(LS_ERR_UNSUPPORTED, "BPE with byte_fallback is not supported without the token %s",
+                           token);
+    }
+    return LS_OK;
+}
+
 static ls_status read_options(bpe *model, const json_t *json) {
-    static const char *const lacking[] = {"dropout", "continuing_subword_prefix", "end_of_word_suffix",
-                                          "byte_fallback"};
+    static const char *const lacking[] = {"dropout", "continuing_subword_prefix", "end_of_word_suffix"};
     for (size_t i = 0; i < LS_COUNT(lacking); i++) {
         const json_t *value = ls_field(json, lacking[i]);
         if (json_is_true(value) || json_string_length(value) || json_number_value(value) != 0)
@@ -186,6 +202,9 @@ static ls_status read_options(bpe *model, const json_t *json) {
     model->unknown = unknown.data ? ls_vocabulary_find(model->base.vocabulary, unknown) : LS_NO_TOKEN;
     if (unknown.data && model->unknown == LS_NO_TOKEN)
         return ls_fail(LS_ERR_FORMAT, "the vocabulary lacks the unknown token \"%.80s\"", unknown.data);
+    LS_TRY(ls_field_flag(json, "byte_fallback", &model->falls_back));
+    if (model->falls_back)
+        LS_TRY(find_byte_tokens(model));
     LS_TRY(ls_field_flag(json, "fuse_unk", &model->fuses_unknown));
     return ls_field_flag(json, "ignore_merges", &model->takes_whole_words);
 }

@@ -1,6 +1,7 @@
 #include "text/classes.h"
 
 #include "core/memory.h"
+#include "text/decoder.h"
 #include "text/fields.h"
 
 #include <string.h>
@@ -119,6 +120,21 @@ static ls_status describe_qwen2(ls_class_stages *stages, const ls_class_sources 
     return describe_ends(stages, from);
 }
 
+static ls_status describe_llama(ls_class_stages *stages, const ls_class_sources *from) {
+    bool adds_space = true, legacy = false;
+    LS_TRY(ls_field_flag(from->config, "add_prefix_space", &adds_space));
+    LS_TRY(ls_field_flag(from->config, "legacy", &legacy));
+    set_stage(stages, "pre_tokenizer",
+              json_pack("{ss ss ss sb}", "type", "Metaspace", "replacement", "\u2581", "prepend_scheme",
+                        !adds_space ? "never"
+                        : legacy    ? "always"
+                                    : "first",
+                        "split", false));
+    set_stage(stages, "model", json_pack("{ss sb}", "type", "BPE", "byte_fallback", true));
+    set_stage(stages, "decoder", ls_byte_fallback_decoder(adds_space));
+    return describe_ends(stages, from);
+}
+
 /* The file's normalizer, or the first member of it, that is of the type Precompiled; or NULL. */
 static json_t *find_charsmap(const json_t *file) {
     json_t *normalizer = ls_field(file, "normalizer"), *members = ls_field(normalizer, "normalizers");
@@ -194,6 +210,8 @@ static const ls_tokenizer_class classes[] = {
      {END_OF_TEXT, END_OF_TEXT, END_OF_TEXT}, false, describe_gpt2},
     {"Qwen2", "qwen2 qwen3", "vocab.json",
      {NULL, END_OF_TEXT, END_OF_TEXT, NULL, END_OF_TEXT}, false, describe_qwen2},
+    {"Llama", "", NULL,
+     {"<s>", "</s>", "<unk>"}, false, describe_llama},
     {"XLMRoberta", "xlm-roberta", NULL,
      {"<s>", "</s>", "<unk>", "</s>", "<pad>", "<s>", "<mask>"}, false, describe_xlm_roberta},
     {"Albert", "albert", NULL,
@@ -220,4 +238,17 @@ const ls_tokenizer_class *ls_tokenizer_class_find(const char *name, const char *
                  : model_type && is_among(model_type, kind->model_types, ""))
             return kind;
     return NULL;
+}
+
+static bool is_byte_level(const json_t *stage) {
+    const char *type = json_string_value(ls_field(stage, "type"));
+    return type && strcmp(type, "ByteLevel") == 0;
+}
+
+bool ls_tokenizer_class_is_misnamed(const ls_tokenizer_class *kind, const json_t *file) {
+    const json_t *splitter = ls_field(file, "pre_tokenizer"), *members = ls_field(splitter, "pretokenizers");
+    bool byte_level = is_byte_level(splitter) || is_byte_level(ls_field(file, "decoder"));
+    for (size_t i = 0; i < json_array_size(members); i++)
+        byte_level |= is_byte_level(json_array_get(members, i));
+    return byte_level && kind && kind->describe == describe_llama;
 }

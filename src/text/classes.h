@@ -39,4 +39,7 @@ typedef struct ls_tokenizer_class {
  * NULL for one that takes tokenizer.json at its word. */
 const ls_tokenizer_class *ls_tokenizer_class_find(const char *name, const char *model_type);
 
+/* Some byte-level tokenizers name Llama's class, and transformers then takes their `file` at its word. */
+bool ls_tokenizer_class_is_misnamed(const ls_tokenizer_class *kind, const json_t *file);
+
 #endif

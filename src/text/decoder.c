@@ -5,6 +5,7 @@
 #include "text/fields.h"
 #include "text/pipeline.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* In the text from `from` on. `content` is no longer than `wanted`. */
@@ -67,6 +68,49 @@ static ls_status append_bytes(const ls_decoder *decoder, ls_text token, bool is_
     return LS_OK;
 }
 
+/* The byte that a token such as <0x0A> stands for, or -1. */
+static int fallback_byte(ls_text token) {
+    if (token.size != 6 || memcmp(token.data, "<0x", 3) != 0 || token.data[5] != '>')
+        return -1;
+    const char digits[] = {token.data[3], token.data[4], '\0'};
+    return strspn(digits, "0123456789abcdefABCDEF") == 2 ? (int)strtol(digits, NULL, 16) : -1;
+}
+
+static ls_status append_with_fallback(const ls_decoder *decoder, ls_text token, bool is_first,
+                                      ls_text_buffer *out) {
+    int byte = fallback_byte(token);
+    if (byte >= 0)
+        return ls_text_buffer_add(out, (char[]){(char)byte},
+                                  !(is_first && decoder->strips_space && byte == ' '));
+    size_t start = out->size;
+    LS_TRY(ls_text_buffer_add(out, token.data, token.size));
+    shorten_all(out, start, "\u2581", " ");
+    if (is_first && decoder->strips_space && out->size > start && out->data[start] == ' ')
+        memmove(out->data + start, out->data + start + 1, --out->size - start);
+    return LS_OK;
+}
+
+json_t *ls_byte_fallback_decoder(bool strips_space) {
+    json_t *strip = json_pack("{ss ss si si}", "type", "Strip", "content", " ", "start", 1, "stop", 0);
+    json_t *whole = strip ? json_pack("{ss s[{ss s{ss} ss} {ss} {ss} O*]}", "type", "Sequence", "decoders",
+                                      "type", "Replace", "pattern", "String", "\u2581", "content", " ",
+                                      "type", "ByteFallback", "type", "Fuse", strips_space ? strip : NULL)
+                          : NULL;
+    json_decref(strip);
+    return whole;
+}
+
+/* Sets the decoder's `append` if `json` is Llama's. */
+static ls_status read_sequence(ls_decoder *decoder, const json_t *json) {
+    decoder->strips_space = json_array_size(ls_field(json, "decoders")) == 4;
+    json_t *known = ls_byte_fallback_decoder(decoder->strips_space);
+    if (!known)
+        return ls_fail_nomem();
+    decoder->append = json_equal(json, known) ? append_with_fallback : NULL;
+    json_decref(known);
+    return LS_OK;
+}
+
 static ls_status read_wordpiece(ls_decoder *decoder, const json_t *json) {
     ls_text prefix = {"##", 2};
     decoder->cleans_up = true;
@@ -94,6 +138,11 @@ ls_status ls_decoder_init(ls_decoder *decoder, const json_t *json) {
         decoder->append = append_metaspace;
         return ls_metaspace_read(json, decoder->replacement, &decoder->prepends);
     }
+    if (strcmp(type, "Sequence") == 0) {
+        LS_TRY(read_sequence(decoder, json));
+        if (decoder->append)
+            return LS_OK;
+    }
     *decoder = (ls_decoder){.name = ls_copy_string(type, strlen(type))};
     return decoder->name ? LS_OK : ls_fail_nomem();
 }
@@ -114,7 +163,8 @@ static ls_status append_token(const ls_tokenizer *tokenizer, int32_t id, bool sk
     ls_text token = ls_vocabulary_token(&tokenizer->added_vocabulary, id);
     if (!token.data)
         token = ls_vocabulary_token(&tokenizer->vocabulary, id);
-    if (!token.data || (skips_special && ls_vocabulary_find(&tokenizer->special_tokens, token) != LS_NO_TOKEN))
+    if (!token.data ||
+        (skips_special && ls_vocabulary_find(&tokenizer->special_tokens, token) != LS_NO_TOKEN))
         return LS_OK;
     bool is_first = !*started;
     *started = true;
@@ -127,12 +177,29 @@ ls_status ls_tokenizer_decode_token(const ls_tokenizer *tokenizer, int32_t id, b
     return append_token(tokenizer, id, true, started, out);
 }
 
+/* A run of byte tokens that is not all characters decodes as one U+FFFD for each. 0xFF is never valid. */
+static void spoil_if_broken(ls_text_buffer *out, size_t start, size_t end) {
+    if (end > start && ls_utf8_valid_size((ls_text){out->data + start, end - start}) < end - start)
+        memset(out->data + start, 0xFF, end - start);
+}
+
 static ls_status append_tokens(const ls_tokenizer *tokenizer, const int32_t *ids, size_t count,
                                bool skips_special, ls_text_buffer *out) {
     LS_TRY(check_supported(&tokenizer->decoder));
     bool started = false;
-    for (size_t i = 0; i < count; i++)
+    bool falls_back = tokenizer->decoder.append == append_with_fallback;
+    size_t run = 0; /* where the latest byte tokens start */
+    for (size_t i = 0; i < count; i++) {
+        size_t before = out->size;
         LS_TRY(append_token(tokenizer, ids[i], skips_special, &started, out));
+        if (falls_back && out->size > before &&
+            fallback_byte(ls_vocabulary_token(&tokenizer->vocabulary, ids[i])) < 0) {
+            spoil_if_broken(out, run, before);
+            run = out->size;
+        }
+    }
+    if (falls_back)
+        spoil_if_broken(out, run, out->size);
     return LS_OK;
 }
 

@@ -14,7 +14,12 @@ struct ls_decoder {
     bool cleans_up;
     char replacement[5]; /* Metaspace */
     ls_prefix prepends;
+    bool strips_space; /* the Sequence with ByteFallback: one at the start */
 };
+
+/* Llama's: Replace, ByteFallback, Fuse and perhaps Strip, which is the one Sequence that is supported. NULL
+ * if memory runs out. */
+json_t *ls_byte_fallback_decoder(bool strips_space);
 
 /* `json` is tokenizer.json's "decoder", or NULL for none. Release it even after a failure. */
 LS_NODISCARD ls_status ls_decoder_init(ls_decoder *decoder, const json_t *json);

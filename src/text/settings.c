@@ -293,6 +293,8 @@ static ls_status read_settings(ls_tokenizer_settings *settings, sources *from) {
 
 ls_status ls_tokenizer_settings_read(ls_tokenizer_settings *settings, const json_t *file) {
     sources from = {.folder = settings->folder, .file = file, .config = settings->config};
+    if (ls_tokenizer_class_is_misnamed(settings->kind, file))
+        settings->kind = NULL;
     ls_status status = read_settings(settings, &from);
     json_decref(from.special_map);
     json_decref(from.added_ids);
