@@ -9,6 +9,14 @@ static void read_rows(const json_t *recorded, const char *key, const size_t *off
     }
 }
 
+static void read_features(const json_t *rows, id_batch *batch) {
+    size_t width = batch->feature_width = json_array_size(json_array_get(rows, 0));
+    batch->features = width ? guarded(batch->samples * width * sizeof(float)) : NULL;
+    for (size_t i = 0; i < batch->samples * width; i++)
+        batch->features[i] =
+            (float)json_number_value(json_array_get(json_array_get(rows, i / width), i % width));
+}
+
 id_batch id_batch_of(const json_t *recorded) {
     const json_t *ids = json_object_get(recorded, "ids");
     id_batch batch = {.samples = json_array_size(ids)};
@@ -27,6 +35,7 @@ id_batch id_batch_of(const json_t *recorded) {
     read_rows(recorded, "tags", batch.offsets, batch.tags);
     assert_in_range(batch.source_offsets[batch.samples], 0, WHOLE_MAX_TOKENS);
     read_rows(recorded, "sources", batch.source_offsets, batch.source_ids);
+    read_features(json_object_get(recorded, "features"), &batch);
     return batch;
 }
 
@@ -37,6 +46,7 @@ static ls_batch chunk_of(const id_batch *batch, size_t first, size_t count) {
                       .ids = batch->ids,
                       .labels = batch->labels + first,
                       .targets = batch->targets + first,
+                      .features = batch->features ? batch->features + first * batch->feature_width : NULL,
                       .segments = batch->segments,
                       .tags = batch->tags,
                       .source_offsets = batch->source_offsets[1] ? batch->source_offsets + first : NULL,

@@ -21,10 +21,12 @@ typedef struct id_batch {
     int32_t ids[WHOLE_MAX_TOKENS], segments[WHOLE_MAX_TOKENS], tags[WHOLE_MAX_TOKENS];
     size_t source_offsets[WHOLE_MAX_SAMPLES + 1]; /* all 0 if there are no sources */
     int32_t source_ids[WHOLE_MAX_TOKENS];
+    float *features; /* guarded; NULL unless the samples are images, of one id each */
+    size_t feature_width;
 } id_batch;
 
 /* From an object whose "ids", "segments" and "tags" have a list for each sample, and "labels" a number.
- * "sources", if it is there, has a list for each too. */
+ * "sources" and "features", if they are there, have a list for each too. */
 id_batch id_batch_of(const json_t *recorded);
 
 typedef struct whole_job {
