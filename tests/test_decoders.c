@@ -320,6 +320,9 @@ static void a_bare_configuration_trains_to_the_same_folder_under_any_layout_and_
     ls_model_free(model);
 
     model = load_model(scratch_path("trained").text);
+    json_t *settings = load_json(model->folder, "tokenizer_config.json");
+    assert_string_equal(json_string_value(json_object_get(settings, "pad_token")), "<|endoftext|>");
+    json_decref(settings);
     ls_context *context = open_context(model, NULL);
     ls_scope text;
     assert_ok(ls_generate(context, (ls_text[]){text_of("abc")}, 1, NULL, keep_text, &text));

@@ -261,6 +261,50 @@ def check_saved_folder(subject: Subject) -> Iterator[Verdict]:
     yield "fine-tuned folder", not faults, "; ".join(faults) or f"loads as {type(model).__name__}"
 
 
+def check_fresh_folder(subject: Subject) -> Iterator[Verdict]:
+    """A small model of this architecture, trained from its configuration with each kind of tokenizer."""
+    path = subject.scratch / "bare/config.json"
+    path.parent.mkdir()
+    kind = transformers.AutoConfig.from_pretrained(subject.folder).model_type
+    sizes = {"hidden_size": 16, "num_attention_heads": 2, "num_hidden_layers": 2}
+    lender = transformers.AutoTokenizer.from_pretrained(subject.folder)
+    for what, flags, vocabulary, wanted in (
+        ("bytes", [], 257, list(TEXTS[1].encode())),
+        ("borrowed", ["--tokenizer", subject.folder], len(lender), lender(TEXTS[1]).input_ids),
+    ):
+        small = {
+            "model_type": kind,
+            "vocab_size": vocabulary,
+            "num_key_value_heads": 1,
+            "intermediate_size": 16,
+        }
+        path.write_text(json.dumps(sizes | small))
+        out = subject.scratch / what
+        subject.run(
+            "lockstep",
+            "train",
+            "--model",
+            path,
+            "--train",
+            subject.table(),
+            "--out",
+            out,
+            "--task=lm",
+            *flags,
+            *STEP,
+        )
+        model, report = transformers.AutoModelForCausalLM.from_pretrained(out, output_loading_info=True)
+        faults = [f"{fault}: {sorted(names)}" for fault, names in report.items() if names]
+        tokenizer = transformers.AutoTokenizer.from_pretrained(out)
+        if tokenizer(TEXTS[1]).input_ids != wanted or tokenizer.eos_token_id != model.config.eos_token_id:
+            faults.append("the tokenizer is another")
+        yield (
+            f"bare configuration, {what}",
+            not faults,
+            "; ".join(faults) or f"loads as {type(model).__name__}",
+        )
+
+
 def check_model(name: str, build: Path) -> bool:
     torch.manual_seed(0)
     passed = True
@@ -268,7 +312,9 @@ def check_model(name: str, build: Path) -> bool:
         folder = save_random_model(name, Path(scratch) / "random") if name in RANDOM else download(name)
         print(f"{name}, {'random' if name in RANDOM else 'pretrained'} weights")
         decoder = transformers.AutoConfig.from_pretrained(folder).model_type in DECODERS
-        own = [check_greedy, check_last_token_embeddings] if decoder else [check_embeddings]
+        own = (
+            [check_greedy, check_last_token_embeddings, check_fresh_folder] if decoder else [check_embeddings]
+        )
         for check in (*own, check_heads, check_saved_folder):
             try:
                 verdicts = list(check(Subject(folder, build, Path(scratch))))

@@ -71,26 +71,28 @@ ls_status ls_model_fit_tokenizer(ls_model *model) {
     return LS_OK;
 }
 
-/* Without a name, a tokenizer's class follows from the model_type beside it, which may now be another. */
-static ls_status name_class(json_t **config, const ls_tokenizer *tokenizer) {
-    if (json_is_string(json_object_get(*config, "tokenizer_class")))
-        return LS_OK;
-    if (!*config)
-        *config = json_object();
-    if (json_object_set_new(*config, "tokenizer_class", ls_tokenizer_class_name(tokenizer)) == 0)
-        return LS_OK;
-    json_decref(*config);
-    *config = NULL;
-    return ls_fail_nomem();
+/* Without a name, a tokenizer's class follows from the model_type beside it, which may now be another. And
+ * sentence-transformers cannot run a model without a pad token. Returns whether memory sufficed. */
+static bool complete_settings(json_t *settings, const ls_model *model) {
+    bool names_class = !model->tensors && !json_is_string(json_object_get(settings, "tokenizer_class"));
+    if (names_class &&
+        json_object_set_new(settings, "tokenizer_class", ls_tokenizer_class_name(model->tokenizer)) != 0)
+        return false;
+    ls_text pad = ls_tokenizer_spare_padding(model->tokenizer);
+    return !pad.data || json_object_set_new(settings, "pad_token", json_stringn(pad.data, pad.size)) == 0;
 }
 
 ls_status ls_model_tokenizer_json(json_t **out, const ls_model *model, const char *name) {
-    if (!model->tokenizer_folder) {
-        const json_t *made = json_object_get(model->tokenizer_files, name);
-        *out = json_deep_copy(made);
-        return *out || !made ? LS_OK : ls_fail_nomem();
-    }
-    LS_TRY(ls_json_load(out, model->tokenizer_folder, name, JSON_OBJECT, false));
-    return !model->tensors && strcmp(name, "tokenizer_config.json") == 0 ? name_class(out, model->tokenizer)
-                                                                         : LS_OK;
+    if (model->tokenizer_folder)
+        LS_TRY(ls_json_load(out, model->tokenizer_folder, name, JSON_OBJECT, false));
+    else if (!(*out = json_deep_copy(json_object_get(model->tokenizer_files, name))))
+        return json_object_get(model->tokenizer_files, name) ? ls_fail_nomem() : LS_OK;
+    if (strcmp(name, "tokenizer_config.json") != 0)
+        return LS_OK;
+    *out = *out ? *out : json_object();
+    if (*out && complete_settings(*out, model))
+        return LS_OK;
+    json_decref(*out);
+    *out = NULL;
+    return ls_fail_nomem();
 }

@@ -150,6 +150,7 @@ static ls_status build_stages(ls_tokenizer *tokenizer, const ls_tokenizer_settin
     LS_TRY(status);
     tokenizer->start_id = named_id_or_none(settings, "bos_token");
     tokenizer->end_id = named_id_or_none(settings, "eos_token");
+    tokenizer->pad_id = named_id_or_none(settings, "pad_token");
     tokenizer->class_names = settings->kind ? settings->kind->names : NULL;
     return build_templates(tokenizer, settings, ls_field(stages, "post_processor"));
 }
@@ -285,6 +286,11 @@ int32_t ls_tokenizer_start_id(const ls_tokenizer *tokenizer) {
 
 int32_t ls_tokenizer_end_id(const ls_tokenizer *tokenizer) {
     return tokenizer->end_id;
+}
+
+ls_text ls_tokenizer_spare_padding(const ls_tokenizer *tokenizer) {
+    bool wanted = tokenizer->pad_id < 0 && tokenizer->end_id >= 0;
+    return wanted ? ls_vocabulary_token(&tokenizer->added_vocabulary, tokenizer->end_id) : (ls_text){0};
 }
 
 bool ls_tokenizer_closes(const ls_tokenizer *tokenizer) {

@@ -22,7 +22,7 @@ struct ls_tokenizer {
     ls_vocabulary vocabulary;
     ls_vocabulary added_vocabulary, special_tokens; /* for decoding */
     size_t id_limit, max_length;
-    int32_t start_id, end_id;
+    int32_t start_id, end_id, pad_id;
     const char *class_names; /* as in ls_tokenizer_class; NULL if tokenizer.json is taken at its word */
     bool cuts_left;
 };

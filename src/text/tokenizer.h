@@ -30,6 +30,9 @@ json_t *ls_tokenizer_class_name(const ls_tokenizer *tokenizer);
 int32_t ls_tokenizer_start_id(const ls_tokenizer *tokenizer);
 int32_t ls_tokenizer_end_id(const ls_tokenizer *tokenizer);
 
+/* The eos_token of a tokenizer that has no pad_token; otherwise its data is NULL. */
+ls_text ls_tokenizer_spare_padding(const ls_tokenizer *tokenizer);
+
 /* A growing list of ids. Zero it to start; release `ids` with ls_free(). */
 typedef struct ls_token_list {
     int32_t *ids;
