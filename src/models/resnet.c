@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#define PREFIX "resnet."
+
 enum {
     MAX_STAGES = 8,
     REDUCTION = 4 /* of a bottleneck's channels */
@@ -62,6 +64,19 @@ static ls_image residual_layer(ls_builder *b, ls_image x, const char *scope, siz
     return activate(b, x, style->activation);
 }
 
+static ls_scope layer_scope(size_t stage, size_t layer) {
+    return ls_scope_format(PREFIX "encoder.stages.%zu.layers.%zu.", stage, layer);
+}
+
+/* Any stage may be cut short and still fit its neighbours, so each is checked for a surplus. */
+static void refuse_layer(ls_builder *b, size_t stage, size_t layer) {
+    ls_scope name = ls_scope_format("%slayer.0.convolution.weight", layer_scope(stage, layer).text);
+    if (b->tensors && (ls_safetensors_find(b->tensors, name.text) ||
+                       ls_safetensors_find(b->tensors, name.text + strlen(PREFIX))))
+        ls_config_refuse(b, LS_ERR_FORMAT, "the weights have more layers than depths says: they hold %s",
+                         name.text);
+}
+
 static ls_encoder encode(ls_builder *b) {
     stage_sizes widths =
         read_sizes(b, "hidden_sizes", (stage_sizes){4, {256, 512, 1024, 2048}}, LS_MAX_WIDTH);
@@ -81,20 +96,19 @@ static ls_encoder encode(ls_builder *b) {
                          widths.count);
 
     ls_image x = ls_block_images(b, (ls_image_size){224, 224});
-    x = normed_convolution(b, x, ls_scope_format("resnet.embedder.embedder."),
+    x = normed_convolution(b, x, ls_scope_format(PREFIX "embedder.embedder."),
                            ls_config_size(b, "embedding_size", 64, LS_MAX_WIDTH), 7, 2);
     x = ls_max_pool(b->graph, activate(b, x, style.activation), (ls_window){3, 3, 2, 1});
     for (size_t stage = 0; stage < widths.count; stage++) {
         if (style.bottleneck && widths.values[stage] < REDUCTION)
             ls_config_refuse(b, LS_ERR_FORMAT, "hidden_sizes must be %d or more for bottlenecks", REDUCTION);
         for (size_t i = 0; i < depths.values[stage]; i++)
-            x = residual_layer(b, x, ls_scope_format("resnet.encoder.stages.%zu.layers.%zu.", stage, i).text,
-                               widths.values[stage], i == 0 && (stage > 0 || downsample_first) ? 2 : 1,
-                               &style);
+            x = residual_layer(b, x, layer_scope(stage, i).text, widths.values[stage],
+                               i == 0 && (stage > 0 || downsample_first) ? 2 : 1, &style);
+        refuse_layer(b, stage, depths.values[stage]);
     }
+    refuse_layer(b, widths.count, 0);
     size_t width = widths.values[widths.count - 1];
-    ls_block_end_layers(b, ls_scope_format("resnet.encoder.stages.%zu.layers.0.layer.0.", widths.count).text,
-                        "normalization", width);
     return (ls_encoder){
         .hidden = ls_average_pool(b->graph, x, ls_whole_image(x)).value, .width = width, .positions = 1};
 }
@@ -113,7 +127,7 @@ static double deviation(ls_builder *b, const ls_parameter *parameter, size_t par
 const ls_architecture ls_resnet = {
     .family = LS_VISION,
     .model_type = "resnet",
-    .prefix = "resnet.",
+    .prefix = PREFIX,
     .class_stem = "ResNet",
     .encode = encode,
     .classify = classify,
