@@ -109,6 +109,7 @@ static ls_encoder encode(ls_builder *b) {
     }
     refuse_layer(b, widths.count, 0);
     size_t width = widths.values[widths.count - 1];
+    ls_block_end_layers(b, layer_scope(widths.count, 0).text, "shortcut.normalization", width);
     return (ls_encoder){
         .hidden = ls_average_pool(b->graph, x, ls_whole_image(x)).value, .width = width, .positions = 1};
 }
