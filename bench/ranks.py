@@ -1,11 +1,10 @@
 """Compares two one-thread ranks with one, and with PyTorch's DDP on the same cores, by `lockstep parity`.
 
-All fine-tune MiniLM on random batches of Banking77. The first step is a warm-up and is left out. It also prints
-the terms of the cost model in docs/ranks.md. Data is read from $LOCKSTEP_DATA.
+All fine-tune MiniLM on random batches of Banking77. The first step is a warm-up and is left out. It also
+prints the terms of the cost model in docs/ranks.md. Data is read from $LOCKSTEP_DATA.
 """
 
 import argparse
-import csv
 import json
 import sys
 import tempfile
@@ -21,22 +20,13 @@ RANKS = 2
 MPIRUN = ("mpirun", "--allow-run-as-root", "--bind-to", "core", "-n")
 
 
-def write_table(path: Path) -> None:
-    """Banking77, under the column names that the peer reads."""
-    with (DATA / "banking77/train.csv").open(newline="", encoding="utf-8") as file:
-        _header, *rows = csv.reader(file)
-    with path.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows([["text", "label"], *rows])
-
-
 def print_costs(out: Path) -> None:
     record = json.loads((out / "run.json").read_text())
     result, steps = record["result"], record["result"]["steps"]
     step = (result["seconds"] - result["first_step_seconds"]) / (steps - 1)
-    print(
-        f"| A step on {record['layout']['ranks']} | {step * 1e3:.0f} ms, {result['bytes_sent'] / steps / 1e6:.1f} MB"
-        f" sent, {result['seconds_waiting'] / steps * 1e3:.0f} ms in MPI, weights {result['weights_hash']} |"
-    )
+    sent, waiting = result["bytes_sent"] / steps, result["seconds_waiting"] / steps
+    costs = f"{step * 1e3:.0f} ms, {sent / 1e6:.1f} MB sent, {waiting * 1e3:.0f} ms in MPI"
+    print(f"| A step on {record['layout']['ranks']} | {costs}; weights {result['weights_hash']} |")
 
 
 def main() -> None:
@@ -49,8 +39,7 @@ def main() -> None:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        write_table(folder / "train.csv")
-        work = ["--model", MODEL, "--train", folder / "train.csv"]
+        work = ["--model", MODEL, "--train", DATA / "banking77/train.csv"]
         work += ["--batch-size", BATCH_SIZE, "--max-length", LONG_LENGTH]
 
         def ours(ranks: int, steps: int) -> str:

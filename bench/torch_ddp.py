@@ -24,7 +24,7 @@ def own_batches(args: argparse.Namespace) -> tuple[list[dict[str, Any]], int]:
     """This rank's share of each step, and the number of classes."""
     with open(args.train, newline="", encoding="utf-8") as file:
         rows: Any = list(csv.DictReader(file))
-    label_ids = {label: at for at, label in enumerate(sorted({row["label"] for row in rows}))}
+    label_ids = {label: at for at, label in enumerate(sorted({row["category"] for row in rows}))}
     tokenizer = transformers.AutoTokenizer.from_pretrained(args.model)
     order: list[int] = list(DistributedSampler(rows))
     share = args.batch_size // args.ranks
@@ -35,7 +35,7 @@ def own_batches(args: argparse.Namespace) -> tuple[list[dict[str, Any]], int]:
         batch = tokenizer(
             texts, padding=True, truncation=True, max_length=args.max_length, return_tensors="pt"
         )
-        batches.append({**batch, "labels": torch.tensor([label_ids[row["label"]] for row in chosen])})
+        batches.append({**batch, "labels": torch.tensor([label_ids[row["category"]] for row in chosen])})
     return batches, len(label_ids)
 
 
@@ -74,7 +74,7 @@ def run_rank(rank: int, args: argparse.Namespace, rendezvous: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", required=True)
-    parser.add_argument("--train", required=True, help="a CSV with the columns text and label")
+    parser.add_argument("--train", required=True, help="a CSV with the columns text and category")
     for name in ("--max-steps", "--batch-size", "--max-length", "--ranks"):
         parser.add_argument(name, type=int, required=True)
     args = parser.parse_args()

@@ -34,14 +34,18 @@ static void a_mismatch_between_ranks_is_named(void **state) {
     (void)state;
     assert_fails(run_team(&(team_run){.vary = change_rate_on_rank_2}, 3), LS_ERR_ARGUMENT,
                  "rank 2: its run is not that of rank 0: lr is 0.25 there and 0.5 here");
-    assert_fails(run_team(&(team_run){.vary = change_validation_on_rank_1}, 2), LS_ERR_ARGUMENT, "eval_every is 2 there and 3 here");
-    assert_fails(run_team(&(team_run){.vary = spoil_layout_on_rank_1}, 3), LS_ERR_ARGUMENT, "rank 1: threads is -1");
+    assert_fails(run_team(&(team_run){.vary = change_validation_on_rank_1}, 2), LS_ERR_ARGUMENT,
+                 "eval_every is 2 there and 3 here");
+    assert_fails(run_team(&(team_run){.vary = spoil_layout_on_rank_1}, 3), LS_ERR_ARGUMENT,
+                 "rank 1: threads is -1");
     assert_fails(run_team(&(team_run){.vary = spoil_recipe_on_rank_0}, 2), LS_ERR_UNSUPPORTED, "rank 0: ");
 
     const char *first = ls_model_label(plan.model, 0), *second = ls_model_label(plan.model, 1);
     other_data = DATASET("other.csv", "a cat", first, "a dog", second);
-    assert_fails(run_team(&(team_run){.vary = change_data_on_rank_1}, 2), LS_ERR_ARGUMENT, "there and other.csv (2 samples");
-    assert_fails(run_team(&(team_run){.drive = test_on_own_data}, 2), LS_ERR_ARGUMENT, "different data to evaluate");
+    assert_fails(run_team(&(team_run){.vary = change_data_on_rank_1}, 2), LS_ERR_ARGUMENT,
+                 "there and other.csv (2 samples");
+    assert_fails(run_team(&(team_run){.drive = test_on_own_data}, 2), LS_ERR_ARGUMENT,
+                 "different data to evaluate");
     ls_dataset_free(other_data);
 }
 
@@ -51,7 +55,8 @@ static void more_ranks_than_groups_get_a_warning(void **state) {
     assert_ok(run_team(&run, 2));
     assert_null(strstr(run.last_warning, "ranks"));
     assert_ok(run_team(&run, 3));
-    assert_non_null(strstr(run.last_warning, "there are 3 ranks, but a batch of 4 makes only 2 groups of 2, so 1 will"));
+    assert_non_null(
+        strstr(run.last_warning, "there are 3 ranks, but a batch of 4 makes only 2 groups of 2, so 1 will"));
 }
 
 /* The usual way to shard an order: every so-many-th index. */
@@ -117,8 +122,9 @@ static ls_status run_with_mishap(team_run *run, size_t rank, ls_event event, ls_
     return run_team(run, 3);
 }
 
-static const ls_event events[] = {LS_EVENT_EPOCH_START, LS_EVENT_BATCH_START, LS_EVENT_BEFORE_UPDATE, LS_EVENT_BATCH_END,
-                                  LS_EVENT_VALIDATION_START, LS_EVENT_VALIDATION_BATCH_END, LS_EVENT_EPOCH_END};
+static const ls_event events[] = {
+    LS_EVENT_EPOCH_START,      LS_EVENT_BATCH_START,          LS_EVENT_BEFORE_UPDATE, LS_EVENT_BATCH_END,
+    LS_EVENT_VALIDATION_START, LS_EVENT_VALIDATION_BATCH_END, LS_EVENT_EPOCH_END};
 
 static ls_status refuse(ls_trainer *trainer) {
     (void)trainer;
@@ -142,7 +148,8 @@ static ls_status cancel(ls_trainer *trainer) {
 
 static ls_status fit_through_a_pause(ls_trainer *trainer) {
     ls_status status = ls_trainer_fit(trainer, NULL);
-    return status == LS_ERR_CANCELLED ? ls_trainer_fit(trainer, NULL) : ls_fail(LS_ERR_INTERNAL, "it never paused");
+    return status == LS_ERR_CANCELLED ? ls_trainer_fit(trainer, NULL)
+                                      : ls_fail(LS_ERR_INTERNAL, "it never paused");
 }
 
 /* The third rank has no groups. */
@@ -206,20 +213,24 @@ static void one_rank_can_stop_all_or_ask_for_a_checkpoint(void **state) {
 
 static ls_status spoil_weights(ls_trainer *trainer) {
     const ls_weight *last = &trainer->weights.list[trainer->weights.count - 1];
-    return trainer->frame.device->upload(trainer->frame.device, last->views[LS_VIEW_VALUE], &(float){NAN}, sizeof(float));
+    return trainer->frame.device->upload(trainer->frame.device, last->views[LS_VIEW_VALUE], &(float){NAN},
+                                         sizeof(float));
 }
 
 static void a_nan_on_one_rank_stops_all(void **state) {
     (void)state;
-    assert_fails(run_with_mishap(&(team_run){0}, 1, LS_EVENT_BATCH_START, spoil_weights), LS_ERR_NUMERIC, "step 4: the gradient of");
-    assert_fails(run_with_mishap(&(team_run){0}, 2, LS_EVENT_VALIDATION_START, spoil_weights), LS_ERR_NUMERIC, "rank 2: the model's output is not finite");
+    assert_fails(run_with_mishap(&(team_run){0}, 1, LS_EVENT_BATCH_START, spoil_weights), LS_ERR_NUMERIC,
+                 "step 4: the gradient of");
+    assert_fails(run_with_mishap(&(team_run){0}, 2, LS_EVENT_VALIDATION_START, spoil_weights), LS_ERR_NUMERIC,
+                 "rank 2: the model's output is not finite");
 }
 
 static void a_folder_that_cannot_be_used_stops_all(void **state) {
     (void)state;
     scratch_file("taken/config.json", "{}", 2);
     assert_fails(run_team(&(team_run){.folder = "taken"}, 2), LS_ERR_EXISTS, "already holds a model");
-    assert_fails(run_with_mishap(&(team_run){.folder = "spoilt", .stop_after = 3}, 0, LS_EVENT_BATCH_END, spoil_weights),
+    assert_fails(run_with_mishap(&(team_run){.folder = "spoilt", .stop_after = 3}, 0, LS_EVENT_BATCH_END,
+                                 spoil_weights),
                  LS_ERR_NUMERIC, "so the model is not saved");
 }
 
@@ -230,10 +241,9 @@ static ls_status cut_off(ls_trainer *trainer) {
 
 static void a_broken_transport_is_an_error(void **state) {
     (void)state;
-    assert_fails(run_with_mishap(&(team_run){0}, 1, LS_EVENT_BATCH_END, cut_off), LS_ERR_NETWORK, "has lost the others: the wire is cut");
+    assert_fails(run_with_mishap(&(team_run){0}, 1, LS_EVENT_BATCH_END, cut_off), LS_ERR_NETWORK,
+                 "has lost the others: the wire is cut");
 }
-
-
 
 static int64_t batches_seen[MOST_RANKS];
 
@@ -247,7 +257,8 @@ static ls_status create_with_counter(ls_trainer **out, const run_plan *own) {
     int64_t *count = &batches_seen[ls_ranks_index(own->layout.ranks)];
     *count = 0;
     LS_TRY(ls_trainer_create(out, own->model, own->train, own->eval, &own->recipe, &own->layout));
-    return ls_trainer_add_callback(*out, &(ls_callback){sizeof(ls_callback), count_batches, count, count, sizeof *count, "batches"});
+    return ls_trainer_add_callback(
+        *out, &(ls_callback){sizeof(ls_callback), count_batches, count, count, sizeof *count, "batches"});
 }
 
 static void every_rank_gets_its_callbacks_state_back(void **state) {
@@ -276,6 +287,34 @@ static void every_rank_gathers_the_bytes_of_all(void **state) {
     assert_int_equal(alone.size, 3);
 }
 
+static const char *combine_with_nobody(ls_transport *transport, int64_t *words, size_t count,
+                                       ls_combination how) {
+    (void)transport, (void)words, (void)count, (void)how;
+    return NULL;
+}
+
+static const char *hear_an_old_version(ls_transport *transport, void *data, size_t bytes, size_t from) {
+    if (from != transport->index)
+        snprintf(data, bytes, "0.0.1 (numerics 0)");
+    return NULL;
+}
+
+static void release_nothing(ls_transport *transport) {
+    (void)transport;
+}
+
+static void another_version_of_lockstep_is_named(void **state) {
+    (void)state;
+    ls_transport second = {.index = 1,
+                           .count = 2,
+                           .combine = combine_with_nobody,
+                           .broadcast = hear_an_old_version,
+                           .release = release_nothing};
+    ls_ranks *ranks;
+    assert_fails(ls_ranks_adopt(&ranks, &second), LS_ERR_ARGUMENT, "but rank 0 runs 0.0.1 (numerics 0)");
+    assert_null(ranks);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         PLANNED_TEST(a_mismatch_between_ranks_is_named),
@@ -291,6 +330,7 @@ int main(void) {
         PLANNED_TEST(a_broken_transport_is_an_error),
         PLANNED_TEST(every_rank_gets_its_callbacks_state_back),
         cmocka_unit_test(every_rank_gathers_the_bytes_of_all),
+        cmocka_unit_test(another_version_of_lockstep_is_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,4 +1,5 @@
-/* Any number of ranks gives the bits of one process. Those of one process are checked against oracles elsewhere. */
+/* Any number of ranks gives the bits of one process. Those of one process are checked against oracles
+ * elsewhere. */
 #include "core/cores.h"
 #include "data/shares.h"
 #include "graph/ops.h"
@@ -48,8 +49,8 @@ static ls_status stride_through(void *user, int64_t epoch, size_t *order, size_t
 static void every_sampler_and_optimizer_keeps_its_bits(void **state) {
     (void)state;
     static const size_t subset[] = {20, 3, 3, 8, 1, 15, 16, 17, 2, 9, 11, 0, 5};
-    static const char *const cases[][3] = {{"sequential", "sgd", "f32"},  {"subset", "adam", "f32"},
-                                           {"balanced", "lars", "f32"},   {"bucketed", "lamb", "f32"},
+    static const char *const cases[][3] = {{"sequential", "sgd", "f32"},       {"subset", "adam", "f32"},
+                                           {"balanced", "lars", "f32"},        {"bucketed", "lamb", "f32"},
                                            {"no-duplicates", "adamw", "bf16"}, {"custom", "lamb", "bf16"},
                                            {"weighted", "adamw", "f16"}};
     for (size_t i = 0; i < LS_COUNT(cases); i++) {
@@ -67,15 +68,17 @@ static void every_sampler_and_optimizer_keeps_its_bits(void **state) {
 }
 
 static const char *phrase(size_t index) {
-    static const char *const phrases[] = {"the old river bank", "cat", "we like dogs", "the cat , the dogs and we",
-                                          "old dogs", "a bank", "like the river we like"};
+    static const char *const phrases[] = {"the old river bank",        "cat",      "we like dogs",
+                                          "the cat , the dogs and we", "old dogs", "a bank",
+                                          "like the river we like"};
     return phrases[index % LS_COUNT(phrases)];
 }
 
 static ls_status add_row(ls_dataset *data, const char *kind, size_t row) {
     char numbered[64];
     snprintf(numbered, sizeof numbered, "%s %c", phrase(row), (int)('a' + row));
-    ls_text texts[] = {text_of(numbered), text_of(phrase(row * 3 + 1))}, labels[] = {{&"abc"[row % 3], 1}, {"d", 1}};
+    ls_text texts[] = {text_of(numbered), text_of(phrase(row * 3 + 1))},
+            labels[] = {{&"abc"[row % 3], 1}, {"d", 1}};
     if (strcmp(kind, "scored") == 0)
         return ls_dataset_add_scored(data, texts, 2, (double)(row % 5), row);
     if (strcmp(kind, "labels") == 0)
@@ -111,6 +114,7 @@ static void every_task_keeps_its_bits(void **state) {
         {"embed", "bert-embedder", "scored"},
         {"embed", "bert-embedder", "pairs"},
         {"lm", "architectures/gpt2", "texts"},
+        {"seq2seq", "seq2seq/flan-t5", "pairs"},
     };
     for (size_t i = 0; i < LS_COUNT(cases); i++) {
         use_task(cases[i][0], cases[i][1], cases[i][2]);
@@ -163,7 +167,8 @@ static void all_ranks_skip_and_repeat_the_same_steps(void **state) {
     (void)state;
     plan.recipe.precision = "f16";
     plan.recipe.max_steps = 14;
-    assert_ranks_change_nothing((team_run){.on_event = overflow_and_misguess, .drive = fit_with_skipped_steps}, "f16");
+    assert_ranks_change_nothing(
+        (team_run){.on_event = overflow_and_misguess, .drive = fit_with_skipped_steps}, "f16");
 }
 
 static ls_status read_pattern(const void *user, size_t parameter, float *values) {
@@ -176,12 +181,15 @@ static ls_status read_pattern(const void *user, size_t parameter, float *values)
 static ls_status create_with_batch_norm(ls_trainer **out, const run_plan *own) {
     ls_subject subject = {.samples.features.width = 40, .first_weights.read = read_pattern};
     ls_graph *g = &subject.graph;
-    ls_value weight = ls_graph_parameter(g, &(ls_parameter){{"matrix"}, 1, 40, 40, .role = LS_ROLE_MATRIX}), vectors[4];
-    static const ls_role roles[] = {LS_ROLE_SCALE, LS_ROLE_BIAS, LS_ROLE_RUNNING_MEAN, LS_ROLE_RUNNING_VARIANCE};
+    ls_value weight = ls_graph_parameter(g, &(ls_parameter){{"matrix"}, 1, 40, 40, .role = LS_ROLE_MATRIX}),
+             vectors[4];
+    static const ls_role roles[] = {LS_ROLE_SCALE, LS_ROLE_BIAS, LS_ROLE_RUNNING_MEAN,
+                                    LS_ROLE_RUNNING_VARIANCE};
     for (size_t i = 0; i < LS_COUNT(roles); i++)
         vectors[i] = ls_graph_parameter(g, &(ls_parameter){{"vector"}, 1, 1, 40, .role = roles[i]});
     ls_value x = ls_linear(g, ls_float_input(g, LS_INPUT_FEATURES, LS_ROWS_SAMPLE, 40), weight, 0);
-    ls_batch_norm_parameters norm = {.gamma = vectors[0], .beta = vectors[1], .running_mean = vectors[2], .running_variance = vectors[3]};
+    ls_batch_norm_parameters norm = {
+        .gamma = vectors[0], .beta = vectors[1], .running_mean = vectors[2], .running_variance = vectors[3]};
     x = ls_batch_norm(g, x, norm, 1e-5F, 0.1F);
     subject.losses = ls_cross_entropy(g, x, ls_batch_input(g, LS_INPUT_LABELS));
     for (size_t row = 0; row < 23; row++) {
@@ -224,7 +232,9 @@ static ls_status validate_each_row_once(ls_trainer *trainer) {
     for (size_t i = 0; i < metrics->class_count; i++)
         support += ls_metrics_class(metrics, i)->support;
     bool shared = trainer->frame.pass.samples < ROWS; /* the latest chunk that this rank ran */
-    return shared && metrics->samples == ROWS && support == ROWS + ROWS / 2 ? LS_OK : ls_fail(LS_ERR_INTERNAL, "miscounted");
+    return shared && metrics->samples == ROWS && support == ROWS + ROWS / 2
+               ? LS_OK
+               : ls_fail(LS_ERR_INTERNAL, "miscounted");
 }
 
 static void twenty_one_rows_on_two_ranks_count_as_twenty_one(void **state) {
@@ -259,8 +269,10 @@ static void a_run_moves_between_rank_counts_with_the_same_files(void **state) {
     assert_int_equal(hash_of_team((team_run){.folder = "grown"}, 7), wanted);
     assert_true(same_scratch_files("whole/model.safetensors", "moved/model.safetensors"));
     assert_true(same_scratch_files("whole/metrics.csv", "grown/metrics.csv"));
-    assert_true(same_scratch_files("whole/checkpoints/step-000009/optimizer.safetensors", "grown/checkpoints/step-000009/optimizer.safetensors"));
-    assert_int_equal(hash_of_team((team_run){.folder = "grown"}, 2), hash_of_team((team_run){.folder = "whole"}, 1));
+    assert_true(same_scratch_files("whole/checkpoints/step-000009/optimizer.safetensors",
+                                   "grown/checkpoints/step-000009/optimizer.safetensors"));
+    assert_int_equal(hash_of_team((team_run){.folder = "grown"}, 2),
+                     hash_of_team((team_run){.folder = "whole"}, 1));
 }
 
 static size_t touched[MOST_RANKS], sharded;
@@ -274,8 +286,11 @@ static ls_status count_touched_state(ls_trainer *trainer) {
         ls_range own = trainer->gradients.shards.rows[i];
         for (size_t at = 0; at < size; at++) {
             float mean;
-            LS_TRY(trainer->frame.device->download(trainer->frame.device, &mean, ls_operand_at(trainer->updater.states[i][0], at * sizeof mean), sizeof mean));
-            if (mean != 0 && (at / weight->parameter->width < own.begin || at / weight->parameter->width >= own.end))
+            LS_TRY(trainer->frame.device->download(
+                trainer->frame.device, &mean, ls_operand_at(trainer->updater.states[i][0], at * sizeof mean),
+                sizeof mean));
+            if (mean != 0 &&
+                (at / weight->parameter->width < own.begin || at / weight->parameter->width >= own.end))
                 return ls_fail(LS_ERR_INTERNAL, "a rank keeps another's state");
         }
         touched[rank] += size ? (own.end - own.begin) * weight->parameter->width : 0;
@@ -311,7 +326,8 @@ static void no_other_cuts_balance_the_tokens_better(void **state) {
         ls_samples batch = {.offsets = offsets, .count = count, .labels = (int32_t[23]){0}};
         for (size_t a = 0; a < count + 2; a += 2)
             for (size_t b = a; b < count + 2; b += 2) {
-                size_t most = fullest_share(&batch, (size_t[]){0, LS_MIN(a, count), LS_MIN(b, count), count}, 3);
+                size_t most =
+                    fullest_share(&batch, (size_t[]){0, LS_MIN(a, count), LS_MIN(b, count), count}, 3);
                 best = LS_MIN(best, most);
             }
         ls_samples_divide(&batch, 2, 3, cuts);
@@ -332,9 +348,11 @@ static ls_core_claim claim_of(size_t host, size_t first_cpu, size_t cpus, size_t
 static void the_ranks_of_a_host_divide_its_cores(void **state) {
     (void)state;
     const ls_core_claim claims[] = {
-        claim_of(0, 0, 12, SIZE_MAX), claim_of(0, 0, 12, SIZE_MAX), claim_of(0, 0, 12, SIZE_MAX), /* unbound */
-        claim_of(3, 0, 8, SIZE_MAX),  claim_of(3, 8, 8, SIZE_MAX),  claim_of(3, 0, 8, SIZE_MAX), /* bound to sockets */
-        claim_of(6, 0, 64, 6),        claim_of(6, 0, 64, 6), /* in a container */
+        claim_of(0, 0, 12, SIZE_MAX), claim_of(0, 0, 12, SIZE_MAX),
+        claim_of(0, 0, 12, SIZE_MAX), /* unbound */
+        claim_of(3, 0, 8, SIZE_MAX),  claim_of(3, 8, 8, SIZE_MAX),
+        claim_of(3, 0, 8, SIZE_MAX),                               /* bound to sockets */
+        claim_of(6, 0, 64, 6),        claim_of(6, 0, 64, 6),       /* in a container */
         claim_of(8, 0, 1, SIZE_MAX),  claim_of(8, 0, 1, SIZE_MAX), /* oversubscribed */
     };
     static const size_t wanted[] = {4, 4, 4, 4, 8, 4, 3, 3, 1, 1};

@@ -25,8 +25,8 @@ static void describe_goal(const ls_trainer *trainer, buffer *out) {
     task kind = task_named(ls_trainer_recipe(trainer)->task);
     if (kind == TASK_REGRESS || kind == TASK_EMBED)
         buffer_printf(out, "to %s", task_name(kind));
-    else if (labels == 0)
-        buffer_printf(out, "for the task %s", task_name(kind));
+    else if (task_writes_text(kind))
+        buffer_add_string(out, kind == TASK_LM ? "that are blocks of text" : "to write text");
     else
         buffer_printf(out, "in %zu %s", labels, kind == TASK_TAG ? "tags" : "classes");
 }

@@ -1,6 +1,7 @@
 /* Choosing the chunks, and whether to recompute, so that a step fits its memory. */
 #include "graph/ops/language.h"
 #include "kernels/product.h"
+#include "tasks/image.h"
 #include "train/trainer.h"
 
 #define MIB ((size_t)1 << 20)
@@ -61,7 +62,7 @@ static size_t chunk_bytes(const ls_plan *plan, size_t samples, size_t tokens) {
 /* Rows of a sparse table's sums and gradient are counted for the batch, and all of its optimizer state. */
 static size_t weight_bytes(const ls_trainer *trainer, size_t index, size_t batch_tokens, bool chunked) {
     const ls_weight *weight = &trainer->weights.list[index];
-ls_range own = trainer->gradients.shards.rows[index];
+    ls_range own = trainer->gradients.shards.rows[index];
     size_t height = ls_parameter_height(weight->parameter), width = weight->parameter->width;
     size_t summed = (weight->sparse ? LS_MIN(height, batch_tokens) : height) * width, floats = 0;
     floats += weight->views[LS_VIEW_VALUE].buffer ? height * width : 0;
@@ -86,6 +87,8 @@ static size_t evaluation_bytes(const ls_trainer *trainer) {
     if (eval->count == 0)
         return 0;
     ls_chunk_limits limits = ls_inference_limits(&trainer->layout);
+    if (eval->maker)
+        limits = ls_image_limits(limits, &((const ls_image_source *)eval->maker->user)->preprocessor);
     extent all = {eval->count, longest_of(eval)};
     size_t tokens = chunk_tokens(all, limits);
     const ls_plan *plan = &trainer->tuning.eval_plan;
@@ -107,9 +110,9 @@ static size_t embedding_bytes(const ls_trainer *trainer, extent batch) {
 static size_t peak_bytes(const ls_trainer *trainer, const ls_plan *plan, extent batch,
                          ls_chunk_limits limits) {
     size_t tokens = chunk_tokens(batch, limits), batch_tokens = batch.samples * batch.longest, largest = 0;
-    size_t bytes = PROCESS_BYTES + (trainer->layout.ranks ? RANK_BYTES : 0) + (size_t)trainer->layout.threads * THREAD_BYTES +
-                   trainer->monitor.best_bytes + samples_bytes(&trainer->subject.samples) +
-                   samples_bytes(&trainer->tuning.eval) +
+    size_t bytes = PROCESS_BYTES + (trainer->layout.ranks ? RANK_BYTES : 0) +
+                   (size_t)trainer->layout.threads * THREAD_BYTES + trainer->monitor.best_bytes +
+                   samples_bytes(&trainer->subject.samples) + samples_bytes(&trainer->tuning.eval) +
                    (size_t)trainer->course.total_steps * sizeof(ls_step_record);
     for (size_t i = 0; i < trainer->weights.count; i++) {
         bytes += weight_bytes(trainer, i, batch_tokens, tokens < batch_tokens || trainer->layout.ranks);
