@@ -51,7 +51,7 @@ def train(model: Path, task: str, rows: list[dict[str, Any]], scratch: Path, lea
         "--out",
         out,
     ]
-    flags = f"--lr {learning_rate} --max-steps 6 --lora-rank 3 --lora-alpha 5 --quiet".split()
+    flags = f"--lr {learning_rate} --max-steps 6 --lora-rank 3 --lora-alpha 5 --new-head --quiet".split()
     subprocess.run([*map(str, command), *flags], check=True)
     return out
 
@@ -87,7 +87,9 @@ def main() -> None:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     failed = False
-    for file in sorted((FIXTURES / "architectures").glob("*/tokenizer.json")):
+    for file in sorted(
+        [*FIXTURES.glob("architectures/*/tokenizer.json"), *FIXTURES.glob("seq2seq/*/tokenizer.json")]
+    ):
         model = file.parent
         for task in tasks_of(transformers.AutoConfig.from_pretrained(model)):
             with tempfile.TemporaryDirectory() as scratch:
