@@ -44,14 +44,14 @@ def main() -> None:
     parser.add_argument("attention", choices=["sdpa", "eager"])
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
-    transformers.logging.set_verbosity_error()
 
     tokenizer = transformers.AutoTokenizer.from_pretrained(args.model)
     ids = tokenizer(args.text.read_text(encoding="utf-8"))["input_ids"]
-    batches = cycle(blocks_of(ids, tokenizer.eos_token_id, args.length).split(args.batch_size)[:-1])
-    model = transformers.AutoModelForCausalLM.from_pretrained(
+    batches = cycle(torch.split(blocks_of(ids, tokenizer.eos_token_id, args.length), args.batch_size)[:-1])
+    model: Any = transformers.AutoModelForCausalLM.from_pretrained(
         args.model, attn_implementation=args.attention, dtype=torch.float32
-    ).train()
+    )
+    model.train()
     optimizer = torch.optim.AdamW(model.parameters(), lr=5e-5, weight_decay=0, fused=True)
     serve(
         timed(lambda: take_step(model, optimizer, next(batches))),

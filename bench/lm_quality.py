@@ -48,7 +48,7 @@ def all_cases(data: Path) -> dict[str, Case]:
     bare = str(ROOT / "examples/byte-gpt2/config.json")
     return {
         "wikitext2": Case("distilbert/distilgpt2", wiki_train, wiki_test[:16_000], 16, 4, 1e-4),
-        "shakespeare": Case(bare, plays[:cut], plays[cut:], 250, 16, 3e-3),
+        "shakespeare": Case(bare, plays[:cut], plays[cut:], 250, 16, 1e-3),
     }
 
 
@@ -61,18 +61,17 @@ def blocks_for(text: str, model: Any, tokenizer_source: str | Path | None) -> to
 
 def mean_loss(model: Any, blocks: torch.Tensor) -> float:
     with torch.no_grad():
-        total = sum(loss_of(model.eval(), batch, "sum").item() for batch in blocks.split(4))
+        total = sum(loss_of(model.eval(), batch, "sum").item() for batch in torch.split(blocks, 4))
     return float(total / (blocks[:, 1] != IGNORED).sum())
 
 
 def by_pytorch(case: Case, seed: int) -> float:
     torch.manual_seed(seed)
+    models: Any = transformers.AutoModelForCausalLM
     if case.is_bare:
-        model = transformers.AutoModelForCausalLM.from_config(
-            transformers.AutoConfig.from_pretrained(case.model)
-        )
+        model = models.from_config(transformers.AutoConfig.from_pretrained(case.model))
     else:
-        model = transformers.AutoModelForCausalLM.from_pretrained(case.model)
+        model = models.from_pretrained(case.model)
     train, test = (
         blocks_for(text, model, None if case.is_bare else case.model) for text in (case.train, case.test)
     )
@@ -80,7 +79,7 @@ def by_pytorch(case: Case, seed: int) -> float:
     schedule = transformers.get_scheduler("linear", optimizer, math.ceil(WARM_UP * case.steps), case.steps)
     batches: list[torch.Tensor] = []
     while len(batches) < case.steps:
-        batches += torch.randperm(len(train)).split(case.batch_size)
+        batches += torch.split(torch.randperm(len(train)), case.batch_size)
     model.train()
     for batch in batches[: case.steps]:
         take_step(model, optimizer, train[batch])
@@ -142,7 +141,6 @@ def main() -> None:
     parser.add_argument("--max-steps", type=int, help="instead of each case's own")
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
-    transformers.logging.set_verbosity_error()
     cases = all_cases(args.data)
     if set(args.only) - set(cases):
         parser.error(f"the cases are {', '.join(cases)}")

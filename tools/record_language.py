@@ -27,7 +27,7 @@ def mean_loss(model: Any, blocks: list[list[int]]) -> torch.Tensor:
 
 
 def record(folder: Path) -> dict[str, Any]:
-    model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float64).eval()
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float64)  # no dropout
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     end = model.config.eos_token_id
     start = [] if tokenizer("")["input_ids"] else [end]

@@ -54,7 +54,7 @@ static ls_status open_lm(ls_task *task, const ls_dataset *dataset) {
         task->max_length = LS_MIN(task->max_length, (size_t)USUAL_BLOCK);
     task->usual_group_size = 1;
     /* Adam moves every weight by about the rate, so a wider layer's output moves more. */
-    task->usual_learning_rate = model->tensors ? 5e-5 : LS_MIN(3e-3, 0.4 / (double)model->encoder.width);
+    task->usual_learning_rate = model->tensors ? 5e-5 : LS_MIN(1e-3, 0.4 / (double)model->encoder.width);
     return task->recipe ? check_selection(task->recipe, dataset) : LS_OK;
 }
 
