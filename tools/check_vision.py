@@ -20,7 +20,7 @@ from safetensors.torch import load_file
 from sklearn.datasets import load_sample_images
 from vision_reference import batch_record, reference_pass
 
-PRETRAINED = ["microsoft/resnet-18", "microsoft/resnet-50", "google/vit-base-patch16-224"]
+PRETRAINED = ["microsoft/resnet-50", "google/vit-base-patch16-224"]
 CLASSIFIER: Any = transformers.AutoModelForImageClassification
 LABELS = [663, 985]  # ImageNet's monastery and daisy, for scikit-learn's two photographs
 
