@@ -14,3 +14,8 @@ else()
   list(FILTER other_sources EXCLUDE REGEX "/src/formats/image/(jpeg|png)\\.c$")
   set_target_properties(lockstep_internal PROPERTIES SOURCES "${other_sources}")
 endif()
+
+if(LOCKSTEP_TESTS)
+  add_executable(dump_pixels tests/dump_pixels.c)
+  target_link_libraries(dump_pixels PRIVATE lockstep_internal)
+endif()

@@ -10,8 +10,11 @@ static void evaluate(const settings *given) {
     labelled_file file = labelled_file_read(given->file, given, request, false);
     json_decref(request.earlier);
 
+    settings own = *given;
+    json_t *run = adopt_trained_prompt(&own, engine.model);
     ls_metrics *metrics;
-    check(ls_evaluate(&metrics, engine.context, file.dataset, &given->text));
+    check(ls_evaluate(&metrics, engine.context, file.dataset, &own.text));
+    json_decref(run);
     warn_of_integer_labels(&file, engine.model);
     if (given->json)
         print_json(metrics_to_json(metrics));
@@ -42,10 +45,12 @@ const command eval_command = {
     .usage = "--model M FILE",
     .description =
         "Prints the metrics of the model's task: accuracy and F1 for labels, with each class's figures; "
-        "correlations for regress; and F1 over entities for tag. The file's labels are the model's label "
+        "correlations for regress; F1 over entities for tag; and perplexity for lm and seq2seq. The file's "
+        "labels are the model's label "
         "names, or their ids. A model without a head is measured by its embeddings of pairs: by correlation "
         "if they have scores, else by how well each query finds its answer.",
     .examples = "  lockstep eval --model model test.csv\n"
+                "  lockstep eval --model pets photos/test\n"
                 "  lockstep eval --model model test.tsv --label-column intent --json\n"
                 "  lockstep eval --model sentence-transformers/all-MiniLM-L6-v2 stsb-en-dev.csv\n",
     .operand = FILE_OPERAND,

@@ -1,5 +1,6 @@
 #include "commands/commands.h"
 #include "csv.h"
+#include "data/datasets.h"
 #include "job.h"
 #include "message.h"
 #include "predict/answers.h"
@@ -63,7 +64,8 @@ static void add_json_line(stream *flow, const answer_kind *kind, answers *block,
     buffer_add_string(line, "}\n");
 }
 
-static void predict(const settings *given) {
+static void predict(const settings *typed) {
+    settings completed = *typed, *given = &completed;
     bool as_csv = output_format_of(given->out, FORMAT_JSONL | FORMAT_CSV) == FORMAT_CSV;
     if (given->threshold > 1)
         fail(EXIT_BAD_INPUT, "--threshold is a probability, from 0 to 1, not %g", given->threshold);
@@ -72,6 +74,7 @@ static void predict(const settings *given) {
     job_open(&work, predict_command.name, given);
     job_load_model(&work);
     const answer_kind *kind = choose_answers(work.engine.model, given);
+    json_t *run = adopt_trained_prompt(given, work.engine.model);
     task own = task_of(work.engine.model);
     job_open_input(&work, (input_request){training_columns(given->model),
                                           .takes_pairs = !task_writes_text(own), .kind = own});
@@ -96,6 +99,7 @@ static void predict(const settings *given) {
     }
     answers_free(&block);
     job_close(&work);
+    json_decref(run);
 }
 
 static const flag output_flags[] = {
@@ -113,7 +117,8 @@ static const flag output_flags[] = {
 };
 
 static const flag writing_flags[] = {
-    {"--prompt", "TEXT", FLAG_TEXT, SETTING(text.prompt), .help = "for seq2seq, put this before each text"},
+    {"--prompt", "TEXT", FLAG_TEXT, SETTING(text.prompt), .help = "for seq2seq, put this before each text",
+     .otherwise = "the one that the model was trained with"},
     {"--max-new-tokens", "N", FLAG_INT32, SETTING(generate.max_new_tokens), .least = 1,
      .help = "for seq2seq, write at most this many tokens", .otherwise = "until the text ends"},
     {0},
@@ -135,13 +140,15 @@ const command predict_command = {
     .description = "Prints a result for each record, in order, by the model's task: {\"label\": ..., "
                    "\"score\": ...} for classify, where the score is a probability; {\"labels\": [...]} for "
                    "multi-label; {\"value\": ...} for regress; {\"entities\": [...]} for tag; and {\"text\": "
-                   "...}, written greedily, for seq2seq. A record "
+                   "...}, written greedily, for seq2seq; for lm, the text's loss, perplexity and tokens; for "
+                   "image, as for classify, after the file's name. A record "
                    "without text gets null, or no entities.",
     .examples = "  lockstep predict --model model new.csv\n"
                 "  lockstep predict --model model new.csv --keep-columns all --top-k 3 \\\n"
                 "      --out labelled.csv\n"
                 "  lockstep predict --model nli claims.csv --text-column a --pair-column b\n"
-                "  lockstep predict --model topics news.jsonl --threshold 0.3\n",
+                "  lockstep predict --model topics news.jsonl --threshold 0.3\n"
+                "  lockstep predict --model microsoft/resnet-50 photos --top-k 3\n",
     .operand = FILE_OPERAND,
     .sections = sections,
     .run = predict,

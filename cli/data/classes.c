@@ -27,6 +27,7 @@ static char **take_labels(input *in) {
         in->next_image = i + 1;
         input_refuse_row(in, "the image is not in a class's folder");
         free(images->items[i]);
+        images->items[i] = NULL;
     }
     images->count = kept;
     return labels;
@@ -59,14 +60,16 @@ static void refuse_splits(const input *in, char *const *labels) {
         if (i && strcmp(labels[i], labels[i - 1]) == 0)
             continue;
         classes++;
-        if (names_a_split(labels[i]) && strchr(in->folder.images.items[i] + in->folder.prefix_size + strlen(labels[i]) + 1, '/')) {
+        if (names_a_split(labels[i]) &&
+            strchr(in->folder.images.items[i] + in->folder.prefix_size + strlen(labels[i]) + 1, '/')) {
             splits++;
             last_split = i;
         }
     }
     if (splits > 1 || splits == classes)
-        fail(EXIT_BAD_INPUT, "%s holds the splits of a data set, not its classes; name one of them, such as %.*s%s",
-             in->name, (int)in->folder.prefix_size, in->folder.images.items[last_split], labels[last_split]);
+        fail(EXIT_BAD_INPUT,
+             "%s holds the splits of a data set, not its classes; name one of them, such as %.*s%s", in->name,
+             (int)in->folder.prefix_size, in->folder.images.items[last_split], labels[last_split]);
 }
 
 static void add_images(ls_dataset *dataset, input *in, char *const *labels, const ls_layout *layout) {

@@ -455,6 +455,17 @@ labelled_file training_file_read(const settings *given, const ls_model *model) {
     return file;
 }
 
+json_t *adopt_trained_prompt(settings *given, const ls_model *model) {
+    if (given->text.prompt || task_of(model) != TASK_SEQ2SEQ)
+        return NULL;
+    buffer path = {0};
+    buffer_printf(&path, "%s/run.json", given->model);
+    json_t *run = json_load_file(path.data, 0, NULL);
+    buffer_free(&path);
+    given->text.prompt = json_string_value(json_object_get(json_object_get(run, "recipe"), "prompt"));
+    return run;
+}
+
 void warn_of_integer_labels(const labelled_file *file, const ls_model *model) {
     if (!file->has_integers || file->kind != task_of(model))
         return;

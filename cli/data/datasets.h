@@ -22,6 +22,10 @@ labelled_file labelled_file_read(const char *path, const settings *given, input_
  * data has labels. */
 labelled_file training_file_read(const settings *given, const ls_model *model);
 
+/* Without --prompt, a seq2seq model gets the one that its run.json has. The result, which may be NULL, owns
+ * that prompt. */
+json_t *adopt_trained_prompt(settings *given, const ls_model *model);
+
 /* For data to evaluate on: says how the model reads labels that are numbers, as training does. */
 void warn_of_integer_labels(const labelled_file *file, const ls_model *model);
 

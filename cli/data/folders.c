@@ -104,8 +104,8 @@ image_folder image_folder_list(const char *path) {
     w.found.prefix_size = w.path.size;
     enter(&w, &info);
     if (w.others)
-        warning("%s: left out %zu file%s not named as images are (.jpg, .jpeg, .png), first %s", path, w.others,
-                w.others == 1 ? " that is" : "s that are", w.first_other.data);
+        warning("%s: left out %zu file%s not named as images are (.jpg, .jpeg, .png), first %s", path,
+                w.others, w.others == 1 ? " that is" : "s that are", w.first_other.data);
     if (!w.found.images.count)
         fail(EXIT_BAD_INPUT, "%s has no JPEG or PNG images", path);
     qsort(w.found.images.items, w.found.images.count, sizeof(char *), in_byte_order);
@@ -126,8 +126,9 @@ void image_folder_free(image_folder *folder) {
 }
 
 const char *image_file_read(buffer *bytes, const char *path) {
-    static const char too_large[] = "the file is larger than the limit of 512 MiB";
-    _Static_assert(LS_MAX_IMAGE_BYTES == 512 << 20, "the message names the limit");
+    static char too_large[64];
+    snprintf(too_large, sizeof too_large, "the file is larger than the limit of %d MiB",
+             LS_MAX_IMAGE_BYTES >> 20);
     bool is_piped = strcmp(path, "-") == 0;
     struct stat info;
     if (!is_piped && stat(path, &info) == 0 && (!S_ISREG(info.st_mode) || info.st_size > LS_MAX_IMAGE_BYTES))

@@ -182,7 +182,7 @@ static ls_status use_images(ls_context *context, const ls_encoded_image *images,
     ls_compiled *plans;
     LS_TRY(use_precision(context, options.precision, &plans));
     job work = {.plan = predicts ? &plans->predict : &plans->embed,
-                .width = predicts ? model->label_count : model->encoder.width};
+                .width = predicts ? model->label_count : ls_model_embedding_size(model)};
     return run_images(context, &work, images, count, results);
 }
 
@@ -275,6 +275,7 @@ static ls_status evaluate(ls_metrics **out, ls_context *context, const ls_datase
     LS_TRY(ls_context_scoring(context, task, &scoring));
     LS_TRY(ls_task_encode(task, samples, dataset, "the model"));
     context->samples.truncated += samples->truncated;
+    scoring.ranks = context->layout.ranks;
     return task->kind->score(out, task, &scoring, samples);
 }
 
@@ -345,6 +346,7 @@ ls_status ls_evaluate(ls_metrics **out, ls_context *context, const ls_dataset *d
     ls_samples samples = {0};
     fenv_t callers = ls_float_env_enter();
     ls_status status = evaluate(out, context, dataset, options, &task, &samples);
+    status = ls_metrics_keep_if(ls_ranks_conclude(context->layout.ranks, status), out);
     ls_samples_release(&samples);
     ls_task_release(&task);
     return ls_context_leave(context, &callers, status);

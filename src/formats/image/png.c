@@ -14,6 +14,9 @@ static ls_status check(int error) {
         return LS_OK;
     if (error == SPNG_EMEM)
         return ls_fail_nomem();
+    if (error == SPNG_EOVERFLOW)
+        return ls_fail(LS_ERR_BAD_ROW, "the image has too many pixels to count, and the limit is %d million",
+                       LS_MAX_IMAGE_PIXELS / 1000000);
     if (error == SPNG_IO_EOF)
         return ls_fail(LS_ERR_BAD_ROW, "the PNG is cut short");
     return ls_fail(LS_ERR_BAD_ROW, "the PNG cannot be decoded: %s", spng_strerror(error));
