@@ -30,6 +30,17 @@ ls_status ls_open_empty(ls_reader *reader) {
     return reader->allow_empty ? LS_OK : ls_fail(LS_ERR_FORMAT, "%s is empty", reader->source.name);
 }
 
+/* Choosing a format takes the blank lines at the start, which are part of a whole text. */
+static ls_status choose_keeping_text(ls_reader *reader, const char *path, const ls_table_options *options) {
+    ls_position start = ls_source_hold(&reader->source);
+    LS_TRY(ls_choose_format(reader, path, options));
+    ls_position first_line = reader->source.at;
+    ls_source_rewind(&reader->source, start);
+    if (reader->format != LS_TABLE_TEXT)
+        ls_source_seek(&reader->source, first_line);
+    return LS_OK;
+}
+
 static ls_status open_reader(ls_reader *reader, const char *path, const ls_table_options *options) {
     char delimiter = options->delimiter;
     if (delimiter == '"' || delimiter == '\n' || delimiter == '\r' || (unsigned char)delimiter >= 0x80)
@@ -38,7 +49,7 @@ static ls_status open_reader(ls_reader *reader, const char *path, const ls_table
     reader->allow_empty = options->allow_empty;
     reader->expects_words = options->expects_words;
     LS_TRY(ls_source_open(&reader->source, path, options->encoding));
-    LS_TRY(ls_choose_format(reader, path, options));
+    LS_TRY((options->whole_text ? choose_keeping_text : ls_choose_format)(reader, path, options));
     switch (reader->format) {
     case LS_TABLE_CSV:
     case LS_TABLE_TSV:
