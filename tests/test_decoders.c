@@ -118,6 +118,20 @@ static void a_decoder_pools_its_last_token_and_reads_an_empty_text_as_the_end_of
     assert_memory_not_equal(usual[2], usual[1], sizeof usual[0]);
 }
 
+static void an_embedder_that_needs_a_chat_template_is_refused(void **state) {
+    (void)state;
+    ls_path folder =
+        changed_gpt2("chat", "sentence_bert_config.json", "{\"modality_config\": {\"message\": {}}}");
+    add_pooling_module("chat");
+    ls_model *model = load_model(folder.text);
+    ls_context *context = open_context(model, NULL);
+    float embedding[WIDTH];
+    assert_fails(ls_embed(context, (ls_text[]){text_of("a")}, 1, NULL, embedding), LS_ERR_UNSUPPORTED,
+                 "chat template");
+    ls_context_free(context);
+    ls_model_free(model);
+}
+
 static void the_generation_file_overrides_the_configuration_and_enters_the_fingerprint(void **state) {
     (void)state;
     ls_model *plain = load_fixture("architectures/gpt2");
@@ -336,6 +350,7 @@ int main(void) {
         cmocka_unit_test(greedy_tokens_match_transformers_with_the_same_bits_on_every_isa),
         cmocka_unit_test(the_class_and_the_modules_give_the_task),
         cmocka_unit_test(a_decoder_pools_its_last_token_and_reads_an_empty_text_as_the_end_of_one),
+        cmocka_unit_test(an_embedder_that_needs_a_chat_template_is_refused),
         cmocka_unit_test(the_generation_file_overrides_the_configuration_and_enters_the_fingerprint),
         cmocka_unit_test(a_tied_table_may_be_stored_under_the_heads_name),
         cmocka_unit_test(a_configuration_is_never_taken_for_a_model_and_can_only_be_trained),

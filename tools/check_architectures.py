@@ -164,7 +164,15 @@ def check_embeddings(subject: Subject) -> Iterator[Verdict]:
 def check_last_token_embeddings(subject: Subject) -> Iterator[Verdict]:
     """From a folder that sentence-transformers makes of a decoder, and one that fine-tuning saves."""
     folder, tuned, out = (subject.scratch / name for name in ("embedder", "tuned-embedder", "vectors.npy"))
-    words = Transformer(str(subject.folder), model_kwargs={"dtype": torch.float32})
+    plain: Any = {
+        "text": {"method": "forward", "method_output_name": "last_hidden_state"}
+    }  # no chat template
+    words = Transformer(
+        str(subject.folder),
+        model_kwargs={"dtype": torch.float32},
+        modality_config=plain,
+        module_output_name="token_embeddings",
+    )
     words.tokenizer.pad_token = words.tokenizer.pad_token or words.tokenizer.eos_token
     pooling = Pooling(words.get_embedding_dimension(), pooling_mode="lasttoken")
     SentenceTransformer(modules=[words, pooling, Normalize()]).save(str(folder))

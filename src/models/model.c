@@ -41,7 +41,9 @@ static bool is_classifier(const ls_model *model, const char *class) {
 
 /* An embedder often keeps the class of the language model that it was made from. */
 static bool is_language_model(const ls_model *model, const char *class) {
-    if (!model->architecture->next_token || json_array_size(model->sentence.modules) > 1)
+    bool is_embedder = json_array_size(model->sentence.modules) > 1 ||
+                       (model->architecture->family == LS_DECODER && model->why_no_embedding);
+    if (!model->architecture->next_token || is_embedder)
         return false;
     if (class && model->architecture->family != LS_ENCODER_DECODER) /* bart-base says BartModel */
         return strstr(class, "ForCausalLM") || strstr(class, "LMHeadModel");

@@ -130,7 +130,14 @@ static ls_status read_settings(ls_sentence *sentence, const char *folder) {
     LS_TRY(ls_json_load(&config, folder, "sentence_bert_config.json", JSON_OBJECT, false));
     sentence->max_length = positive_at(config, "max_seq_length", 0);
     sentence->lower_case = json_is_true(json_object_get(config, "do_lower_case"));
+    bool chats = json_object_get(json_object_get(config, "modality_config"), "message") != NULL;
     json_decref(config);
+    if (chats)
+        return ls_fail(
+            LS_ERR_UNSUPPORTED,
+            "%s/sentence_bert_config.json: modality_config has \"message\", which puts each text in a chat "
+            "template; that is not supported",
+            folder);
     LS_TRY(
         ls_json_load(&sentence->settings, folder, "config_sentence_transformers.json", JSON_OBJECT, false));
     sentence->kept_width = positive_at(sentence->settings, "truncate_dim", SIZE_MAX);
