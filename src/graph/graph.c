@@ -67,6 +67,7 @@ static ls_status append(ls_graph *graph, ls_node *node) {
                        node->in_type[0].width, node->in_type[1].width);
     if (!keeps_samples_apart(node))
         return ls_fail(LS_ERR_INTERNAL, "%s would mix rows of different kinds or samples", node->op->name);
+    node->block = graph->block;
     graph->nodes[graph->node_count++] = *node;
     return LS_OK;
 }

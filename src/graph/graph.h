@@ -130,6 +130,7 @@ typedef struct ls_node {
     ls_value in[LS_MAX_INPUTS];
     ls_attributes attr;
     ls_type in_type[LS_MAX_INPUTS], type; /* filled in by ls_graph_add() */
+    size_t block; /* likewise: the stretch of the model that it works for, forward or backward */
 } ls_node;
 
 /* A role fixes a parameter's saved rank, its fresh value and whether it decays. */
@@ -193,6 +194,7 @@ typedef struct ls_graph {
     ls_parameter *parameters;
     size_t parameter_count, parameter_capacity;
     uint32_t dropout_sites;
+    size_t block;            /* of the nodes that are added next */
     ls_float_type precision; /* of activations, their gradients and packed weights */
     ls_status status;
 } ls_graph;

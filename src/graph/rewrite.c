@@ -19,6 +19,7 @@ ls_status ls_program_rewrite(ls_program *program, ls_value (*visit)(const ls_rew
     graph->nodes = NULL;
     graph->node_count = graph->node_capacity = 0;
     for (ls_value v = 1; v < old_count; v++) {
+        graph->block = old_nodes[v].block;
         rewrite.moved[v] = visit(&rewrite, v);
         if (v < rewrite.old_first_backward)
             program->first_backward = graph->node_count;

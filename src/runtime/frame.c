@@ -49,11 +49,13 @@ ls_status ls_frame_reserve(ls_frame *frame, const ls_plan *plan, size_t samples,
     return reserve(frame, plan, samples, token_rows(plan, samples, tokens), tokens);
 }
 
-static ls_operand stored_at(const ls_frame *frame, ls_value value) {
+ls_operand ls_frame_place(const ls_frame *frame, ls_value value) {
     const ls_placement *placement = &frame->plan->placements[value];
     ls_rows rows = frame->plan->graph.nodes[value].type.rows;
     if (!placement->stored)
         return (ls_operand){0};
+    if (frame->elsewhere && frame->elsewhere[value].buffer)
+        return frame->elsewhere[value];
     return (ls_operand){frame->arena, frame->region_start[rows] +
                                           placement->offset * frame->region_rows[rows] * sizeof(float)};
 }
@@ -111,10 +113,9 @@ static ls_status upload_input(ls_frame *frame, const ls_batch *chunk, ls_value v
     if (node->attr.input == LS_INPUT_FEATURES && chunk->maker) {
         LS_TRY(LS_RESERVE(frame->staging, frame->staging_capacity, words));
         LS_TRY(chunk->maker->make(chunk->maker->user, chunk->ids + chunk->offsets[0], &frame->pass,
-                                  plan->launch_count > plan->forward_launches, frame->device->pool,
-                                  (void *)frame->staging));
+                                  node->attr.training, frame->device->pool, (void *)frame->staging));
     }
-    return frame->device->upload(frame->device, stored_at(frame, value),
+    return frame->device->upload(frame->device, ls_frame_place(frame, value),
                                  input_values(frame, chunk, node->attr.input), words * sizeof(int32_t));
 }
 
@@ -136,7 +137,7 @@ static ls_status upload_chunk(ls_frame *frame, const ls_batch *chunk) {
 
 static ls_stage bind(const ls_frame *frame, ls_value value, bool whole_batch) {
     const ls_node *nodes = frame->plan->graph.nodes, *node = &nodes[value];
-    ls_stage stage = {.node = node, .out = stored_at(frame, value)};
+    ls_stage stage = {.node = node, .out = ls_frame_place(frame, value)};
     for (size_t i = 0; i < LS_MAX_INPUTS; i++) {
         ls_value input = node->in[i];
         if (nodes[input].op == &ls_op_parameter) {
@@ -146,7 +147,7 @@ static ls_stage bind(const ls_frame *frame, ls_value value, bool whole_batch) {
         } else if (nodes[input].op == &ls_op_state) {
             stage.in[i] = frame->state[nodes[input].attr.state];
         } else if (frame->plan->placements[input].stored) {
-            stage.in[i] = stored_at(frame, input);
+            stage.in[i] = ls_frame_place(frame, input);
         } else if (input) {
             stage.local_in[i] = (uint8_t)(frame->plan->placements[input].stage + 1);
         }
@@ -177,7 +178,7 @@ ls_status ls_frame_run(ls_frame *frame, size_t begin, size_t end, bool whole_bat
     return LS_OK;
 }
 
-ls_status ls_frame_forward(ls_frame *frame, const ls_plan *plan, const ls_batch *chunk, ls_pass pass) {
+ls_status ls_frame_load(ls_frame *frame, const ls_plan *plan, const ls_batch *chunk, ls_pass pass) {
     pass.samples = chunk->samples;
     pass.tokens = token_rows(plan, chunk->samples, ls_batch_tokens(chunk));
     pass.longest = 0;
@@ -185,7 +186,11 @@ ls_status ls_frame_forward(ls_frame *frame, const ls_plan *plan, const ls_batch 
     frame->plan = plan;
     frame->pass = pass;
     LS_TRY(reserve(frame, plan, pass.samples, pass.tokens, pass.source_tokens));
-    LS_TRY(upload_chunk(frame, chunk));
+    return upload_chunk(frame, chunk);
+}
+
+ls_status ls_frame_forward(ls_frame *frame, const ls_plan *plan, const ls_batch *chunk, ls_pass pass) {
+    LS_TRY(ls_frame_load(frame, plan, chunk, pass));
     return ls_frame_run(frame, 0, plan->forward_launches, false);
 }
 
@@ -196,7 +201,7 @@ ls_status ls_frame_backward(ls_frame *frame, bool whole_batch) {
 ls_status ls_frame_output(const ls_frame *frame, size_t index, void *to) {
     ls_value value = frame->plan->outputs[index];
     ls_type type = frame->plan->graph.nodes[value].type;
-    return frame->device->download(frame->device, to, stored_at(frame, value),
+    return frame->device->download(frame->device, to, ls_frame_place(frame, value),
                                    ls_row_count(&frame->pass, type) * type.width * sizeof(float));
 }
 

@@ -46,6 +46,7 @@ typedef struct ls_frame {
     atomic_bool *cancelled;                /* looked at, and cleared, between launches */
     ls_operand batch_rows, batch_gradient; /* if the plan gathers: a row for each of the global batch's */
     ls_operand state[LS_STATES];           /* if the plan declares any */
+    const ls_operand *elsewhere; /* optional: for each value, a place outside the arena, or no buffer */
 
     const ls_plan *plan;
     ls_pass pass;
@@ -62,7 +63,11 @@ size_t ls_frame_bytes(const ls_plan *plan, size_t samples, size_t tokens);
 /* Makes room for any chunk up to this size, so that running one allocates nothing. */
 LS_NODISCARD ls_status ls_frame_reserve(ls_frame *frame, const ls_plan *plan, size_t samples, size_t tokens);
 
-/* Uploads a chunk and runs the forward program. The counts in `pass` are taken from the chunk. */
+/* Uploads a chunk. The counts in `pass` are taken from it. */
+LS_NODISCARD ls_status ls_frame_load(ls_frame *frame, const ls_plan *plan, const ls_batch *chunk,
+                                     ls_pass pass);
+
+/* The same, and then runs the forward program. */
 LS_NODISCARD ls_status ls_frame_forward(ls_frame *frame, const ls_plan *plan, const ls_batch *chunk,
                                         ls_pass pass);
 
@@ -72,6 +77,9 @@ LS_NODISCARD ls_status ls_frame_backward(ls_frame *frame, bool whole_batch);
 /* Runs launches [begin, end) of the plan, for a caller that has work between those of the backward program.
  */
 LS_NODISCARD ls_status ls_frame_run(ls_frame *frame, size_t begin, size_t end, bool whole_batch);
+
+/* Where a value of the loaded chunk is; no buffer if it is not stored. */
+ls_operand ls_frame_place(const ls_frame *frame, ls_value value);
 
 /* Downloads all the rows of the plan's output number `index`. */
 LS_NODISCARD ls_status ls_frame_output(const ls_frame *frame, size_t index, void *to);
