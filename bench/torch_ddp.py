@@ -47,7 +47,7 @@ def run_rank(rank: int, args: argparse.Namespace, rendezvous: str) -> None:
     module = transformers.AutoModelForSequenceClassification.from_pretrained(
         args.model, num_labels=classes, attn_implementation="sdpa"
     ).train()
-    model = DistributedDataParallel(module, gradient_as_bucket_view=True, broadcast_buffers=False)
+    model = DistributedDataParallel(module, gradient_as_bucket_view=True, forward_sync_buffers=False)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
 
     def train_on(batch: dict[str, Any]) -> None:

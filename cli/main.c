@@ -65,17 +65,17 @@ static void join_ranks(const command *chosen) {
 }
 
 static void run(const command *chosen, char **arguments) {
-join_ranks(chosen);
+    join_ranks(chosen);
     settings given;
     settings_init(&given);
-given.layout.ranks = team_ranks();
+    given.layout.ranks = team_ranks();
     if (flags_parse(chosen, arguments, &given)) {
         if (given.quiet)
             be_quiet();
         chosen->run(&given);
         if (team_is_first())
-write_record(chosen, &given);
-} else if (team_is_first()) {
+            write_record(chosen, &given);
+    } else if (team_is_first()) {
         print_help(chosen);
     }
     free(given.parity.varied.items);
@@ -96,5 +96,5 @@ int main(int argc, char **argv) {
         print_help(find_command(argv[2]));
     else
         print_overview(commands);
-return team_leave(0, NULL);
+    return team_leave(0, NULL);
 }

@@ -44,8 +44,8 @@ void note(const char *format, ...) {
 }
 
 void warning(const char *format, ...) {
-if (silent)
-return;
+    if (silent)
+        return;
     va_list arguments;
     va_start(arguments, format);
     print_line("lockstep: warning: ", format, arguments);
@@ -56,8 +56,8 @@ void fail(int exit_status, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     buffer line = format_line(format, arguments);
-va_end(arguments);
-process_fail(exit_status, line.data);
+    va_end(arguments);
+    process_fail(exit_status, line.data);
 }
 
 void fail_with_errno(const char *verb, const char *path) {

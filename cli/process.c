@@ -25,12 +25,12 @@ static void remove_file(const char *path) {
 void process_clean_up(void) {
     progress_clear();
     remove_file(atomic_exchange(&unfinished_file, NULL));
-remove_file(atomic_exchange(&lock_file, NULL));
+    remove_file(atomic_exchange(&lock_file, NULL));
 }
 
 static void say(const char *line) {
     if (line && !silent)
-(void)!write(STDERR_FILENO, line, strlen(line));
+        (void)!write(STDERR_FILENO, line, strlen(line));
 }
 
 void process_end_by_signal(int number) {
@@ -106,7 +106,7 @@ void process_set_advice(const char *line) {
 }
 
 void process_say_nothing(void) {
- silent = true;
+    silent = true;
 }
 
 void process_pause_on_signals(bool on) {

@@ -40,7 +40,8 @@ void process_say_nothing(void);
 /* Removes the files named above. */
 void process_clean_up(void);
 
-/* All three clean up first. A signal that is being held takes precedence over `status`. The first two end every rank. */
+/* All three clean up first. A signal that is being held takes precedence over `status`. The first two end
+ * every rank. */
 _Noreturn void process_exit(int status);
 _Noreturn void process_fail(int status, const char *error);
 _Noreturn void process_end_by_signal(int number);

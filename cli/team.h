@@ -18,12 +18,12 @@ static inline bool team_is_first(void) {
 /* Waits for all ranks, and ends the command if one has failed since the last meeting. */
 void team_meet(void);
 
-/* Brackets a callback from a shared call. The others cannot meet then, so a rank that fails ends alone, and the
- * launcher ends the rest. */
+/* Brackets a callback from a shared call. The others cannot meet then, so a rank that fails ends alone, and
+ * the launcher ends the rest. */
 void team_set_busy(bool busy);
 
-/* The last meeting. `line` is this rank's error, or NULL; one of the ranks prints its own. Returns the exit status
- * that they all share. */
+/* The last meeting. `line` is this rank's error, or NULL; one of the ranks prints its own. Returns the exit
+ * status that they all share. */
 int team_leave(int status, const char *line);
 
 #endif

@@ -8,17 +8,21 @@
 #include <unistd.h>
 
 #define MPIRUN "/usr/bin/mpirun"
-#define LOCKSTEP LS_BINARY_DIR "/lockstep"
-#define TICKETS LS_SOURCE_DIR "/examples/tickets/"
-#define TRAIN_ON(file) "train", "--model", LS_FIXTURES "/bert-classifier", "--train", file, "--batch-size=12", "--dropout=0.1"
-#define TRAIN TRAIN_ON(TICKETS "train.csv"), "--eval", TICKETS "test.csv", "--threads=1", "--resume"
+
+static const char command[] = LS_BINARY_DIR "/lockstep", model[] = LS_FIXTURES "/bert-classifier";
+static const char train_file[] = LS_SOURCE_DIR "/examples/tickets/train.csv";
+static const char test_file[] = LS_SOURCE_DIR "/examples/tickets/test.csv";
+
+#define TRAIN_ON(file) "train", "--model", model, "--train", file, "--batch-size=12", "--dropout=0.1"
+#define TRAIN TRAIN_ON(train_file), "--eval", test_file, "--threads=1", "--resume"
 #define SHORT_RUN TRAIN, "--max-steps=16"
 #define ENDLESS_RUN TRAIN, "--max-steps=10000000"
 
 /* Each rank leaves its process id in a file. */
-#define NOTING_IDS "sh", "-c", "echo $$ >id$OMPI_COMM_WORLD_RANK; exec \"$@\"", "sh", LOCKSTEP
+#define NOTING_IDS "sh", "-c", "echo $$ >id$OMPI_COMM_WORLD_RANK; exec \"$@\"", "sh", command
 
-#define start_mpirun(...) command_start((launch){.program = MPIRUN, .arguments = ARGUMENTS("--oversubscribe", __VA_ARGS__)})
+#define start_mpirun(...)                                                                                    \
+    command_start((launch){.program = MPIRUN, .arguments = ARGUMENTS("--oversubscribe", __VA_ARGS__)})
 #define run_mpirun(...) command_wait(start_mpirun(__VA_ARGS__))
 
 static void need_mpi(void) {
@@ -32,8 +36,9 @@ static void need_mpi(void) {
 static int set_up(void **state) {
     (void)state;
     static const char *const settings[][2] = {
-        {"OMPI_ALLOW_RUN_AS_ROOT", "1"}, {"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"}, {"OMPI_MCA_mpi_yield_when_idle", "1"},
-        {"OMPI_MCA_pml", "ob1"}, {"OMPI_MCA_btl", "self,vader"}, {"OMPI_MCA_odls_base_sigkill_timeout", "0"},
+        {"OMPI_ALLOW_RUN_AS_ROOT", "1"},       {"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"},
+        {"OMPI_MCA_mpi_yield_when_idle", "1"}, {"OMPI_MCA_pml", "ob1"},
+        {"OMPI_MCA_btl", "self,vader"},        {"OMPI_MCA_odls_base_sigkill_timeout", "0"},
         {"ASAN_OPTIONS", "detect_leaks=0"}};
     for (size_t i = 0; i < LS_COUNT(settings); i++)
         setenv(settings[i][0], settings[i][1], 1);
@@ -54,13 +59,15 @@ static void a_run_moves_from_two_ranks_to_three_to_one_with_the_same_bytes(void 
     (void)state;
     need_mpi();
     assert_succeeds(run_lockstep(SHORT_RUN, "--out=whole"));
-    const outcome *result = assert_succeeds(run_mpirun("-n", "2", LOCKSTEP, SHORT_RUN, "--out=moved", "--stop-after=5", "--json"));
+    const outcome *result =
+        assert_succeeds(run_mpirun("-n", "2", command, SHORT_RUN, "--out=moved", "--stop-after=5", "--json"));
     assert_said_once(result, "with 2 ranks");
     assert_said_once(result, "Paused at step 5");
     json_t *printed = parse_lines(result->out), *run = json_array_get(printed, 0);
-    assert_true(json_array_size(printed) == 1 && number_at(run, "ranks") == 2 && number_at(run, "bytes_sent") > 0);
+    assert_true(json_array_size(printed) == 1 && number_at(run, "ranks") == 2 &&
+                number_at(run, "bytes_sent") > 0);
     json_decref(printed);
-    assert_succeeds(run_mpirun("-n", "3", LOCKSTEP, SHORT_RUN, "--out=moved", "--stop-after=15"));
+    assert_succeeds(run_mpirun("-n", "3", command, SHORT_RUN, "--out=moved", "--stop-after=15"));
     assert_succeeds(run_lockstep(SHORT_RUN, "--out=moved"));
     assert_true(same_scratch_files("whole/model.safetensors", "moved/model.safetensors"));
     assert_true(same_scratch_files("whole/metrics.csv", "moved/metrics.csv"));
@@ -69,11 +76,14 @@ static void a_run_moves_from_two_ranks_to_three_to_one_with_the_same_bytes(void 
 static void trouble_on_any_rank_is_one_message(void **state) {
     (void)state;
     need_mpi();
-    assert_refused_once(run_mpirun("-n", "1", LOCKSTEP, TRAIN_ON(TICKETS "train.csv"), "--out=never", ":",
-                                   "-n", "1", LOCKSTEP, TRAIN_ON("absent.csv"), "--out=never"), "rank 1: cannot open absent.csv");
-    assert_refused_once(run_mpirun("-n", "1", LOCKSTEP, TRAIN_ON(TICKETS "train.csv"), "--out=never", ":",
-                                   "-n", "1", LOCKSTEP, TRAIN_ON(TICKETS "train.csv"), "--out=never", "--seed=7"), "seed is 42 there and 7 here");
-    assert_refused_once(run_mpirun("-n", "2", LOCKSTEP, "tokenize", "--model", LS_FIXTURES "/bert-classifier", "-"), "tokenize cannot share its work");
+    assert_refused_once(run_mpirun("-n", "1", command, TRAIN_ON(train_file), "--out=never", ":", "-n", "1",
+                                   command, TRAIN_ON("absent.csv"), "--out=never"),
+                        "rank 1: cannot open absent.csv");
+    assert_refused_once(run_mpirun("-n", "1", command, TRAIN_ON(train_file), "--out=never", ":", "-n", "1",
+                                   command, TRAIN_ON(train_file), "--out=never", "--seed=7"),
+                        "seed is 42 there and 7 here");
+    assert_refused_once(run_mpirun("-n", "2", command, "tokenize", "--model", model, "-"),
+                        "tokenize cannot share its work");
     assert_false(ls_is_folder(scratch_path("never").text));
 }
 
@@ -107,23 +117,28 @@ static void a_signal_pauses_all_ranks_and_a_killed_one_loses_nothing(void **stat
     assert_true(same_scratch_files(resumed, unbroken));
 }
 
-#define run_with(...) command_wait(command_start((launch){.program = "/usr/bin/env", .arguments = ARGUMENTS(__VA_ARGS__)}))
+#define run_with(...)                                                                                        \
+    command_wait(command_start((launch){.program = "/usr/bin/env", .arguments = ARGUMENTS(__VA_ARGS__)}))
 
 static void a_launcher_without_mpi_support_is_refused(void **state) {
     (void)state;
-    assert_succeeds(run_with("cp", LOCKSTEP, "alone")); /* with no module beside it */
-    static const char *const several[] = {"OMPI_COMM_WORLD_SIZE=2", "PMI_SIZE=4", "SLURM_STEP_NUM_TASKS=2", "PMIX_RANK=0"};
+    assert_succeeds(run_with("cp", command, "alone")); /* with no module beside it */
+    static const char *const several[] = {"OMPI_COMM_WORLD_SIZE=2", "PMI_SIZE=4", "SLURM_STEP_NUM_TASKS=2",
+                                          "PMIX_RANK=0"};
     for (size_t i = 0; i < LS_COUNT(several); i++)
-        assert_refused(run_with(several[i], "./alone", SHORT_RUN, "--out=refused"), 2, "has no MPI support here");
+        assert_refused(run_with(several[i], "./alone", SHORT_RUN, "--out=refused"), 2,
+                       "has no MPI support here");
     assert_false(ls_is_folder(scratch_path("refused").text));
-    assert_succeeds(run_with("SLURM_JOB_ID=1", "SLURM_NTASKS=4", "SLURM_PROCID=0", "./alone", SHORT_RUN, "--out=batch"));
+    assert_succeeds(
+        run_with("SLURM_JOB_ID=1", "SLURM_NTASKS=4", "SLURM_PROCID=0", "./alone", SHORT_RUN, "--out=batch"));
     assert_succeeds(run_with("SLURM_STEP_NUM_TASKS=1", "PMIX_RANK=0", "./alone", SHORT_RUN, "--out=batch"));
 }
 
 static void processes_that_mpi_does_not_join_are_refused(void **state) {
     (void)state;
     need_mpi();
-    assert_refused(run_with("PMI_SIZE=2", LOCKSTEP, SHORT_RUN, "--out=refused"), 2, "but Open MPI joins only 1");
+    assert_refused(run_with("PMI_SIZE=2", command, SHORT_RUN, "--out=refused"), 2,
+                   "but Open MPI joins only 1");
 }
 
 int main(void) {

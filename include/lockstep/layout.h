@@ -16,7 +16,7 @@ typedef struct ls_layout {
     /* Bytes that a trainer must fit in, by its micro-batch and recomputing (0: any), or that generation's
      * cache should (0: 2 GiB). */
     uint64_t max_memory;
-ls_ranks *ranks; /* that share a trainer's work, or ls_evaluate()'s, and outlive it; NULL: one process */
+    ls_ranks *ranks; /* that share a trainer's work, or ls_evaluate()'s, and outlive it; NULL: one process */
 } ls_layout;
 
 /* Fills in the defaults. Pass sizeof *layout. */

@@ -10,11 +10,11 @@ LS_BEGIN_DECLS
  * makes the same calls in the same order; a failure on any of them is returned on all. */
 typedef struct ls_ranks ls_ranks;
 
-/* Joins the processes of the MPI_Comm that `communicator` points to, or of MPI_COMM_WORLD if it is NULL. All of
- * them call it, once MPI is initialised. lockstep calls MPI only on the thread that calls lockstep.
- * On success the caller releases *out with ls_ranks_free(); on failure *out is NULL:
- *   LS_ERR_UNSUPPORTED  liblockstep-mpi.so cannot be loaded
- *   LS_ERR_ARGUMENT     MPI is not initialised, or the ranks run different versions of lockstep */
+/* Joins the processes of the MPI_Comm that `communicator` points to, or of MPI_COMM_WORLD if it is NULL. All
+ * of them call it, once MPI is initialised. lockstep calls MPI only on the thread that calls lockstep. On
+ * success the caller releases *out with ls_ranks_free(); on failure *out is NULL: LS_ERR_UNSUPPORTED
+ * liblockstep-mpi.so cannot be loaded LS_ERR_ARGUMENT     MPI is not initialised, or the ranks run different
+ * versions of lockstep */
 LS_API LS_NODISCARD ls_status ls_ranks_create(ls_ranks **out, const void *communicator);
 
 /* Every rank calls it, after freeing what uses `ranks` and before MPI is finalised. Accepts NULL. */

@@ -27,11 +27,13 @@ typedef struct ls_progress {
     int64_t best_step;              /* of the best validation by the recipe's monitor; 0 for none */
     bool stopped;                   /* early, by ls_trainer_stop() or by the recipe's patience */
     bool finished;                  /* by ls_trainer_finish() */
-uint64_t bytes_sent; /* to other ranks, by this one, in the steps of this process */
-double seconds_waiting; /* in MPI, likewise; they are part of `seconds` */
+    uint64_t bytes_sent;            /* to other ranks, by this one, in the steps of this process */
+    double seconds_waiting;         /* in MPI, likewise; they are part of `seconds` */
 } ls_progress;
 
-/* Owns a copy of the weights, the optimizer's state and threads. It serves one caller at a time. If its layout has ranks, each has a trainer, and all make every call that can fail, except add_callback and predict. */
+/* Owns a copy of the weights, the optimizer's state and threads. It serves one caller at a time. If its
+ * layout has ranks, each has a trainer, and all make every call that can fail, except add_callback and
+ * predict. */
 typedef struct ls_trainer ls_trainer;
 
 /* Checks and tokenizes the data, and prepares the first step. `eval`, `recipe` and `layout` may be NULL.

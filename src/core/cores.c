@@ -7,8 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-
-
 /* The first two integers of a file; 0 for one that is absent or is not a number, as "max" is. */
 static void read_integers(const char *folder, const char *name, long long values[2]) {
     values[0] = values[1] = 0;
@@ -80,7 +78,8 @@ size_t ls_share_of_cores(const ls_core_claim *claims, size_t count, size_t index
             continue;
         size_t users = 1;
         for (size_t i = 0; i < count; i++)
-            users += i != index && claims[i].host == own->host && CPU_ISSET_S(cpu, sizeof own->mask, claims[i].mask);
+            users += i != index && claims[i].host == own->host &&
+                     CPU_ISSET_S(cpu, sizeof own->mask, claims[i].mask);
         cores += 1 / (double)users;
     }
     size_t on_host = 1;

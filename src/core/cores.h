@@ -6,7 +6,7 @@
 #include <stddef.h>
 
 enum {
- LS_MAX_CPUS = 8192
+    LS_MAX_CPUS = 8192
 };
 
 /* The smaller of the affinity mask's size and the cgroup quota. */
@@ -21,7 +21,8 @@ typedef struct ls_core_claim {
 
 ls_core_claim ls_claim_cores(size_t host);
 
-/* What falls to claims[index] if each core, and the quota, is divided evenly among those of one host that may use it. At least 1. */
+/* What falls to claims[index] if each core, and the quota, is divided evenly among those of one host that may
+ * use it. At least 1. */
 size_t ls_share_of_cores(const ls_core_claim *claims, size_t count, size_t index);
 
 /* The tightest CPU quota, rounded up, of the groups that `membership` (/proc/self/cgroup) lists and of their

@@ -27,11 +27,12 @@ static void account(ls_ranks *ranks, double started, size_t bytes_sent, const ch
 }
 
 /* Calls a function of the transport, unless that has failed before. */
-#define CARRY(ranks, bytes_sent, function, ...) \
-    do { \
-        double started = ls_seconds(CLOCK_MONOTONIC); \
-        if (!*(ranks)->lost) \
-            account(ranks, started, bytes_sent, (ranks)->transport->function((ranks)->transport, __VA_ARGS__)); \
+#define CARRY(ranks, bytes_sent, function, ...)                                                              \
+    do {                                                                                                     \
+        double started = ls_seconds(CLOCK_MONOTONIC);                                                        \
+        if (!*(ranks)->lost)                                                                                 \
+            account(ranks, started, bytes_sent,                                                              \
+                    (ranks)->transport->function((ranks)->transport, __VA_ARGS__));                          \
     } while (0)
 
 void ls_ranks_combine(ls_ranks *ranks, int64_t *words, size_t count, ls_combination how) {
@@ -93,7 +94,8 @@ ls_status ls_ranks_vote(ls_ranks *ranks, ls_status status, ls_ballot *ballot) {
     if (ranks->failed)
         return status != LS_OK ? status : ls_fail(LS_ERR_INTERNAL, "the failure of a rank was not passed on");
     enum {
-        URGENCY = LS_BALLOT_WORDS, /* highest for the lowest rank, among those with the worst kind of failure */
+        URGENCY =
+            LS_BALLOT_WORDS, /* highest for the lowest rank, among those with the worst kind of failure */
         SUCCEEDED,
         WORDS
     };
@@ -173,8 +175,8 @@ static ls_status compare_versions(ls_ranks *ranks) {
 static ls_status share_cores(ls_ranks *ranks, ls_status status) {
     ls_core_claim own = ls_claim_cores(ranks->transport->host);
     LS_TRY(ls_ranks_collect(ranks, status, &own, sizeof own));
-    ranks->cores = ls_share_of_cores((const ls_core_claim *)(const void *)ranks->gathered, ls_ranks_count(ranks),
-                                     ls_ranks_index(ranks));
+    ranks->cores = ls_share_of_cores((const ls_core_claim *)(const void *)ranks->gathered,
+                                     ls_ranks_count(ranks), ls_ranks_index(ranks));
     return LS_OK;
 }
 

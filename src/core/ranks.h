@@ -2,7 +2,8 @@
  *
  * No failure may leave a rank waiting for another, and two rules see to that. After anything that can fail on
  * one rank alone, the next word between the ranks is an agreement. And every public call ends with
- * ls_ranks_conclude(). So a rank that fails just returns, and its conclusion meets the others' next agreement.
+ * ls_ranks_conclude(). So a rank that fails just returns, and its conclusion meets the others' next
+ * agreement.
  */
 #ifndef LS_CORE_RANKS_H
 #define LS_CORE_RANKS_H

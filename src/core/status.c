@@ -5,8 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 
-
-
 static _Thread_local char message[LS_MESSAGE_SIZE];
 
 const char *ls_last_error(void) {

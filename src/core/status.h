@@ -5,7 +5,7 @@
 #include <lockstep/base.h>
 
 enum {
- LS_MESSAGE_SIZE = 2048
+    LS_MESSAGE_SIZE = 2048
 };
 
 #define LS_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))

@@ -28,10 +28,13 @@ struct ls_transport {
     const char *(*broadcast)(ls_transport *transport, void *data, size_t bytes, size_t from);
 
     /* These two return at once. Between two ranks, receives meet sends in the order in which each began. */
-    const char *(*send)(ls_transport *transport, ls_transfer *transfer, const void *data, size_t bytes, size_t to);
-    const char *(*receive)(ls_transport *transport, ls_transfer *transfer, void *data, size_t bytes, size_t from);
+    const char *(*send)(ls_transport *transport, ls_transfer *transfer, const void *data, size_t bytes,
+                        size_t to);
+    const char *(*receive)(ls_transport *transport, ls_transfer *transfer, void *data, size_t bytes,
+                           size_t from);
 
-    /* Moves all transfers along, and says whether this one is over; if it is, it must not be asked about again. */
+    /* Moves all transfers along, and says whether this one is over; if it is, it must not be asked about
+     * again. */
     const char *(*test)(ls_transport *transport, ls_transfer *transfer, bool *over);
     const char *(*wait)(ls_transport *transport, ls_transfer *transfer);
 

@@ -190,7 +190,8 @@ static ls_status ask_caller(ls_sampler *sampler, uint64_t epoch, size_t count) {
 static ls_status interleave_ranks(ls_sampler *sampler, uint64_t epoch) {
     _Static_assert(sizeof(size_t) == sizeof(int64_t), "the order is summed as it is");
     size_t ranks = ls_ranks_count(sampler->ranks), rank = ls_ranks_index(sampler->ranks);
-    LS_TRY(ls_ranks_agree(sampler->ranks, ask_caller(sampler, epoch, (sampler->epoch_size + ranks - 1 - rank) / ranks)));
+    LS_TRY(ls_ranks_agree(sampler->ranks,
+                          ask_caller(sampler, epoch, (sampler->epoch_size + ranks - 1 - rank) / ranks)));
     for (size_t position = sampler->epoch_size; position-- > 0;)
         sampler->order[position] = position % ranks == rank ? sampler->order[position / ranks] : 0;
     ls_ranks_combine(sampler->ranks, (int64_t *)sampler->order, sampler->epoch_size, LS_COMBINE_SUM);
@@ -203,12 +204,16 @@ static ls_status draw_custom(ls_sampler *sampler, uint64_t epoch) {
     LS_TRY(ask_caller(sampler, epoch, sampler->epoch_size));
     bool same = true;
     if (sampler->ranks)
-        LS_TRY(ls_ranks_compare(sampler->ranks, XXH3_64bits(sampler->order, sampler->epoch_size * sizeof *sampler->order), &same));
+        LS_TRY(ls_ranks_compare(sampler->ranks,
+                                XXH3_64bits(sampler->order, sampler->epoch_size * sizeof *sampler->order),
+                                &same));
     return same ? LS_OK
                 : ls_fail(LS_ERR_ARGUMENT,
                           "the sampler function gave the ranks different orders for epoch %" PRIu64
-                          ", but lockstep divides one order among them; drop the function for a built-in sampler, or "
-                          "set the recipe's no_sharding to use each rank's order as it is given", epoch);
+                          ", but lockstep divides one order among them; drop the function for a built-in "
+                          "sampler, or "
+                          "set the recipe's no_sharding to use each rank's order as it is given",
+                          epoch);
 }
 
 const ls_sampler_kind ls_sampler_sequential = {"sequential", NULL, .draw = draw_sequential};

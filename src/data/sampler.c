@@ -26,8 +26,10 @@ static ls_status choose_kind(ls_sampler *sampler) {
     if (!sampler->custom && sampler->kind == &ls_sampler_custom)
         return ls_fail(LS_ERR_ARGUMENT, "the sampler \"custom\" needs a sampler function");
     if (!sampler->custom && sampler->no_sharding)
- return ls_fail(LS_ERR_ARGUMENT, "no_sharding is for a sampler function; the %s sampler gives all ranks one order", name);
-sampler->name = sampler->kind->name;
+        return ls_fail(LS_ERR_ARGUMENT,
+                       "no_sharding is for a sampler function; the %s sampler gives all ranks one order",
+                       name);
+    sampler->name = sampler->kind->name;
     return LS_OK;
 }
 

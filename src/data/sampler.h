@@ -18,8 +18,8 @@ typedef struct ls_sampler {
     size_t epoch_size;         /* 0: as many as train; it is filled in */
     const ls_samples *samples; /* must outlive the sampler */
     size_t classes;            /* 0 if the samples have no labels */
-ls_ranks *ranks; /* that draw each epoch together; may be NULL */
-bool no_sharding; /* `custom` gives a rank its own indices, and the ranks take turns in the order */
+    ls_ranks *ranks;           /* that draw each epoch together; may be NULL */
+    bool no_sharding; /* `custom` gives a rank its own indices, and the ranks take turns in the order */
 
     size_t *training, *held_out; /* indices of samples, in the order of the subset or else the data */
     size_t training_count, held_out_count;
@@ -47,7 +47,8 @@ LS_NODISCARD ls_status ls_sampler_prepare(ls_sampler *sampler, const ls_selectio
                                           ls_warnings *warnings);
 void ls_sampler_release(ls_sampler *sampler);
 
-/* Fills `order`, with the same indices on every rank, and allocates nothing. Epochs count from 0, and may be drawn in any order. */
+/* Fills `order`, with the same indices on every rank, and allocates nothing. Epochs count from 0, and may be
+ * drawn in any order. */
 LS_NODISCARD ls_status ls_sampler_draw(ls_sampler *sampler, int64_t epoch);
 
 #endif

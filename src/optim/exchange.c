@@ -58,12 +58,14 @@ ls_status ls_exchange_prepare(ls_exchange *exchange) {
     for (size_t i = 0; i < shards->parcel_count; i++)
         if (is_own(exchange, &shards->parcels[i]))
             exchange->own[exchange->own_count++] = i;
-    if (!(exchange->transfers = ls_alloc(shards->parcel_count + copies(exchange), sizeof *exchange->transfers)))
+    if (!(exchange->transfers =
+              ls_alloc(shards->parcel_count + copies(exchange), sizeof *exchange->transfers)))
         return ls_fail_nomem();
 
     exchange->window = LS_MAX(peers(exchange), (size_t)MIN_WINDOW);
     LS_TRY(ls_heap_take(&exchange->heap, device, sizeof(void *), false, &exchange->address));
-    LS_TRY(ls_heap_take(&exchange->heap, device, exchange->window * shards->parcel_size * sizeof(int64_t), true, &exchange->inbox));
+    LS_TRY(ls_heap_take(&exchange->heap, device, exchange->window * shards->parcel_size * sizeof(int64_t),
+                        true, &exchange->inbox));
     for (size_t i = 0; i < weights->count; i++) {
         const ls_operand *views = weights->list[i].views;
         LS_TRY(locate(exchange, views[LS_VIEW_SUMS], &exchange->weights[i].sums));
@@ -82,7 +84,8 @@ void ls_exchange_release(ls_exchange *exchange) {
 }
 
 static ls_operand sums_of(const ls_exchange *exchange, const ls_parcel *parcel) {
-    return ls_operand_at(exchange->frame->weights->list[parcel->parameter].views[LS_VIEW_SUMS], parcel->first * sizeof(int64_t));
+    return ls_operand_at(exchange->frame->weights->list[parcel->parameter].views[LS_VIEW_SUMS],
+                         parcel->first * sizeof(int64_t));
 }
 
 static size_t room_of_arrival(const ls_exchange *exchange, size_t arrival) {
@@ -113,13 +116,15 @@ static ls_status add_arrivals(ls_exchange *exchange, bool wait) {
     for (; exchange->arrived < copies(exchange); exchange->arrived++) {
         size_t next = exchange->arrived, limit = LS_MIN(next + exchange->window, copies(exchange));
         for (size_t at; (at = exchange->awaited) < limit; exchange->awaited++)
-            ls_ranks_receive(exchange->ranks, transfer_of_copy(exchange, at), exchange->inbox_address + room_of_arrival(exchange, at),
+            ls_ranks_receive(exchange->ranks, transfer_of_copy(exchange, at),
+                             exchange->inbox_address + room_of_arrival(exchange, at),
                              parcel_of_copy(exchange, at)->count * sizeof(int64_t), peer(exchange, at));
         if (!is_over(exchange, transfer_of_copy(exchange, next), wait))
             break;
         const ls_parcel *parcel = parcel_of_copy(exchange, next);
-        ls_stage stage = {.in = {ls_operand_at(exchange->inbox, room_of_arrival(exchange, next) * sizeof(int64_t))},
-                          .out = sums_of(exchange, parcel)};
+        ls_stage stage = {
+            .in = {ls_operand_at(exchange->inbox, room_of_arrival(exchange, next) * sizeof(int64_t))},
+            .out = sums_of(exchange, parcel)};
         if (status == LS_OK)
             status = launch(exchange, &ls_op_add_sums, parcel->count, stage);
     }
@@ -170,10 +175,12 @@ static void sum_replicated(const ls_exchange *exchange, size_t sparse_rows) {
         const ls_parameter *parameter = weights->list[i].parameter;
         if (weights->list[i].sparse)
             ls_ranks_combine(exchange->ranks, exchange->weights[i].sums,
-                             LS_MIN(sparse_rows, ls_parameter_height(parameter)) * parameter->width, LS_COMBINE_SUM);
+                             LS_MIN(sparse_rows, ls_parameter_height(parameter)) * parameter->width,
+                             LS_COMBINE_SUM);
         if (exchange->weights[i].totals)
             ls_ranks_combine(exchange->ranks, exchange->weights[i].totals,
-                             (ls_parameter_size(parameter) + 1) * (sizeof(ls_total) / sizeof(int64_t)), LS_COMBINE_SUM);
+                             (ls_parameter_size(parameter) + 1) * (sizeof(ls_total) / sizeof(int64_t)),
+                             LS_COMBINE_SUM);
     }
 }
 
@@ -186,10 +193,11 @@ ls_status ls_exchange_finish(ls_exchange *exchange, size_t sparse_rows) {
 }
 
 ls_status ls_exchange_rows(ls_exchange *exchange, ls_operand rows, size_t bytes_each, const size_t *cuts) {
-    char *first;
+    char *first = NULL;
     LS_TRY(ls_ranks_agree(exchange->ranks, locate(exchange, rows, &first)));
     for (size_t rank = 0; rank < ls_ranks_count(exchange->ranks); rank++)
-        ls_ranks_broadcast(exchange->ranks, first + cuts[rank] * bytes_each, (cuts[rank + 1] - cuts[rank]) * bytes_each, rank);
+        ls_ranks_broadcast(exchange->ranks, first + cuts[rank] * bytes_each,
+                           (cuts[rank + 1] - cuts[rank]) * bytes_each, rank);
     return LS_OK;
 }
 
@@ -205,10 +213,12 @@ static ls_status drop_repeated_totals(const ls_exchange *exchange, ls_operand to
 }
 
 ls_status ls_exchange_totals(ls_exchange *exchange, ls_operand totals, size_t bytes_each) {
-    int64_t *words;
+    int64_t *words = NULL;
     LS_TRY(drop_repeated_totals(exchange, totals, bytes_each));
     LS_TRY(ls_ranks_agree(exchange->ranks, locate(exchange, totals, &words)));
-    ls_ranks_combine(exchange->ranks, words, exchange->frame->weights->count * LS_MAX_PARTS * bytes_each / sizeof *words, LS_COMBINE_SUM);
+    ls_ranks_combine(exchange->ranks, words,
+                     exchange->frame->weights->count * LS_MAX_PARTS * bytes_each / sizeof *words,
+                     LS_COMBINE_SUM);
     return LS_OK;
 }
 
@@ -218,11 +228,13 @@ ls_status ls_exchange_weights(ls_exchange *exchange) {
     LS_TRY(ls_ranks_agree(exchange->ranks, LS_OK));
     for (size_t i = 0; i < count; i++)
         if (!is_own(exchange, &parcels[i]))
-            ls_ranks_receive(exchange->ranks, &exchange->transfers[i], exchange->weights[parcels[i].parameter].values + parcels[i].first,
+            ls_ranks_receive(exchange->ranks, &exchange->transfers[i],
+                             exchange->weights[parcels[i].parameter].values + parcels[i].first,
                              parcels[i].count * sizeof(float), parcels[i].owner);
     for (size_t copy = 0; copy < copies(exchange); copy++) {
         const ls_parcel *parcel = parcel_of_copy(exchange, copy);
-        ls_ranks_send(exchange->ranks, transfer_of_copy(exchange, copy), exchange->weights[parcel->parameter].values + parcel->first,
+        ls_ranks_send(exchange->ranks, transfer_of_copy(exchange, copy),
+                      exchange->weights[parcel->parameter].values + parcel->first,
                       parcel->count * sizeof(float), peer(exchange, copy));
     }
 
@@ -240,19 +252,24 @@ ls_status ls_exchange_weights(ls_exchange *exchange) {
     return status;
 }
 
-ls_status ls_exchange_gather(ls_exchange *exchange, size_t parameter, ls_operand array, ls_range elements, float *to) {
+ls_status ls_exchange_gather(ls_exchange *exchange, size_t parameter, ls_operand array, ls_range elements,
+                             float *to) {
     const ls_shards *shards = exchange->shards;
     bool receives = ls_is_first_rank(exchange->ranks);
-    const float *from;
+    const float *from = NULL;
     LS_TRY(ls_ranks_agree(exchange->ranks, locate(exchange, array, &from)));
-    for (const ls_parcel *parcel = shards->parcels; parcel < shards->parcels + shards->parcel_count; parcel++) {
-        size_t begin = LS_MAX(parcel->first, elements.begin), end = LS_MIN(parcel->first + parcel->count, elements.end);
+    for (const ls_parcel *parcel = shards->parcels; parcel < shards->parcels + shards->parcel_count;
+         parcel++) {
+        size_t begin = LS_MAX(parcel->first, elements.begin),
+               end = LS_MIN(parcel->first + parcel->count, elements.end);
         if (parcel->parameter != parameter || begin >= end || is_own(exchange, parcel) == receives)
             continue;
         if (receives)
-            ls_ranks_receive(exchange->ranks, exchange->transfers, to + (begin - elements.begin), (end - begin) * sizeof *to, parcel->owner);
+            ls_ranks_receive(exchange->ranks, exchange->transfers, to + (begin - elements.begin),
+                             (end - begin) * sizeof *to, parcel->owner);
         else
-            ls_ranks_send(exchange->ranks, exchange->transfers, from + begin, (end - begin) * sizeof *from, 0);
+            ls_ranks_send(exchange->ranks, exchange->transfers, from + begin, (end - begin) * sizeof *from,
+                          0);
         ls_ranks_wait(exchange->ranks, exchange->transfers);
     }
     return LS_OK;

@@ -1,5 +1,6 @@
 /* What ranks send each other in a step. Sums go to their rows' owners while the backward pass still runs, and
- * the updated rows come back. The transport is given the device's own addresses, so nothing is copied on the way. */
+ * the updated rows come back. The transport is given the device's own addresses, so nothing is copied on the
+ * way. */
 #ifndef LS_OPTIM_EXCHANGE_H
 #define LS_OPTIM_EXCHANGE_H
 
@@ -36,28 +37,30 @@ typedef struct ls_exchange {
 LS_NODISCARD ls_status ls_exchange_prepare(ls_exchange *exchange);
 void ls_exchange_release(ls_exchange *exchange);
 
-
-
 /* ls_frame_backward() for the last chunk of this rank's share: it sends each parameter's sums once they are
  * final, and adds those that arrive. It never waits. */
 LS_NODISCARD ls_status ls_exchange_backward(ls_exchange *exchange);
 
-/* Every rank calls it in each attempt, even one that failed or had no chunk. Afterwards a row's sums are those of
- * all ranks on its owner, and clear elsewhere. The first `sparse_rows` of a sparse table's are whole on every rank,
- * and so are the totals of running statistics. */
+/* Every rank calls it in each attempt, even one that failed or had no chunk. Afterwards a row's sums are
+ * those of all ranks on its owner, and clear elsewhere. The first `sparse_rows` of a sparse table's are whole
+ * on every rank, and so are the totals of running statistics. */
 LS_NODISCARD ls_status ls_exchange_finish(ls_exchange *exchange, size_t sparse_rows);
 
-/* `rows` has `bytes_each` for each sample of a batch. Rank r has those from cuts[r] to cuts[r + 1], and gets the rest. */
-LS_NODISCARD ls_status ls_exchange_rows(ls_exchange *exchange, ls_operand rows, size_t bytes_each, const size_t *cuts);
+/* `rows` has `bytes_each` for each sample of a batch. Rank r has those from cuts[r] to cuts[r + 1], and gets
+ * the rest. */
+LS_NODISCARD ls_status ls_exchange_rows(ls_exchange *exchange, ls_operand rows, size_t bytes_each,
+                                        const size_t *cuts);
 
-/* `totals` has `bytes_each` of int64 words for each tensor, over this rank's rows. They become those of all rows. */
+/* `totals` has `bytes_each` of int64 words for each tensor, over this rank's rows. They become those of all
+ * rows. */
 LS_NODISCARD ls_status ls_exchange_totals(ls_exchange *exchange, ls_operand totals, size_t bytes_each);
 
 /* Gives every rank all the updated rows, and refreshes the packed copies of sharded parameters. */
 LS_NODISCARD ls_status ls_exchange_weights(ls_exchange *exchange);
 
-/* `array` is f32, shaped as a sharded parameter, and each rank has its own rows of it. The first rank receives
- * the others' part of `elements`, in `to`, which has room for all of those. */
-LS_NODISCARD ls_status ls_exchange_gather(ls_exchange *exchange, size_t parameter, ls_operand array, ls_range elements, float *to);
+/* `array` is f32, shaped as a sharded parameter, and each rank has its own rows of it. The first rank
+ * receives the others' part of `elements`, in `to`, which has room for all of those. */
+LS_NODISCARD ls_status ls_exchange_gather(ls_exchange *exchange, size_t parameter, ls_operand array,
+                                          ls_range elements, float *to);
 
 #endif

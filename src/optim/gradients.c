@@ -14,7 +14,8 @@ static ls_status prepare_sharing(ls_gradients *gradients) {
         return LS_OK;
     if (!(gradients->exchange = ls_alloc(1, sizeof *gradients->exchange)))
         return ls_fail_nomem();
-    *gradients->exchange = (ls_exchange){.ranks = gradients->ranks, .frame = gradients->frame, .shards = &gradients->shards};
+    *gradients->exchange =
+        (ls_exchange){.ranks = gradients->ranks, .frame = gradients->frame, .shards = &gradients->shards};
     return ls_exchange_prepare(gradients->exchange);
 }
 
@@ -34,8 +35,9 @@ ls_status ls_gradients_prepare(ls_gradients *gradients) {
         gradients->slots[id] = LS_SLOT_UNUSED;
     ls_device *device = gradients->frame->device;
     LS_TRY(prepare_sharing(gradients));
-LS_TRY(ls_tensor_table_of_weights(&gradients->table, &gradients->heap, device, weights, gradients->shards.rows));
-gradients->table.exchange = gradients->exchange;
+    LS_TRY(ls_tensor_table_of_weights(&gradients->table, &gradients->heap, device, weights,
+                                      gradients->shards.rows));
+    gradients->table.exchange = gradients->exchange;
     LS_TRY(ls_heap_take(&gradients->heap, device, gradients->table.tensors * sizeof(ls_total), false,
                         &gradients->squares));
     return ls_heap_take(&gradients->heap, device, 2 * sizeof(float), false, &gradients->clip);
@@ -43,11 +45,11 @@ gradients->table.exchange = gradients->exchange;
 
 void ls_gradients_release(ls_gradients *gradients) {
     if (gradients->exchange)
-ls_exchange_release(gradients->exchange);
-ls_free(gradients->exchange);
-ls_shards_release(&gradients->shards);
-ls_free(gradients->cuts);
-ls_heap_release(&gradients->heap);
+        ls_exchange_release(gradients->exchange);
+    ls_free(gradients->exchange);
+    ls_shards_release(&gradients->shards);
+    ls_free(gradients->cuts);
+    ls_heap_release(&gradients->heap);
     ls_buffer_free(gradients->gathered);
     ls_free(gradients->largest);
     ls_free(gradients->slots);
@@ -119,7 +121,8 @@ static ls_status run_backward(const attempt *a, bool last_chunk) {
                                              : ls_frame_backward(gradients->frame, a->whole_batch);
 }
 
-/* Runs `samples` chunk by chunk, and adds to the sums and the loss. Nothing depends on the chunks or their order. */
+/* Runs `samples` chunk by chunk, and adds to the sums and the loss. Nothing depends on the chunks or their
+ * order. */
 static ls_status run_chunks(attempt *a, ls_range samples) {
     while (samples.begin < samples.end) {
         ls_total loss;
@@ -131,8 +134,9 @@ static ls_status run_chunks(attempt *a, ls_range samples) {
     return LS_OK;
 }
 
-/* Embeds every chunk, and finds the loss and the gradient of the whole batch's rows, as every rank does. The frame
- * is left with the last chunk's activations, so that one goes backward at once, and is taken off `share`. */
+/* Embeds every chunk, and finds the loss and the gradient of the whole batch's rows, as every rank does. The
+ * frame is left with the last chunk's activations, so that one goes backward at once, and is taken off
+ * `share`. */
 static ls_status couple(attempt *a, const ls_node *gather, ls_range *share) {
     ls_gradients *gradients = a->gradients;
     ls_frame *frame = gradients->frame;
@@ -149,15 +153,20 @@ static ls_status couple(attempt *a, const ls_node *gather, ls_range *share) {
         share->end = rest.begin;
         status = run_forward(a, &rest);
     }
-    LS_TRY(ls_ranks_agree(gradients->ranks, status)); /* here, since the sums' exchange comes before the next */
+    LS_TRY(
+        ls_ranks_agree(gradients->ranks, status)); /* here, since the sums' exchange comes before the next */
     if (gradients->exchange)
-        LS_TRY(ls_exchange_rows(gradients->exchange, frame->batch_rows, node.type.width * sizeof(float), gradients->cuts));
+        LS_TRY(ls_exchange_rows(gradients->exchange, frame->batch_rows, node.type.width * sizeof(float),
+                                gradients->cuts));
     ls_operand total = {gradients->gathered, 2 * bytes};
     ls_stage stage = {.node = &node, .in = {frame->batch_rows, total}, .out = frame->batch_gradient};
-    LS_TRY(frame->device->launch(frame->device, &(ls_launch){.stages = &stage, .count = 1, .pass = &a->pass}));
+    LS_TRY(
+        frame->device->launch(frame->device, &(ls_launch){.stages = &stage, .count = 1, .pass = &a->pass}));
     if (has_chunk)
         LS_TRY(run_backward(a, share->begin == share->end));
-    return ls_is_first_rank(gradients->ranks) ? frame->device->download(frame->device, &a->loss, total, sizeof a->loss) : LS_OK;
+    return ls_is_first_rank(gradients->ranks)
+               ? frame->device->download(frame->device, &a->loss, total, sizeof a->loss)
+               : LS_OK;
 }
 
 static ls_status run_share(attempt *a) {
@@ -168,15 +177,19 @@ static ls_status run_share(attempt *a) {
     return run_chunks(a, share);
 }
 
-/* Merges the ranks' sums and rounds them to gradients. That clears them, so it is done even after a failure. */
+/* Merges the ranks' sums and rounds them to gradients. That clears them, so it is done even after a failure.
+ */
 static ls_status sum_batch(attempt *a) {
     ls_gradients *gradients = a->gradients;
     LS_TRY(ls_frame_check_cancelled(gradients->frame));
     LS_TRY(ls_weights_begin_attempt(gradients->frame->weights, gradients->frame->device));
     LS_TRY(ls_ranks_agree(gradients->ranks, LS_OK));
     ls_status ran = run_share(a);
-    ls_status merged = gradients->exchange ? ls_exchange_finish(gradients->exchange, gradients->used_slots) : LS_OK;
-    LS_TRY(ls_tensor_table_launch(&gradients->table, a->whole_batch ? &ls_op_finish_indirect_sums : &ls_op_finish_sums, &a->pass, (ls_stage){0}));
+    ls_status merged =
+        gradients->exchange ? ls_exchange_finish(gradients->exchange, gradients->used_slots) : LS_OK;
+    LS_TRY(ls_tensor_table_launch(&gradients->table,
+                                  a->whole_batch ? &ls_op_finish_indirect_sums : &ls_op_finish_sums, &a->pass,
+                                  (ls_stage){0}));
     LS_TRY(ls_ranks_agree(gradients->ranks, ran == LS_OK ? merged : ran));
     ls_ranks_combine(gradients->ranks, (int64_t *)&a->loss, sizeof a->loss / sizeof(int64_t), LS_COMBINE_SUM);
     gradients->loss = (float)(ls_total_value(&a->loss) / ls_samples_target_weight(a->batch));
@@ -186,7 +199,8 @@ static ls_status sum_batch(attempt *a) {
 static ls_status find_norm(ls_gradients *gradients) {
     ls_device *device = gradients->frame->device;
     const ls_tensor_table *table = &gradients->table;
-    LS_TRY(ls_tensor_table_total(table, &ls_op_sum_squares, sizeof(ls_total), (ls_stage){.out = gradients->squares}));
+    LS_TRY(ls_tensor_table_total(table, &ls_op_sum_squares, sizeof(ls_total),
+                                 (ls_stage){.out = gradients->squares}));
     ls_node clip = {.op = &ls_op_clip_factor, .attr.limit = gradients->max_norm};
     LS_TRY(ls_tensor_table_summarise(table, clip,
                                      (ls_stage){.in = {gradients->squares}, .out = gradients->clip}));
@@ -231,7 +245,8 @@ static ls_status required_grid(ls_gradients *gradients, size_t groups, int *expo
     LS_TRY(ls_ranks_vote(gradients->ranks, LS_OK, &found));
     if (found.words[NOT_FINITE])
         return meet_overflow(gradients, weights->list[found.words[NOT_FINITE] - 1].parameter->names[0]);
-    double unscaled = ls_float_from_bits((uint32_t)found.words[LARGEST]) * ls_power_of_two(-(int)gradients->scale.exponent);
+    double unscaled =
+        ls_float_from_bits((uint32_t)found.words[LARGEST]) * ls_power_of_two(-(int)gradients->scale.exponent);
     *exponent = ls_grid_exponent_for(ls_float_bits((float)unscaled), groups * contributors);
     return LS_OK;
 }
@@ -250,7 +265,8 @@ ls_status ls_gradients_compute(ls_gradients *gradients, const ls_samples *batch,
     int scale_exponent = (int)gradients->scale.exponent;
     gradients->overflowed = false;
     ls_samples_divide(batch, gradients->limits.unit, ls_ranks_count(gradients->ranks), gradients->cuts);
-bool whole_batch = !gradients->ranks && ls_samples_chunk(batch, 0, gradients->limits).samples == batch->count;
+    bool whole_batch =
+        !gradients->ranks && ls_samples_chunk(batch, 0, gradients->limits).samples == batch->count;
     ls_pass pass = {.group_size = gradients->limits.unit,
                     .dropout_key = dropout_key,
                     .loss_scale =

@@ -12,13 +12,13 @@ typedef struct ls_gradients {
     ls_frame *frame;
     const ls_plan *plan; /* its first output is the total of the losses */
     ls_chunk_limits limits;
-    float max_norm; /* 0: no clipping */
-ls_ranks *ranks; /* that share each batch; NULL for one */
+    float max_norm;  /* 0: no clipping */
+    ls_ranks *ranks; /* that share each batch; NULL for one */
 
-ls_shards shards;
-ls_exchange *exchange; /* NULL without ranks */
-size_t *cuts; /* of the latest batch, as ls_samples_divide() gives them */
-ls_heap heap;
+    ls_shards shards;
+    ls_exchange *exchange; /* NULL without ranks */
+    size_t *cuts;          /* of the latest batch, as ls_samples_divide() gives them */
+    ls_heap heap;
     ls_tensor_table table;
     ls_operand squares; /* an ls_total for each tensor */
     ls_operand clip;    /* the factor, then the norm */
@@ -49,8 +49,8 @@ static inline ls_range ls_gradients_share(const ls_gradients *gradients) {
 }
 
 /* Leaves the gradient of the batch's mean loss in each LS_VIEW_GRADIENT, and its clipping factor in `clip`.
- * It changes no weight, and a failure leaves nothing that could affect a later call. Each rank gives the whole
- * batch, and gets the gradient of its own rows. */
+ * It changes no weight, and a failure leaves nothing that could affect a later call. Each rank gives the
+ * whole batch, and gets the gradient of its own rows. */
 LS_NODISCARD ls_status ls_gradients_compute(ls_gradients *gradients, const ls_samples *batch,
                                             ls_random_key dropout_key);
 

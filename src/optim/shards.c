@@ -1,5 +1,5 @@
-/* Parameters fill buckets in the order of the backward pass, and each bucket is cut evenly among the ranks. So
- * every rank receives its share of the sums all through that pass, and small parameters stay whole. */
+/* Parameters fill buckets in the order of the backward pass, and each bucket is cut evenly among the ranks.
+ * So every rank receives its share of the sums all through that pass, and small parameters stay whole. */
 #include "optim/shards.h"
 
 enum {
@@ -42,10 +42,12 @@ static ls_status cut_bucket(ls_shards *shards, const ls_ranks *ranks, const ls_w
         if (!ls_is_sharded(ranks, &weights->list[i]))
             continue;
         for (size_t owner = 0; owner < count; owner++) {
-            ls_range rows = {first_row_of(owner, count, &b, parameter), first_row_of(owner + 1, count, &b, parameter)};
+            ls_range rows = {first_row_of(owner, count, &b, parameter),
+                             first_row_of(owner + 1, count, &b, parameter)};
             if (owner == ls_ranks_index(ranks))
                 shards->rows[i] = rows;
-            LS_TRY(add_parcels(shards, i, owner, (ls_range){rows.begin * parameter->width, rows.end * parameter->width}));
+            LS_TRY(add_parcels(shards, i, owner,
+                               (ls_range){rows.begin * parameter->width, rows.end * parameter->width}));
         }
         b.filled += ls_parameter_size(parameter);
     }

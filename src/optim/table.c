@@ -49,10 +49,10 @@ ls_status ls_tensor_table_of_weights(ls_tensor_table *table, ls_heap *heap, ls_d
                                 .direct = weight->direct};
         memcpy(entry.frozen, weight->parameter->frozen, sizeof entry.frozen);
         if (entry.size) {
-entry.skipped_rows = rows[i].begin;
-entry.skipped_tail = entry.size - rows[i].end * entry.width;
-}
-start += ls_entry_visited(&entry);
+            entry.skipped_rows = rows[i].begin;
+            entry.skipped_tail = entry.size - rows[i].end * entry.width;
+        }
+        start += ls_entry_visited(&entry);
         LS_TRY(device->upload(device, entry_at(table, i), &entry, sizeof entry));
         LS_TRY(bind_views(table, i, weight));
     }
@@ -69,7 +69,8 @@ ls_status ls_tensor_table_launch(const ls_tensor_table *table, const ls_op *op, 
     return LS_OK;
 }
 
-ls_status ls_tensor_table_total(const ls_tensor_table *table, const ls_op *op, size_t bytes_each, ls_stage stage) {
+ls_status ls_tensor_table_total(const ls_tensor_table *table, const ls_op *op, size_t bytes_each,
+                                ls_stage stage) {
     LS_TRY(table->device->clear(table->device, stage.out, table->tensors * bytes_each));
     LS_TRY(ls_tensor_table_launch(table, op, NULL, stage));
     return table->exchange ? ls_exchange_totals(table->exchange, stage.out, bytes_each) : LS_OK;

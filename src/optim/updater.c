@@ -13,7 +13,8 @@ static ls_status add_states(ls_updater *updater, size_t index) {
     size_t bytes = ls_parameter_size(weight->parameter) * sizeof(float);
     for (size_t s = 0; s < LS_MAX_STATES && updater->state_names[s]; s++) {
         ls_operand *state = &updater->states[index][s];
-        LS_TRY(ls_heap_take(&updater->heap, table->device, bytes, !weight->sparse && !table->exchange, state));
+        LS_TRY(
+            ls_heap_take(&updater->heap, table->device, bytes, !weight->sparse && !table->exchange, state));
         LS_TRY(ls_tensor_table_bind(table, index, offsetof(ls_table_entry, states) + s * sizeof(float *),
                                     *state));
     }

@@ -17,7 +17,8 @@ typedef struct ls_updater {
     const ls_parameter_rates *rates; /* for each parameter */
     bool fuse;
 
-    /* With the gradients' loss scale, these three are all that a checkpoint needs. A rank touches only its own rows of a state, and the rest cost no memory. */
+    /* With the gradients' loss scale, these three are all that a checkpoint needs. A rank touches only its
+     * own rows of a state, and the rest cost no memory. */
     const char *state_names[LS_MAX_STATES]; /* NULL past the last */
     ls_operand (*states)[LS_MAX_STATES];    /* f32, shaped as each parameter; absent if it is not trained */
     int64_t updates;

@@ -13,5 +13,6 @@ ls_status ls_ranks_create(ls_ranks **out, const void *communicator) {
         return ls_fail(LS_ERR_UNSUPPORTED, "lockstep has no MPI support here: %s", dlerror());
     ls_transport *transport;
     const char *failure = open(&transport, communicator, ls_version());
-    return failure ? ls_fail(LS_ERR_ARGUMENT, "cannot join the ranks: %s", failure) : ls_ranks_adopt(out, transport);
+    return failure ? ls_fail(LS_ERR_ARGUMENT, "cannot join the ranks: %s", failure)
+                   : ls_ranks_adopt(out, transport);
 }

@@ -13,14 +13,15 @@ void ls_layout_init(ls_layout *layout, size_t size) {
 }
 
 ls_ranks *ls_layout_ranks(const ls_layout *given) {
-    bool has_field = given && given->size >= offsetof(ls_layout, ranks) + sizeof(ls_ranks *) && given->size <= sizeof *given;
+    bool has_field = given && given->size >= offsetof(ls_layout, ranks) + sizeof(ls_ranks *) &&
+                     given->size <= sizeof *given;
     return has_field && ls_ranks_count(given->ranks) > 1 ? given->ranks : NULL;
 }
 
 static ls_status resolve(ls_layout *layout, const ls_kernels **kernels, const ls_layout *given) {
     *layout = (ls_layout){0};
     LS_TRY(ls_options_read(layout, sizeof *layout, given, "ls_layout"));
-layout->ranks = ls_layout_ranks(given);
+    layout->ranks = ls_layout_ranks(given);
     if (layout->threads < 0 || layout->threads > MAX_THREADS)
         return ls_fail(LS_ERR_ARGUMENT, "threads is %d; it must be from 1 to %d", layout->threads,
                        MAX_THREADS);

@@ -27,8 +27,8 @@ ls_status ls_fail_not_finite(const ls_plan *plan) {
 typedef struct walk {
     ls_row_visitor *visit;
     void *user;
-ls_chunk_limits limits;
-float *rows;
+    ls_chunk_limits limits;
+    float *rows;
     size_t capacity;
     ls_total loss;
 } walk;
@@ -54,8 +54,10 @@ static ls_status run_chunk(walk *w, const ls_scoring *scoring, const ls_batch *c
     return LS_OK;
 }
 
-/* Each rank runs one of the chunks from `first` on, if there are enough. *rows becomes all of theirs, end to end. */
-static ls_status run_round(walk *w, const ls_scoring *scoring, const ls_samples *samples, size_t first, const float **rows) {
+/* Each rank runs one of the chunks from `first` on, if there are enough. *rows becomes all of theirs, end to
+ * end. */
+static ls_status run_round(walk *w, const ls_scoring *scoring, const ls_samples *samples, size_t first,
+                           const float **rows) {
     for (size_t rank = 0; rank < ls_ranks_index(scoring->ranks) && first < samples->count; rank++)
         first += ls_samples_chunk(samples, first, w->limits).samples;
     size_t floats = 0;
@@ -76,17 +78,21 @@ static uint64_t fingerprint(const ls_samples *samples) {
     size_t tokens = samples->tokens.ids ? samples->offsets[samples->count] : 0;
     uint64_t hash = XXH3_64bits(samples->offsets, (samples->count + 1) * sizeof *samples->offsets);
     hash = XXH3_64bits_withSeed(samples->tokens.ids, tokens * sizeof *samples->tokens.ids, hash);
-    return XXH3_64bits_withSeed(samples->labels, samples->labels ? samples->count * sizeof *samples->labels : 0, hash);
+    return XXH3_64bits_withSeed(samples->labels,
+                                samples->labels ? samples->count * sizeof *samples->labels : 0, hash);
 }
 
-/* The ranks must cut the same chunks, whatever their own layouts. The chunks are kept small enough to go round. */
+/* The ranks must cut the same chunks, whatever their own layouts. The chunks are kept small enough to go
+ * round. */
 static ls_status agree_on_limits(ls_ranks *ranks, const ls_samples *samples, ls_chunk_limits *limits) {
     bool same;
     LS_TRY(ls_ranks_compare(ranks, fingerprint(samples), &same));
     if (!same)
-        return ls_fail(LS_ERR_ARGUMENT, "the ranks were given different data to evaluate; each needs all of it");
+        return ls_fail(LS_ERR_ARGUMENT,
+                       "the ranks were given different data to evaluate; each needs all of it");
     size_t even = ls_ceil_div(samples->count, ls_ranks_count(ranks));
-    ls_ballot least = {{-(int64_t)LS_MIN(limits->samples, even), -(int64_t)LS_MIN(limits->tokens, (size_t)INT32_MAX)}};
+    ls_ballot least = {
+        {-(int64_t)LS_MIN(limits->samples, even), -(int64_t)LS_MIN(limits->tokens, (size_t)INT32_MAX)}};
     LS_TRY(ls_ranks_vote(ranks, LS_OK, &least));
     limits->samples = (size_t)-least.words[0];
     limits->tokens = (size_t)-least.words[1];
@@ -131,7 +137,8 @@ typedef struct collector {
 static ls_status collect(void *user, const ls_batch *chunk, size_t first, const float *rows) {
     (void)first;
     collector *c = user;
-    memcpy(c->next, rows, floats_of(c->plan, chunk) * sizeof *rows);
+    if (rows) /* a chunk of no floats has none */
+        memcpy(c->next, rows, floats_of(c->plan, chunk) * sizeof *rows);
     c->next += floats_of(c->plan, chunk);
     return LS_OK;
 }

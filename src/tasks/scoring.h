@@ -23,8 +23,9 @@ typedef struct ls_scoring {
     /* Optional: told after each chunk how many samples are done. A failure ends the scoring. */
     ls_status (*after_chunk)(void *user, size_t done);
     void *user;
-/* Optional. Each runs its share of the chunks, and all visit every row, so all get the same metrics. The public call must end with ls_ranks_conclude(). */
-ls_ranks *ranks;
+    /* Optional. Each runs its share of the chunks, and all visit every row, so all get the same metrics. The
+     * public call must end with ls_ranks_conclude(). */
+    ls_ranks *ranks;
 } ls_scoring;
 
 /* `rows` are the chunk's, all finite, and `first` is its place among the samples. */

@@ -11,7 +11,7 @@ enum {
 typedef struct changes {
     char text[SHOWN_CHANGES];
     size_t used;
-bool of_ranks;
+    bool of_ranks;
 } changes;
 
 typedef struct shown {
@@ -32,7 +32,8 @@ static shown show(const json_t *value) {
 
 static void add(changes *list, const char *what, const char *was, const char *now) {
     int length = snprintf(list->text + list->used, sizeof list->text - list->used,
-                          list->of_ranks ? "%s%s is %s there and %s here" : "%s%s was %s and is now %s", list->used ? "; " : "", what, was, now);
+                          list->of_ranks ? "%s%s is %s there and %s here" : "%s%s was %s and is now %s",
+                          list->used ? "; " : "", what, was, now);
     list->used = LS_MIN(list->used + (size_t)length, sizeof list->text - 1);
 }
 
@@ -75,7 +76,7 @@ static void compare_sources(changes *list, const char *what, const char *name_ke
 }
 
 static changes compare(const json_t *record, const json_t *now, bool of_ranks) {
-const json_t *model = json_object_get(record, "model");
+    const json_t *model = json_object_get(record, "model");
     const json_t *data_was = json_object_get(record, "data"), *data_now = json_object_get(now, "data");
     bool revised = json_is_string(json_object_get(model, "revision")) &&
                    json_is_string(json_object_get(json_object_get(now, "model"), "revision"));
@@ -91,8 +92,8 @@ const json_t *model = json_object_get(record, "model");
 }
 
 ls_status ls_record_compare(const ls_trainer *trainer, const json_t *record, const char *folder) {
-changes list = compare(record, trainer->definition, false);
-return list.used ? ls_fail(LS_ERR_ARGUMENT, "cannot resume the run in %s: %s", folder, list.text) : LS_OK;
+    changes list = compare(record, trainer->definition, false);
+    return list.used ? ls_fail(LS_ERR_ARGUMENT, "cannot resume the run in %s: %s", folder, list.text) : LS_OK;
 }
 
 ls_status ls_record_compare_ranks(const json_t *first, const json_t *own) {

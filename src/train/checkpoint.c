@@ -197,8 +197,7 @@ static ls_status read_all(ls_trainer *trainer, const char *folder, const char *r
 
     LS_TRY(read_history(trainer, folder, (size_t)validations));
     ls_monitor_review(trainer);
-    LS_TRY(ls_load_tensors(trainer, ls_trained_tensors(trainer),
-                           folder));
+    LS_TRY(ls_load_tensors(trainer, ls_trained_tensors(trainer), folder));
     LS_TRY(ls_load_tensors(trainer, LS_TENSORS_OPTIMIZER, folder));
     if (trainer->monitor.best_weights && trainer->progress.best_step)
         LS_TRY(ls_load_tensors(trainer, LS_TENSORS_BEST, folder));

@@ -26,12 +26,14 @@ static ls_operand state_at(const ls_trainer *trainer, ls_state_span span, size_t
 }
 
 static ls_status gather_state(const ls_trainer *trainer, ls_state_span span, float *values) {
-    return ls_exchange_gather(trainer->gradients.exchange, span.parameter, state_at(trainer, span, 0), span.elements, values);
+    return ls_exchange_gather(trainer->gradients.exchange, span.parameter, state_at(trainer, span, 0),
+                              span.elements, values);
 }
 
 ls_status ls_fetch_state(const ls_trainer *trainer, ls_state_span span, float *values) {
     ls_device *device = trainer->frame.device;
-    LS_TRY(device->download(device, values, state_at(trainer, span, span.elements.begin), bytes_of(span.elements)));
+    LS_TRY(device->download(device, values, state_at(trainer, span, span.elements.begin),
+                            bytes_of(span.elements)));
     if (!ls_is_sharded(trainer->layout.ranks, &trainer->weights.list[span.parameter]))
         return LS_OK;
     LS_TRY(summon_for_state(trainer, FETCH_STATE, span));
@@ -45,7 +47,8 @@ static bool has_set_bit(const float *values, size_t count) {
     return false;
 }
 
-/* Rows that are another rank's, or never had a gradient, stay untouched, and so cost neither memory nor time. */
+/* Rows that are another rank's, or never had a gradient, stay untouched, and so cost neither memory nor time.
+ */
 static ls_status keep_own_rows(ls_trainer *trainer, ls_state_span span, const float *values) {
     const ls_weight *weight = &trainer->weights.list[span.parameter];
     ls_device *device = trainer->frame.device;
@@ -57,7 +60,8 @@ static ls_status keep_own_rows(ls_trainer *trainer, ls_state_span span, const fl
         rows = weight->sparse ? 1 : end - row;
         if (weight->sparse && !has_set_bit(from, width))
             continue;
-        LS_TRY(device->upload(device, state_at(trainer, span, row * width), from, rows * width * sizeof *from));
+        LS_TRY(
+            device->upload(device, state_at(trainer, span, row * width), from, rows * width * sizeof *from));
         if (weight->sparse)
             trainer->gradients.slots[row] = LS_SLOT_IDLE;
     }
@@ -82,7 +86,8 @@ ls_status ls_draw_epoch_on_all_ranks(ls_trainer *trainer, int64_t epoch) {
 
 static ls_status run_errand(ls_trainer *trainer, const int64_t *words) {
     size_t subject = (size_t)words[1];
-    ls_state_span span = {subject / LS_MAX_STATES, subject % LS_MAX_STATES, {(size_t)words[2], (size_t)words[3]}};
+    ls_state_span span = {
+        subject / LS_MAX_STATES, subject % LS_MAX_STATES, {(size_t)words[2], (size_t)words[3]}};
     if (words[0] == DRAW_EPOCH)
         return ls_draw_epoch(trainer, words[1]);
     if (words[0] == FETCH_STATE)
@@ -93,7 +98,8 @@ static ls_status run_errand(ls_trainer *trainer, const int64_t *words) {
     return status;
 }
 
-ls_status ls_on_first_rank(ls_trainer *trainer, ls_status (*work)(ls_trainer *trainer, const void *argument), const void *argument) {
+ls_status ls_on_first_rank(ls_trainer *trainer, ls_status (*work)(ls_trainer *trainer, const void *argument),
+                           const void *argument) {
     ls_ranks *ranks = trainer->layout.ranks;
     LS_TRY(ls_ranks_agree(ranks, LS_OK));
     if (ls_is_first_rank(ranks))

@@ -1,12 +1,13 @@
-/* Only the first rank reads and writes a run's folder. Meanwhile the others stand by, and it calls on them for
- * what it lacks: their rows of the optimizer's state, and their part in drawing an epoch. */
+/* Only the first rank reads and writes a run's folder. Meanwhile the others stand by, and it calls on them
+ * for what it lacks: their rows of the optimizer's state, and their part in drawing an epoch. */
 #ifndef LS_TRAIN_ERRANDS_H
 #define LS_TRAIN_ERRANDS_H
 
 #include "train/trainer.h"
 
 /* Every rank calls it, the first does `work`, and all get its outcome. */
-LS_NODISCARD ls_status ls_on_first_rank(ls_trainer *trainer, ls_status (*work)(ls_trainer *trainer, const void *argument),
+LS_NODISCARD ls_status ls_on_first_rank(ls_trainer *trainer,
+                                        ls_status (*work)(ls_trainer *trainer, const void *argument),
                                         const void *argument);
 
 /* Some rows of one of a parameter's optimizer states, as a range of elements. */

@@ -11,8 +11,8 @@ static ls_scoring scoring_of(ls_trainer *trainer) {
 static ls_status score(ls_metrics **out, const ls_trainer *trainer, const ls_samples *samples,
                        ls_scoring scoring) {
     *out = NULL;
-ls_status status = trainer->tuning.task.kind->score(out, &trainer->tuning.task, &scoring, samples);
-return ls_metrics_keep_if(ls_ranks_agree(scoring.ranks, status), out);
+    ls_status status = trainer->tuning.task.kind->score(out, &trainer->tuning.task, &scoring, samples);
+    return ls_metrics_keep_if(ls_ranks_agree(scoring.ranks, status), out);
 }
 
 ls_status ls_sanity_check(ls_trainer *trainer, size_t samples) {
@@ -110,8 +110,8 @@ static ls_status predict(ls_trainer *trainer, ls_samples *samples, const ls_text
             samples->labels[i] = 0;
     }
     ls_scoring scoring = scoring_of(trainer);
-scoring.ranks = NULL; /* each has all the weights */
-return ls_score_rows(&scoring, samples, outputs, NULL);
+    scoring.ranks = NULL; /* each has all the weights */
+    return ls_score_rows(&scoring, samples, outputs, NULL);
 }
 
 ls_status ls_trainer_predict(ls_trainer *trainer, const ls_text *texts, const ls_text *seconds, size_t count,
@@ -120,7 +120,7 @@ ls_status ls_trainer_predict(ls_trainer *trainer, const ls_text *texts, const ls
     ls_samples samples = {0};
     fenv_t callers = ls_float_env_enter();
     ls_status status = predict(trainer, &samples, texts, seconds, count, outputs);
-ls_samples_release(&samples);
-trainer->frame.device->rest(trainer->frame.device);
-return ls_float_env_leave(&callers, status);
+    ls_samples_release(&samples);
+    trainer->frame.device->rest(trainer->frame.device);
+    return ls_float_env_leave(&callers, status);
 }

@@ -97,10 +97,11 @@ static ls_status keep_time(session *s, bool *out_of_time) {
         PAUSE,
         CHECKPOINT
     };
-    ls_ballot due = {{[PAUSE] = o->max_seconds > 0 && now - s->started >= o->max_seconds,
-                      [CHECKPOINT] = trainer->wants_checkpoint ||
-                                     (o->checkpoint_every && trainer->progress.step % o->checkpoint_every == 0) ||
-                                     (o->checkpoint_seconds > 0 && now - s->checkpointed >= o->checkpoint_seconds)}};
+    ls_ballot due = {
+        {[PAUSE] = o->max_seconds > 0 && now - s->started >= o->max_seconds,
+         [CHECKPOINT] = trainer->wants_checkpoint ||
+                        (o->checkpoint_every && trainer->progress.step % o->checkpoint_every == 0) ||
+                        (o->checkpoint_seconds > 0 && now - s->checkpointed >= o->checkpoint_seconds)}};
     LS_TRY(ls_ranks_vote(trainer->layout.ranks, keep_logs(s, now), &due));
     *out_of_time = due.words[PAUSE];
     if (*out_of_time || !due.words[CHECKPOINT])
@@ -144,8 +145,8 @@ static ls_status train(session *s) {
 static ls_status fit(session *s) {
     ls_trainer *trainer = s->trainer;
     LS_TRY(ls_announce(trainer, LS_EVENT_FIT_START));
-ls_ranks_broadcast(trainer->layout.ranks, &s->options, sizeof s->options, 0);
-ls_status status = ls_ranks_conclude(trainer->layout.ranks, train(s));
+    ls_ranks_broadcast(trainer->layout.ranks, &s->options, sizeof s->options, 0);
+    ls_status status = ls_ranks_conclude(trainer->layout.ranks, train(s));
     if (status == LS_ERR_CANCELLED)
         LS_TRY(checkpoint(trainer));
     else if (status != LS_OK)

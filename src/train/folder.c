@@ -113,8 +113,8 @@ ls_status ls_trainer_open(ls_trainer *trainer, const char *folder, const ls_fold
     if (status != LS_OK) {
         trainer->broken = true;
         ls_run_folder_close(&trainer->folder);
-}
-return status;
+    }
+    return status;
 }
 
 /* The logs can be written again from the history, so failing to write them is no reason to lose a run. */
@@ -131,7 +131,7 @@ ls_status ls_run_folder_log(ls_trainer *trainer, bool redraw_chart) {
 }
 
 static ls_status write_checkpoint(ls_trainer *trainer, const void *unused) {
-(void)unused;
+    (void)unused;
     ls_run_folder *folder = &trainer->folder;
     ls_status status = ls_shelf_add(trainer, folder->path);
     if (status != LS_OK && trainer->progress.checkpoint_step >= 0)
@@ -152,9 +152,9 @@ ls_status ls_trainer_checkpoint(ls_trainer *trainer) {
         return LS_OK;
     fenv_t callers = ls_float_env_enter();
     ls_status status = ls_on_first_rank(trainer, write_checkpoint, NULL);
-if (status == LS_OK)
- trainer->progress.checkpoint_step = trainer->progress.step;
-return ls_trainer_leave(trainer, &callers, status);
+    if (status == LS_OK)
+        trainer->progress.checkpoint_step = trainer->progress.step;
+    return ls_trainer_leave(trainer, &callers, status);
 }
 
 static ls_status write_model(ls_trainer *trainer, const void *unused) {

@@ -7,7 +7,8 @@
 
 #include <lockstep/trainer.h>
 
-/* All zeros is none. Ranks other than the first never touch it, and have only its path and keep_checkpoints. */
+/* All zeros is none. Ranks other than the first never touch it, and have only its path and keep_checkpoints.
+ */
 typedef struct ls_run_folder {
     char *path;
     char *live; /* where run.json and the logs are until the end: the same, unless an old model is there */

@@ -59,7 +59,7 @@ static int add_settings_in_use(json_t *to, const ls_trainer *trainer) {
         {trainer->sampler.epoch_size != trainer->sampler.training_count, "epoch_size",
          json_integer(r->epoch_size)},
         {r->no_sharding, "unsharded_ranks", json_integer((json_int_t)ls_ranks_count(trainer->layout.ranks))},
-{r->eval_fraction > 0, "eval_fraction", json_real(r->eval_fraction)},
+        {r->eval_fraction > 0, "eval_fraction", json_real(r->eval_fraction)},
         {r->label_smoothing > 0, "label_smoothing", json_real(r->label_smoothing)},
         {r->balance_classes, "balance_classes", json_true()},
         {steps_down, "decay_every", json_integer(r->decay_every)},
@@ -125,21 +125,23 @@ static json_t *positive_or_null(int64_t value) {
 static json_t *describe_result(const ls_trainer *trainer, const char *weights_hash, bool finished) {
     const ls_progress *p = &trainer->progress;
     const ls_history *history = &trainer->history;
-    return json_pack("{s:b, s:b, s:I, s:I, s:I, s:f, s:f, s:f, s:o, s:I, s:I, s:f, s:s?}", "finished", finished,
-                     "stopped_early", p->stopped, "steps", (json_int_t)p->step, "samples",
+    return json_pack("{s:b, s:b, s:I, s:I, s:I, s:f, s:f, s:f, s:o, s:I, s:I, s:f, s:s?}", "finished",
+                     finished, "stopped_early", p->stopped, "steps", (json_int_t)p->step, "samples",
                      (json_int_t)p->samples, "tokens", (json_int_t)p->tokens, "seconds", p->seconds,
                      "first_step_seconds", trainer->first_step_seconds, "loss",
                      (double)(history->step_count ? history->steps[history->step_count - 1].loss : p->loss),
                      "best_step", positive_or_null(p->best_step), "activation_bytes",
-                     (json_int_t)p->activation_bytes, "bytes_sent", (json_int_t)p->bytes_sent, "seconds_waiting", p->seconds_waiting, "weights_hash", weights_hash);
+                     (json_int_t)p->activation_bytes, "bytes_sent", (json_int_t)p->bytes_sent,
+                     "seconds_waiting", p->seconds_waiting, "weights_hash", weights_hash);
 }
 
 char *ls_record_text(const ls_trainer *trainer, const char *weights_hash, bool finished) {
     const ls_layout *l = &trainer->layout;
     json_t *layout =
-        json_pack("{s:s, s:s, s:I, s:i, s:o, s:b, s:b, s:o}", "device", "cpu", "isa", l->isa, "ranks", (json_int_t)ls_ranks_count(l->ranks), "threads",
-                  l->threads, "micro_batch", positive_or_null(l->micro_batch), "fuse", !l->no_fuse,
-                  "recompute", l->recompute, "max_memory", positive_or_null((int64_t)l->max_memory));
+        json_pack("{s:s, s:s, s:I, s:i, s:o, s:b, s:b, s:o}", "device", "cpu", "isa", l->isa, "ranks",
+                  (json_int_t)ls_ranks_count(l->ranks), "threads", l->threads, "micro_batch",
+                  positive_or_null(l->micro_batch), "fuse", !l->no_fuse, "recompute", l->recompute,
+                  "max_memory", positive_or_null((int64_t)l->max_memory));
     json_t *record = json_pack("{s:{s:i, s:s, s:i}}", "versions", "format", 1, "lockstep", ls_version(),
                                "numerics", ls_numerics_version());
     int failed = json_object_update(record, trainer->definition);

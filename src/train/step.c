@@ -26,9 +26,9 @@ static ls_status gather_batch(ls_trainer *trainer) {
 
 static void note_activations(ls_trainer *trainer) {
     ls_range share = ls_gradients_share(&trainer->gradients);
-ls_samples up_to_end = ls_samples_up_to(&trainer->batch, share.end);
-for (size_t first = share.begin; first < share.end;) {
-ls_batch chunk = ls_samples_chunk(&up_to_end, first, trainer->gradients.limits);
+    ls_samples up_to_end = ls_samples_up_to(&trainer->batch, share.end);
+    for (size_t first = share.begin; first < share.end;) {
+        ls_batch chunk = ls_samples_chunk(&up_to_end, first, trainer->gradients.limits);
         size_t bytes = ls_frame_bytes(trainer->gradients.plan, chunk.samples, ls_batch_tokens(&chunk));
         trainer->progress.activation_bytes = LS_MAX(trainer->progress.activation_bytes, bytes);
         first += chunk.samples;
@@ -57,7 +57,7 @@ static ls_status backward(ls_trainer *trainer) {
         return ls_fail(LS_ERR_ARGUMENT, "the run is finished");
     trainer->has_gradient = false;
     LS_TRY(gather_batch(trainer));
-LS_TRY(LS_RESERVE(trainer->history.steps, trainer->history.step_capacity, (size_t)progress->step + 1));
+    LS_TRY(LS_RESERVE(trainer->history.steps, trainer->history.step_capacity, (size_t)progress->step + 1));
 
     ls_random_key dropout_key = ls_random_key_for(recipe->seed, LS_RANDOM_DROPOUT, (uint64_t)progress->step);
     ls_status status = ls_gradients_compute(&trainer->gradients, &trainer->batch, dropout_key);
@@ -66,8 +66,8 @@ LS_TRY(LS_RESERVE(trainer->history.steps, trainer->history.step_capacity, (size_
                        progress->step ? "try a lower learning rate" : "the model's weights may be damaged");
     LS_TRY(status);
     note_activations(trainer);
-note_traffic(trainer, before);
-progress->loss = gradients->loss;
+    note_traffic(trainer, before);
+    progress->loss = gradients->loss;
     progress->learning_rate = (float)(recipe->learning_rate * schedule_factor(trainer));
     progress->grad_norm = gradients->overflowed ? INFINITY : gradients->norm;
     progress->loss_scale = (float)ls_power_of_two((int)gradients->scale.exponent);
@@ -86,6 +86,7 @@ static ls_status update(ls_trainer *trainer) {
     LS_TRY(ls_updater_step(&trainer->updater, schedule_factor(trainer)));
     if (!trainer->gradients.overflowed)
         LS_TRY(ls_weights_finish_update(&trainer->weights, trainer->frame.device));
+    LS_TRY(ls_ranks_agree(trainer->layout.ranks, LS_OK)); /* so the step's time is the slowest rank's */
     ls_metrics_free(trainer->metrics);
     trainer->metrics = NULL;
 
@@ -93,7 +94,7 @@ static ls_status update(ls_trainer *trainer) {
         (ls_step_record){ls_seconds(CLOCK_REALTIME), progress->loss, progress->learning_rate,
                          progress->grad_norm, progress->loss_scale};
     note_traffic(trainer, before);
-progress->step++;
+    progress->step++;
     progress->samples += trainer->batch.count / ls_samples_texts_each(&trainer->batch);
     progress->tokens += trainer->batch.offsets[trainer->batch.count];
     progress->seconds += trainer->gradient_seconds + ls_seconds(CLOCK_MONOTONIC) - started;

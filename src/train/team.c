@@ -14,9 +14,11 @@ static ls_status compare_with_first(const ls_trainer *trainer, const json_t *own
 static ls_status compare_definitions(const ls_trainer *trainer) {
     ls_ranks *ranks = trainer->layout.ranks;
     json_t *own = json_deep_copy(trainer->definition);
-    bool failed = json_object_set_new(json_object_get(own, "recipe"), "eval_every", json_integer(trainer->course.recipe.eval_every));
+    bool failed = json_object_set_new(json_object_get(own, "recipe"), "eval_every",
+                                      json_integer(trainer->course.recipe.eval_every));
     char *text = failed ? NULL : ls_json_dump(own);
-    ls_status status = ls_ranks_collect(ranks, text ? LS_OK : ls_fail_nomem(), text, text && ls_is_first_rank(ranks) ? strlen(text) : 0);
+    ls_status status = ls_ranks_collect(ranks, text ? LS_OK : ls_fail_nomem(), text,
+                                        text && ls_is_first_rank(ranks) ? strlen(text) : 0);
     if (status == LS_OK)
         status = compare_with_first(trainer, own);
     ls_free(text);
@@ -35,7 +37,8 @@ ls_status ls_team_check(ls_trainer *trainer) {
     if (ranks <= groups)
         return LS_OK;
     return ls_warn(&trainer->warnings,
-                   "there are %zu ranks, but a batch of %zu makes only %zu group%s of %d, so %zu will have no samples to "
+                   "there are %zu ranks, but a batch of %zu makes only %zu group%s of %d, so %zu will have "
+                   "no samples to "
                    "work on; use fewer ranks, or change the recipe to a larger batch or smaller groups",
                    ranks, batch, groups, groups == 1 ? "" : "s", recipe->group_size, ranks - groups);
 }
@@ -69,14 +72,17 @@ static ls_status share_callback_states(const ls_trainer *trainer) {
     for (size_t i = 0; i < trainer->callback_count; i++) {
         const ls_callback *callback = &trainer->callbacks[i];
         if (callback->name)
-            shape = XXH3_64bits_withSeed(callback->name, strlen(callback->name), shape + callback->state_size);
+            shape =
+                XXH3_64bits_withSeed(callback->name, strlen(callback->name), shape + callback->state_size);
     }
     bool same;
     LS_TRY(ls_ranks_compare(trainer->layout.ranks, shape, &same));
     if (!same)
-        return ls_fail(LS_ERR_ARGUMENT, "to resume, every rank needs the same callbacks with state, in the same order");
+        return ls_fail(LS_ERR_ARGUMENT,
+                       "to resume, every rank needs the same callbacks with state, in the same order");
     for (size_t i = 0; i < trainer->callback_count; i++)
-        ls_ranks_broadcast(trainer->layout.ranks, trainer->callbacks[i].state, trainer->callbacks[i].state_size, 0);
+        ls_ranks_broadcast(trainer->layout.ranks, trainer->callbacks[i].state,
+                           trainer->callbacks[i].state_size, 0);
     return LS_OK;
 }
 
@@ -86,7 +92,8 @@ static ls_status share_weights(const ls_trainer *trainer) {
     if (trainer->progress.best_step && !trainer->progress.finished)
         ls_ranks_broadcast(ranks, trainer->monitor.best_weights, trainer->monitor.best_bytes, 0);
     for (size_t i = 0; i < trainer->weights.count; i++)
-        ls_ranks_broadcast(ranks, trainer->gradients.exchange->weights[i].values, ls_changing_floats(&list[i]) * sizeof(float), 0);
+        ls_ranks_broadcast(ranks, trainer->gradients.exchange->weights[i].values,
+                           ls_changing_floats(&list[i]) * sizeof(float), 0);
     for (size_t i = 0; i < trainer->weights.count && !ls_is_first_rank(ranks); i++)
         if (ls_changing_floats(&list[i]))
             LS_TRY(ls_weight_pack(trainer->frame.device, &list[i], list[i].views[LS_VIEW_VALUE]));
@@ -96,9 +103,15 @@ static ls_status share_weights(const ls_trainer *trainer) {
 ls_status ls_team_catch_up(ls_trainer *trainer) {
     if (!trainer->layout.ranks)
         return LS_OK;
-    standing first = {trainer->progress, trainer->first_step_seconds, trainer->updater.updates, trainer->open_epoch,
-                      trainer->gradients.scale, trainer->history.step_count, trainer->history.validation_count,
-                      trainer->folder.keep_checkpoints, ""};
+    standing first = {trainer->progress,
+                      trainer->first_step_seconds,
+                      trainer->updater.updates,
+                      trainer->open_epoch,
+                      trainer->gradients.scale,
+                      trainer->history.step_count,
+                      trainer->history.validation_count,
+                      trainer->folder.keep_checkpoints,
+                      ""};
     memcpy(first.weights_hash, trainer->weights_hash, sizeof first.weights_hash);
     ls_ranks_broadcast(trainer->layout.ranks, &first, sizeof first, 0);
     trainer->folder.keep_checkpoints = first.keep_checkpoints;

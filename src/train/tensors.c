@@ -131,7 +131,9 @@ static float *best_at(const tensor_list *list, size_t index) {
 
 static ls_state_span span_of(const tensor_list *list, size_t index) {
     size_t first = part_offset(list, index);
-    return (ls_state_span){list->places[index].parameter, list->places[index].state, {first, first + list->tensors[index].elements}};
+    return (ls_state_span){list->places[index].parameter,
+                           list->places[index].state,
+                           {first, first + list->tensors[index].elements}};
 }
 
 /* A frozen matrix has only its packed copies, and so no buffer here. */
@@ -150,8 +152,8 @@ static ls_status fetch_tensor(void *user, size_t index, const float **values) {
     if (list->set == LS_TENSORS_BEST) {
         *values = best_at(list, index);
     } else if (list->set == LS_TENSORS_OPTIMIZER) {
-LS_TRY(ls_fetch_state(list->trainer, span_of(list, index), list->values));
-} else if (device_at(list, index).buffer) {
+        LS_TRY(ls_fetch_state(list->trainer, span_of(list, index), list->values));
+    } else if (device_at(list, index).buffer) {
         LS_TRY(
             device->download(device, list->values, device_at(list, index), tensor->elements * sizeof(float)));
     } else {
@@ -201,7 +203,7 @@ static ls_status load_tensor(ls_trainer *trainer, const tensor_list *list, size_
     const place *at = &list->places[index];
     const ls_weight *weight = &trainer->weights.list[at->parameter];
     if (list->set == LS_TENSORS_BEST)
-return ls_safetensors_read(stored, best_at(list, index));
+        return ls_safetensors_read(stored, best_at(list, index));
     if (!ls_changing_floats(weight))
         return LS_OK;
     if (is_published(list->set)) {

@@ -15,7 +15,9 @@ static ls_status choose_samples(ls_trainer *trainer, const ls_dataset *train) {
                             .batch_size = (size_t)recipe->batch_size,
                             .epoch_size = recipe->epoch_size == LS_AUTO ? 0 : (size_t)recipe->epoch_size,
                             .samples = &trainer->subject.samples,
-                            .classes = trainer->subject.classes, .ranks = trainer->layout.ranks, .no_sharding = recipe->no_sharding};
+                            .classes = trainer->subject.classes,
+                            .ranks = trainer->layout.ranks,
+                            .no_sharding = recipe->no_sharding};
     ls_selection selection = {train, recipe->subset, recipe->subset_count, recipe->eval_fraction};
     LS_TRY(ls_sampler_prepare(sampler, &selection, &trainer->warnings));
     recipe->sampler = sampler->name;
@@ -29,8 +31,10 @@ static ls_status prepare_steps(ls_trainer *trainer) {
     LS_TRY(ls_compile_step(trainer, &trainer->plan, trainer->layout.recompute));
     LS_TRY(ls_weights_load(&trainer->weights, trainer->frame.device, &trainer->plan.graph,
                            trainer->subject.first_weights));
-    trainer->gradients = (ls_gradients){
-        .frame = &trainer->frame, .plan = &trainer->plan, .max_norm = (float)course->recipe.max_grad_norm, .ranks = trainer->layout.ranks};
+    trainer->gradients = (ls_gradients){.frame = &trainer->frame,
+                                        .plan = &trainer->plan,
+                                        .max_norm = (float)course->recipe.max_grad_norm,
+                                        .ranks = trainer->layout.ranks};
     LS_TRY(ls_gradients_prepare(&trainer->gradients));
     trainer->updater = (ls_updater){.gradients = &trainer->gradients,
                                     .rule = course->rule,
@@ -73,23 +77,24 @@ static ls_status set_up(ls_trainer *trainer, const ls_model *model, const ls_dat
     LS_TRY(prepare_steps(trainer));
     LS_TRY(ls_record_define(trainer, train, eval));
     ls_course_forget_lists(&trainer->course);
-return ls_team_check(trainer);
+    return ls_team_check(trainer);
 }
 
 ls_status ls_trainer_leave(ls_trainer *trainer, const fenv_t *callers, ls_status status) {
     if (trainer->frame.device)
         trainer->frame.device->rest(trainer->frame.device);
     status = ls_ranks_conclude(trainer->layout.ranks, status);
-if (status == LS_ERR_CANCELLED && trainer->layout.ranks) /* another rank may have noticed first */
- atomic_store(&trainer->cancelled, false);
-return ls_float_env_leave(callers, status);
+    if (status == LS_ERR_CANCELLED && trainer->layout.ranks) /* another rank may have noticed first */
+        atomic_store(&trainer->cancelled, false);
+    return ls_float_env_leave(callers, status);
 }
 
 /* Ends the call that made `trainer`. */
-static ls_status hand_over(ls_trainer **out, ls_trainer *trainer, const ls_layout *layout, const fenv_t *callers, ls_status status) {
-trainer->layout.ranks = ls_layout_ranks(layout); /* even if it failed before it had read them */
-status = ls_trainer_leave(trainer, callers, status);
-if (status == LS_OK)
+static ls_status hand_over(ls_trainer **out, ls_trainer *trainer, const ls_layout *layout,
+                           const fenv_t *callers, ls_status status) {
+    trainer->layout.ranks = ls_layout_ranks(layout); /* even if it failed before it had read them */
+    status = ls_trainer_leave(trainer, callers, status);
+    if (status == LS_OK)
         *out = trainer;
     else
         ls_trainer_free(trainer);

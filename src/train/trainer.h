@@ -106,7 +106,8 @@ LS_NODISCARD ls_status ls_budget_memory(ls_trainer *trainer);
 /* step.c. Makes the sampler's order that of `epoch`, from 0. */
 LS_NODISCARD ls_status ls_draw_epoch(ls_trainer *trainer, int64_t epoch);
 
-/* team.c. The first compares the ranks' definitions. The second gives them all what the first rank found in its folder. */
+/* team.c. The first compares the ranks' definitions. The second gives them all what the first rank found in
+ * its folder. */
 LS_NODISCARD ls_status ls_team_check(ls_trainer *trainer);
 LS_NODISCARD ls_status ls_team_catch_up(ls_trainer *trainer);
 

@@ -22,8 +22,6 @@ typedef struct meeting {
     int kind; /* -1 for a broadcast */
 } meeting;
 
-
-
 typedef struct network {
     pthread_mutex_t lock;
     pthread_cond_t changed;
@@ -60,7 +58,7 @@ static const char *leave(network *net) {
 
 static void announce_change(network *net) {
     net->stuck = 0;
-net->changes++;
+    net->changes++;
     pthread_cond_broadcast(&net->changed);
 }
 
@@ -71,7 +69,7 @@ static void break_down(network *net, const char *failure) {
 
 static void await_change(network *net) {
     size_t changes = net->changes;
-if (++net->stuck + net->gone == net->count)
+    if (++net->stuck + net->gone == net->count)
         break_down(net, "the ranks would wait for ever");
     while (net->changes == changes)
         pthread_cond_wait(&net->changed, &net->lock);
@@ -87,7 +85,8 @@ static void hold_meeting(network *net) {
         int64_t *result = first->data;
         const int64_t *words = part->data;
         for (size_t i = 0; first->kind >= 0 && i < first->bytes / sizeof *words; i++)
-            result[i] = first->kind == LS_COMBINE_MAX ? LS_MAX(result[i], words[i]) : (int64_t)((uint64_t)result[i] + (uint64_t)words[i]);
+            result[i] = first->kind == LS_COMBINE_MAX ? LS_MAX(result[i], words[i])
+                                                      : (int64_t)((uint64_t)result[i] + (uint64_t)words[i]);
     }
     for (const meeting *part = first; part < first + net->count; part++)
         if (part != source)
@@ -116,7 +115,8 @@ static const char *broadcast(ls_transport *transport, void *data, size_t bytes, 
     return meet(transport, (meeting){data, bytes, from, -1});
 }
 
-static const char *begin(ls_transport *transport, ls_transfer *transfer, message made, size_t from, size_t to) {
+static const char *begin(ls_transport *transport, ls_transfer *transfer, message made, size_t from,
+                         size_t to) {
     network *net = enter(transport);
     message *own = malloc(sizeof *own), **queue = &net->unmatched[from][to];
     if (!own)
@@ -137,11 +137,14 @@ static const char *begin(ls_transport *transport, ls_transfer *transfer, message
     return leave(net);
 }
 
-static const char *begin_send(ls_transport *transport, ls_transfer *transfer, const void *data, size_t bytes, size_t to) {
-    return begin(transport, transfer, (message){.data = (void *)data, bytes, .is_send = true}, transport->index, to);
+static const char *begin_send(ls_transport *transport, ls_transfer *transfer, const void *data, size_t bytes,
+                              size_t to) {
+    return begin(transport, transfer, (message){.data = (void *)data, bytes, .is_send = true},
+                 transport->index, to);
 }
 
-static const char *begin_receive(ls_transport *transport, ls_transfer *transfer, void *data, size_t bytes, size_t from) {
+static const char *begin_receive(ls_transport *transport, ls_transfer *transfer, void *data, size_t bytes,
+                                 size_t from) {
     return begin(transport, transfer, (message){.data = data, bytes}, from, transport->index);
 }
 
@@ -204,8 +207,11 @@ ls_status on_ranks(size_t count, rank_function *function, void *user) {
     member members[MOST_RANKS];
     assert_in_range(count, 1, MOST_RANKS);
     for (size_t i = 0; i < count; i++) {
-        members[i] = (member){{i, count, 0, MESSAGE_BYTES, combine, broadcast, begin_send, begin_receive, test, wait_for, release},
-                              &net, function, .user = user};
+        members[i] = (member){{i, count, 0, MESSAGE_BYTES, combine, broadcast, begin_send, begin_receive,
+                               test, wait_for, release},
+                              &net,
+                              function,
+                              .user = user};
         assert_int_equal(pthread_create(&members[i].thread, NULL, run_member, &members[i]), 0);
     }
     for (size_t i = 0; i < count; i++)
@@ -213,7 +219,9 @@ ls_status on_ranks(size_t count, rank_function *function, void *user) {
     if (!net.cut && (net.failure || net.open_messages))
         fail_msg("%s: %s", net.failure ? net.failure : "messages were left over", members[0].error);
     for (size_t i = 1; i < count; i++)
-        if (members[i].status != members[0].status || (!net.cut && strcmp(members[i].error, members[0].error) != 0))
-            fail_msg("rank 0 ended with \"%s\", and rank %zu with \"%s\"", members[0].error, i, members[i].error);
+        if (members[i].status != members[0].status ||
+            (!net.cut && strcmp(members[i].error, members[0].error) != 0))
+            fail_msg("rank 0 ended with \"%s\", and rank %zu with \"%s\"", members[0].error, i,
+                     members[i].error);
     return ls_fail(members[0].status, "%s", members[0].error);
 }

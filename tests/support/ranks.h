@@ -1,5 +1,6 @@
-/* Ranks as threads of the test, on a transport that is stricter than MPI: it buffers nothing, moves a message only
- * when it is asked about, and reports ranks that fall out of step. Its messages are short, so tiny models fill several buckets. */
+/* Ranks as threads of the test, on a transport that is stricter than MPI: it buffers nothing, moves a message
+ * only when it is asked about, and reports ranks that fall out of step. Its messages are short, so tiny
+ * models fill several buckets. */
 #ifndef LS_TEST_RANKS_H
 #define LS_TEST_RANKS_H
 

@@ -15,7 +15,8 @@ typedef struct team_run {
     const char *folder; /* in the scratch folder. It is resumed, and keeps its last checkpoint */
     int64_t stop_after;
 
-    /* What became of it. The hash is of the weights and all that was logged but times; every rank must have the same. */
+    /* What became of it. The hash is of the weights and all that was logged but times; every rank must have
+     * the same. */
     uint64_t hash;
     ls_progress progress; /* the first rank's */
     char last_warning[LS_MESSAGE_SIZE];

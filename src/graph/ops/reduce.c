@@ -20,7 +20,8 @@ static void add_task(void *argument, size_t task, size_t thread) {
 
 static ls_status add_sums_run(const ls_call *call) {
     size_t count = call->node->type.width;
-    addition job = {call, ls_task_count(ls_ceil_div(count, LS_LANES), count, ls_pool_threads(call->host->pool))};
+    addition job = {call,
+                    ls_task_count(ls_ceil_div(count, LS_LANES), count, ls_pool_threads(call->host->pool))};
     ls_pool_run(call->host->pool, job.tasks, add_task, &job);
     return LS_OK;
 }

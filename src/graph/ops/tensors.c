@@ -34,7 +34,8 @@ static const ls_table_entry *entry_holding(const table_job *job, size_t element)
 static size_t row_at_cut(const ls_table_entry *entry, size_t element) {
     if (element <= entry->start)
         return entry->skipped_rows;
-    size_t visited = ls_entry_visited(entry), row = ls_ceil_div(LS_MIN(element - entry->start, visited), entry->width);
+    size_t visited = ls_entry_visited(entry),
+           row = ls_ceil_div(LS_MIN(element - entry->start, visited), entry->width);
     return entry->skipped_rows + LS_MIN(ls_round_up(row, LS_LANES), ls_ceil_div(visited, entry->width));
 }
 

@@ -22,9 +22,10 @@ typedef struct ls_table_entry {
 
     size_t size, width;             /* the last row may be short */
     size_t part_height, extra_rows; /* as in ls_parameter */
-    size_t skipped_rows, skipped_tail; /* other ranks' share, which no op visits: the first rows, and the last elements */
-size_t start; /* the visited elements of all entries before it */
-    size_t first_tensor;            /* its first part's place in arrays that have an item for each tensor */
+    size_t skipped_rows,
+        skipped_tail;    /* other ranks' share, which no op visits: the first rows, and the last elements */
+    size_t start;        /* the visited elements of all entries before it */
+    size_t first_tensor; /* its first part's place in arrays that have an item for each tensor */
     ls_float_type narrow_type, gradient_type, packed_type;
     bool frozen[LS_MAX_PARTS];
     bool direct; /* given a whole batch, the backward pass writes the gradient instead of the sums */

@@ -36,20 +36,25 @@ static const char *outcome(ls_transport *transport, int code) {
 }
 
 static const char *combine(ls_transport *transport, int64_t *words, size_t count, ls_combination how) {
-    return outcome(transport, MPI_Allreduce(MPI_IN_PLACE, words, (int)count, MPI_INT64_T,
-                                            how == LS_COMBINE_SUM ? MPI_SUM : MPI_MAX, communicator_of(transport)));
+    return outcome(transport,
+                   MPI_Allreduce(MPI_IN_PLACE, words, (int)count, MPI_INT64_T,
+                                 how == LS_COMBINE_SUM ? MPI_SUM : MPI_MAX, communicator_of(transport)));
 }
 
 static const char *broadcast(ls_transport *transport, void *data, size_t bytes, size_t from) {
     return outcome(transport, MPI_Bcast(data, (int)bytes, MPI_BYTE, (int)from, communicator_of(transport)));
 }
 
-static const char *begin_send(ls_transport *transport, ls_transfer *transfer, const void *data, size_t bytes, size_t to) {
-    return outcome(transport, MPI_Isend(data, (int)bytes, MPI_BYTE, (int)to, 0, communicator_of(transport), request_of(transfer)));
+static const char *begin_send(ls_transport *transport, ls_transfer *transfer, const void *data, size_t bytes,
+                              size_t to) {
+    return outcome(transport, MPI_Isend(data, (int)bytes, MPI_BYTE, (int)to, 0, communicator_of(transport),
+                                        request_of(transfer)));
 }
 
-static const char *begin_receive(ls_transport *transport, ls_transfer *transfer, void *data, size_t bytes, size_t from) {
-    return outcome(transport, MPI_Irecv(data, (int)bytes, MPI_BYTE, (int)from, 0, communicator_of(transport), request_of(transfer)));
+static const char *begin_receive(ls_transport *transport, ls_transfer *transfer, void *data, size_t bytes,
+                                 size_t from) {
+    return outcome(transport, MPI_Irecv(data, (int)bytes, MPI_BYTE, (int)from, 0, communicator_of(transport),
+                                        request_of(transfer)));
 }
 
 static const char *test(ls_transport *transport, ls_transfer *transfer, bool *over) {
@@ -76,14 +81,15 @@ static bool find_place(mpi_transport *mpi) {
     if (MPI_Comm_set_errhandler(mpi->communicator, MPI_ERRORS_RETURN) != MPI_SUCCESS ||
         MPI_Comm_rank(mpi->communicator, &index) != MPI_SUCCESS ||
         MPI_Comm_size(mpi->communicator, &count) != MPI_SUCCESS ||
-        MPI_Comm_split_type(mpi->communicator, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &neighbours) != MPI_SUCCESS)
+        MPI_Comm_split_type(mpi->communicator, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &neighbours) !=
+            MPI_SUCCESS)
         return false;
     int code = MPI_Allreduce(&index, &host, 1, MPI_INT, MPI_MIN, neighbours);
     MPI_Comm_free(&neighbours);
     if (code != MPI_SUCCESS)
         return false;
     mpi->base = (ls_transport){(size_t)index, (size_t)count, (size_t)host, MESSAGE_BYTES, combine, broadcast,
-                               begin_send, begin_receive, test, wait_for, release};
+                               begin_send,    begin_receive, test,         wait_for,      release};
     return true;
 }
 
@@ -99,7 +105,8 @@ const char *ls_mpi_open(ls_transport **out, const void *communicator, const char
     mpi_transport *mpi = calloc(1, sizeof *mpi);
     if (!mpi)
         return "out of memory";
-    if (MPI_Comm_dup(communicator ? *(const MPI_Comm *)communicator : MPI_COMM_WORLD, &mpi->communicator) != MPI_SUCCESS) {
+    if (MPI_Comm_dup(communicator ? *(const MPI_Comm *)communicator : MPI_COMM_WORLD, &mpi->communicator) !=
+        MPI_SUCCESS) {
         free(mpi);
         return "MPI cannot copy the communicator";
     }
