@@ -40,7 +40,7 @@ def reference_pass(model: Any, pixels: torch.Tensor, labels: list[int]) -> Tenso
     for module in model.modules():
         if isinstance(module, torch.nn.Dropout) or hasattr(module, "attention_dropout"):
             module.eval()
-    outputs = torch.cat([model(group).logits for group in pixels.split(GROUP_SIZE)])
+    outputs = torch.cat([model(group).logits for group in torch.split(pixels, GROUP_SIZE)])
     loss: Any = torch.nn.functional.cross_entropy(outputs, torch.tensor(labels))
     loss.backward()
     return {"logits": logits, "loss": loss.detach(), **saved_gradients(model)}
