@@ -1,2 +1,0 @@
-add_executable(generation_worker generation_worker.c support.c)
-target_link_libraries(generation_worker PRIVATE lockstep_internal)

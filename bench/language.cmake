@@ -1,2 +1,0 @@
-add_executable(language_step language_step.c support.c)
-target_link_libraries(language_step PRIVATE lockstep_internal)
