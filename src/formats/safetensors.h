@@ -40,7 +40,8 @@ const float *ls_safetensors_view(const ls_stored_tensor *tensor);
 typedef ls_status ls_tensor_source(void *user, size_t index, const float **values);
 
 /* Writes F32 tensors to `fd`, ordered by name, in the form that transformers saves. Only their name, rank
- * and shape are read. `path` is for messages. `hash` receives the XXH3-128 of the bytes written. */
+ * and shape are read, except that one of rank 0 and dtype "I64" is written as a count of 0. `path` is for
+ * messages. `hash` receives the XXH3-128 of the bytes written. */
 LS_NODISCARD ls_status ls_safetensors_write(int fd, const char *path, const ls_stored_tensor *tensors,
                                             size_t count, ls_tensor_source *source, void *user,
                                             char hash[LS_HASH_TEXT_SIZE]);

@@ -19,8 +19,15 @@ typedef struct writer {
     XXH3_state_t *hash;
 } writer;
 
+static bool is_counter(const ls_stored_tensor *tensor) {
+    return tensor->dtype && strcmp(tensor->dtype, "I64") == 0;
+}
+
+/* Counters come first, which keeps them aligned. */
 static int by_name(const void *left, const void *right) {
     const slot *a = left, *b = right;
+    if (is_counter(a->tensor) != is_counter(b->tensor))
+        return is_counter(a->tensor) ? -1 : 1;
     return strcmp(a->tensor->name, b->tensor->name);
 }
 
@@ -38,7 +45,8 @@ static ls_status describe(json_t *header, const slot *item, size_t offset) {
     for (size_t axis = 0; axis < tensor->rank; axis++)
         failed |= json_array_append_new(shape, json_integer((json_int_t)tensor->shape[axis]));
     json_int_t begin = (json_int_t)offset, end = begin + (json_int_t)item->bytes;
-    json_t *fields = json_pack("{ss so s[II]}", "dtype", "F32", "shape", shape, "data_offsets", begin, end);
+    json_t *fields = json_pack("{ss so s[II]}", "dtype", is_counter(tensor) ? "I64" : "F32", "shape", shape,
+                               "data_offsets", begin, end);
     failed |= json_object_set_new(header, tensor->name, fields);
     return failed ? ls_fail_nomem() : LS_OK;
 }
@@ -72,7 +80,7 @@ static ls_status put_header(writer *out, const slot *slots, size_t count) {
 static ls_status put_file(writer *out, slot *slots, const ls_stored_tensor *tensors, size_t count,
                           ls_tensor_source *source, void *user) {
     for (size_t i = 0; i < count; i++) {
-        slots[i] = (slot){&tensors[i], sizeof(float)};
+        slots[i] = (slot){&tensors[i], is_counter(&tensors[i]) ? sizeof(int64_t) : sizeof(float)};
         for (size_t axis = 0; axis < tensors[i].rank; axis++)
             slots[i].bytes *= tensors[i].shape[axis];
     }
@@ -80,6 +88,10 @@ static ls_status put_file(writer *out, slot *slots, const ls_stored_tensor *tens
     XXH3_128bits_reset(out->hash);
     LS_TRY(put_header(out, slots, count));
     for (size_t i = 0; i < count; i++) {
+        if (is_counter(slots[i].tensor)) {
+            LS_TRY(put(out, &(int64_t){0}, sizeof(int64_t)));
+            continue;
+        }
         const float *values;
         LS_TRY(source(user, (size_t)(slots[i].tensor - tensors), &values));
         LS_TRY(put(out, values, slots[i].bytes));

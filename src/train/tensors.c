@@ -173,9 +173,24 @@ static ls_scope file_of(const tensor_list *list) {
     return ls_scope_format("%s%s", list->module.text, file_names[list->set]);
 }
 
+/* transformers warns of a BatchNorm without its count of batches, though it never uses one. */
+static void add_batch_counts(tensor_list *list) {
+    for (size_t i = 0, count = list->count; i < count; i++) {
+        const place of = list->places[i];
+        const char *dot = strrchr(of.name, '.');
+        if (!dot || list->trainer->weights.list[of.parameter].parameter->role != LS_ROLE_RUNNING_MEAN)
+            continue;
+        char *name = list->places[list->count].name;
+        snprintf(name, sizeof of.name, "%.*s.num_batches_tracked", (int)(dot - of.name), of.name);
+        list->tensors[list->count++] = (ls_stored_tensor){.name = name, .dtype = "I64", .elements = 1};
+    }
+}
+
 static ls_status stage_file(ls_staging *staging, tensor_list list, char hash[LS_HASH_TEXT_SIZE]) {
     LS_TRY(ls_staging_add(staging, file_of(&list).text));
     ls_status status = make_list(&list);
+    if (status == LS_OK && list.set == LS_TENSORS_WEIGHTS)
+        add_batch_counts(&list);
     if (status == LS_OK)
         status = ls_safetensors_write(staging->fd, staging->path.text, list.tensors, list.count, fetch_tensor,
                                       &list, hash);
