@@ -6,6 +6,7 @@
 #include "support/tags.h"
 #include "support/team_run.h"
 
+#include <lockstep/image.h>
 #include <math.h>
 
 enum {
@@ -79,6 +80,12 @@ static ls_status add_row(ls_dataset *data, const char *kind, size_t row) {
     snprintf(numbered, sizeof numbered, "%s %c", phrase(row), (int)('a' + row));
     ls_text texts[] = {text_of(numbered), text_of(phrase(row * 3 + 1))},
             labels[] = {{&"abc"[row % 3], 1}, {"d", 1}};
+    static const char *const images[] = {LS_FIXTURES "/images/kinds/rgb.jpg",
+                                         LS_FIXTURES "/images/kinds/grey.jpg",
+                                         LS_FIXTURES "/images/kinds/cmyk.jpg"};
+    if (strcmp(kind, "images") == 0)
+        return ls_dataset_add_images(data, &images[row % 3], (const char *[]){row % 2 ? "odd" : "even"}, 1,
+                                     &plan.layout);
     if (strcmp(kind, "scored") == 0)
         return ls_dataset_add_scored(data, texts, 2, (double)(row % 5), row);
     if (strcmp(kind, "labels") == 0)
@@ -121,6 +128,17 @@ static void every_task_keeps_its_bits(void **state) {
         plan.recipe.max_length = strcmp(plan.recipe.task, "lm") == 0 ? 16 : 0;
         assert_ranks_change_nothing((team_run){0}, plan.recipe.task);
     }
+}
+
+static void images_keep_their_crops_and_statistics(void **state) {
+    (void)state;
+    if (!LS_IMAGES)
+        skip();
+    use_task("image", "vision/resnet-basic", "images");
+    plan.recipe.dropout = LS_AUTO;
+    plan.recipe.max_steps = 4;
+    plan.recipe.batch_size = 9;
+    assert_ranks_change_nothing((team_run){0}, "image");
 }
 
 static void frozen_tensors_and_lora_keep_their_bits(void **state) {
@@ -367,6 +385,7 @@ int main(void) {
         RANKS_TEST(fifty_steps_with_dropout_keep_their_bits),
         RANKS_TEST(every_sampler_and_optimizer_keeps_its_bits),
         RANKS_TEST(every_task_keeps_its_bits),
+        RANKS_TEST(images_keep_their_crops_and_statistics),
         RANKS_TEST(frozen_tensors_and_lora_keep_their_bits),
         RANKS_TEST(ranks_may_each_have_a_layout_of_their_own),
         RANKS_TEST(all_ranks_skip_and_repeat_the_same_steps),
