@@ -38,8 +38,18 @@ def logits_of(model: Any, ids: list[int], segments: list[int]) -> torch.Tensor:
     inputs = {"input_ids": torch.tensor([ids]), "attention_mask": torch.ones(1, len(ids), dtype=torch.long)}
     if segment_count(model.config):
         inputs["token_type_ids"] = torch.tensor([segments])
-    logits: torch.Tensor = model(**inputs).logits
+    with KeepFloat64():
+        logits: torch.Tensor = model(**inputs).logits
     return logits.reshape(-1, logits.shape[-1])
+
+
+class KeepFloat64(torch.overrides.TorchFunctionMode):
+    """transformers' RMSNorm casts to float32 to widen half precision, which would narrow a float64 model."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is torch.Tensor.to and args[0].dtype == torch.float64 and args[1:] == (torch.float32,):
+            return args[0]
+        return func(*args, **(kwargs or {}))
 
 
 def reference_pass(model: Any, batch: Batch) -> dict[str, torch.Tensor]:
