@@ -13,7 +13,7 @@ packages_of() {
             libjpeg-dev libspng-dev openmpi-bin libopenmpi-dev libcmocka-dev
         ;;
     python) echo python3 python3-venv ;;
-    checks) echo make binutils clang libclang-rt-dev llvm clang-format clang-tidy shellcheck ;;
+    checks) echo make binutils clang libclang-rt-dev llvm clang-format clang-tidy shellcheck iproute2 ;;
     *)
         echo "$0: there is no group $1; choose from build, python and checks" >&2
         return 2
