@@ -127,8 +127,19 @@ const flag layout_flags[] = {
     {"--no-fuse", NULL, FLAG_SWITCH, SETTING(layout.no_fuse), .help = "run each operation on its own"},
     {"--device", "cpu", FLAG_FIXED, .help = "where the model runs"},
     {.name = "--tune", .kind = FLAG_PLANNED},
-    {.name = "--stages", .kind = FLAG_PLANNED},
-    {.name = "--chunks", .kind = FLAG_PLANNED},
+    {0},
+};
+
+const flag pipeline_flags[] = {
+    {"--stages", "N", FLAG_INT32, SETTING(layout.stages), .least = 1,
+     .help = "cut the model into a pipeline of N stages, which share out the threads"},
+    {"--chunks", "N", FLAG_INT32, SETTING(layout.chunks), .least = 1,
+     .help = "how many pieces of a batch flow through the stages; instead of --micro-batch",
+     .otherwise = "four a stage"},
+    {"--balance", "B", FLAG_NAME, SETTING(layout.balance),
+     .help = "even out the stages by time or by memory, or give each one's blocks, such as 11,2",
+     .otherwise = "time"},
+    {"--trace", "FILE", FLAG_NAME, SETTING(layout.trace), .help = "write the stages' timeline, for Perfetto"},
     {0},
 };
 

@@ -47,6 +47,7 @@ extern const flag pair_prompt_flags[];
 extern const flag label_flags[];     /* and where its labels are */
 extern const flag inference_flags[]; /* the part of the recipe that applies outside train */
 extern const flag layout_flags[];
+extern const flag pipeline_flags[];
 extern const flag inference_layout_flags[];
 extern const flag message_flags[];
 

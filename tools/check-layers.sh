@@ -4,7 +4,7 @@
 set -eu
 cd "$(dirname "$0")/.."
 
-layers="core kernels formats text graph device compile runtime models data optim tasks parallel train check"
+layers="core kernels formats text graph device compile runtime models data parallel optim tasks train check"
 
 find src include cli examples -name '*.[ch]' -exec awk -v layers="$layers" '
     function refuse(reason) {

@@ -78,7 +78,7 @@ static const flag_section sections[] = {
     {"Input", {input_flags}},
     {"Output", {output_flags, message_flags}},
     {JOB_HEADING, {job_flags}},
-    {LAYOUT_HEADING, {layout_flags, inference_layout_flags}},
+    {LAYOUT_HEADING, {layout_flags, inference_layout_flags, pipeline_flags}},
     {0},
 };
 

@@ -35,7 +35,7 @@ static const flag_section sections[] = {
     {"Input", {input_flags, pair_flags, label_flags}},
     {"Embeddings", {prompt_flags, pair_prompt_flags}},
     {"Output", {output_flags, message_flags}},
-    {LAYOUT_HEADING, {layout_flags, inference_layout_flags}},
+    {LAYOUT_HEADING, {layout_flags, inference_layout_flags, pipeline_flags}},
     {0},
 };
 

@@ -116,7 +116,7 @@ static const flag_section sections[] = {
     {"Model", {model_flags, hub_flags, inference_flags}},
     {"Input", {query_flags, input_flags}},
     {"Output", {output_flags, message_flags}},
-    {LAYOUT_HEADING, {layout_flags, inference_layout_flags}},
+    {LAYOUT_HEADING, {layout_flags, inference_layout_flags, pipeline_flags}},
     {0},
 };
 

@@ -92,6 +92,22 @@ static model_folder find_model_of_run(const settings *given) {
     return folder;
 }
 
+static json_t *pipeline_to_json(const ls_trainer *trainer) {
+    const ls_layout *layout = ls_trainer_layout(trainer);
+    const double *busy = ls_trainer_progress(trainer)->stages_busy;
+    if (!busy)
+        return json_null();
+    json_t *object = json_object(), *shares = json_array();
+    for (int32_t stage = 0; stage < layout->stages; stage++)
+        json_array_append_new(shares, json_figure(busy[stage]));
+    json_put(object, "stages", json_integer(layout->stages));
+    json_put(object, "chunks", json_integer(layout->chunks));
+    json_put(object, "balance", json_string(layout->balance));
+    json_put(object, "order", json_string(layout->pipeline));
+    json_put(object, "busy", shares);
+    return object;
+}
+
 static json_t *run_to_json(const ls_trainer *trainer, json_t *before) {
     const ls_progress *run = ls_trainer_progress(trainer);
     const ls_metrics *metrics = ls_trainer_metrics(trainer);
@@ -103,6 +119,7 @@ static json_t *run_to_json(const ls_trainer *trainer, json_t *before) {
     json_put(object, "ranks", json_integer((json_int_t)ls_ranks_count(team_ranks())));
     json_put(object, "bytes_sent", json_integer((json_int_t)run->bytes_sent));
     json_put(object, "seconds_waiting", json_figure(run->seconds_waiting));
+    json_put(object, "pipeline", pipeline_to_json(trainer));
     json_put(object, "loss", json_figure(run->step ? run->loss : NAN));
     json_put(object, "weights_hash",
              run->finished ? json_string(ls_trainer_weights_hash(trainer)) : json_null());

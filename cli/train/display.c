@@ -45,12 +45,18 @@ static void print_plan(const ls_trainer *trainer) {
          plural(run->train_size), goal.data, ranks, layout->threads, plural((uint64_t)layout->threads),
          layout->isa);
     buffer_free(&goal);
+    if (run->stages_busy)
+        note("Pipeline: %" PRId32 " stage%s with a balance of %s, %" PRId32 " chunk%s, %s", layout->stages,
+             plural((uint64_t)layout->stages), layout->balance, layout->chunks, plural((uint64_t)layout->chunks),
+             layout->pipeline);
     if (recipe->eval_fraction > 0)
         note("Holding out %" PRIu64 " sample%s to validate on", run->eval_size, plural(run->eval_size));
     if (layout->max_memory) {
         char pieces[64] = "whole batches";
-        if (layout->micro_batch)
-            snprintf(pieces, sizeof pieces, "micro-batches of %" PRId32 " of the longest texts",
+        if (run->stages_busy)
+ snprintf(pieces, sizeof pieces, "those chunks");
+ else if (layout->micro_batch)
+ snprintf(pieces, sizeof pieces, "micro-batches of %" PRId32 " of the longest texts",
                      layout->micro_batch);
         note("To fit %" PRIu64 " MiB: %s, %s recomputation", layout->max_memory >> 20, pieces,
              layout->recompute ? "with" : "without");
@@ -101,6 +107,14 @@ void display_validation(const ls_trainer *trainer) {
     buffer_free(&figures);
 }
 
+static void print_busy_shares(const ls_trainer *trainer) {
+    buffer shares = {0};
+    for (int32_t stage = 0; stage < ls_trainer_layout(trainer)->stages; stage++)
+        buffer_printf(&shares, "%s%.0f%%", stage ? ", " : "", 100 * ls_trainer_progress(trainer)->stages_busy[stage]);
+    note("The stages were busy for %s of the pipeline's time", shares.data);
+    buffer_free(&shares);
+}
+
 static void print_end(const display *screen, const ls_trainer *trainer) {
     const ls_progress *run = ls_trainer_progress(trainer);
     const ls_recipe *recipe = ls_trainer_recipe(trainer);
@@ -114,8 +128,10 @@ static void print_end(const display *screen, const ls_trainer *trainer) {
         note("Each step, rank 0 sent %.3g MB and spent %.3g ms in MPI",
              (double)run->bytes_sent / 1e6 / (double)screen->steps_seen,
              run->seconds_waiting * 1e3 / (double)screen->steps_seen);
-    if (recipe->keep_best)
-        note("Keeping the weights of step %" PRId64 ", which had the best %s", run->best_step,
+    if (run->stages_busy && screen->steps_seen)
+ print_busy_shares(trainer);
+ if (recipe->keep_best)
+ note("Keeping the weights of step %" PRId64 ", which had the best %s", run->best_step,
              recipe->monitor);
 }
 

@@ -153,6 +153,15 @@ static const flag memory_flags[] = {
     {0},
 };
 
+static const flag order_flags[] = {
+    {"--pipeline", "ORDER", FLAG_NAME, SETTING(layout.pipeline),
+     .help = "fill-drain, 1f1b, or deferred, which is 1f1b with weight gradients left for the gaps",
+     .otherwise = "deferred, if memory allows"},
+    {"--recompute-except-last", NULL, FLAG_SWITCH, SETTING(layout.recompute_except_last),
+     .help = "as --recompute, but for each step's last chunk"},
+    {0},
+};
+
 static const flag checkpoint_flags[] = {
     {"--resume", NULL, FLAG_SWITCH, SETTING(resume),
      .help = "continue the run in --out; start afresh if it has no checkpoint"},
@@ -178,7 +187,7 @@ const flag_section train_sections[] = {
     {"LoRA (also recipe)", {lora_flags}},
     {"Optimizer (also recipe)", {optimizer_flags}},
     {"Validation", {validation_flags}},
-    {LAYOUT_HEADING, {layout_flags, memory_flags}},
+    {LAYOUT_HEADING, {layout_flags, memory_flags, pipeline_flags, order_flags}},
     {"Checkpoints (never change a result)", {checkpoint_flags}},
     {0},
 };

@@ -1,5 +1,6 @@
 #include "compile/plan.h"
 
+#include "compile/blocks.h"
 #include "compile/epilogues.h"
 #include "compile/passes.h"
 #include "graph/precision.h"
@@ -24,6 +25,7 @@ ls_status ls_compile(ls_plan *plan, const ls_graph *graph, const ls_plan_options
     ls_program program = {&plan->graph, roots, count + 1, plan->graph.node_count};
     LS_TRY(ls_insert_roundings(&program));
     LS_TRY(ls_absorb_logits(&program, roots[count]));
+    LS_TRY(ls_mark_blocks(&plan->graph, &plan->blocks));
     program.output_count = count; /* the losses only start the backward pass */
     if (options->losses)
         LS_TRY(add_backward(&program, roots[count], options));

@@ -7,6 +7,7 @@ ls_status ls_graph_differentiate(ls_graph *graph, ls_value losses) {
     ls_value *gradients = ls_alloc(graph->node_count, sizeof *gradients);
     if (!gradients)
         return ls_fail_nomem();
+    graph->block = graph->nodes[losses].block;
     gradients[losses] = ls_graph_add(graph, (ls_node){.op = &ls_op_loss_scale, .in = {losses}});
     for (ls_value v = losses; v > 0 && graph->status == LS_OK; v--) {
         const ls_node node = graph->nodes[v]; /* a copy, since the list moves as it grows */
@@ -16,6 +17,7 @@ ls_status ls_graph_differentiate(ls_graph *graph, ls_value losses) {
             graph->status = ls_fail(LS_ERR_INTERNAL, "%s has no gradient", node.op->name);
             break;
         }
+        graph->block = node.block;
         ls_value din[LS_MAX_INPUTS] = {0};
         node.op->grad(graph, &node, v, gradients[v], din);
         for (size_t i = 0; i < LS_MAX_INPUTS; i++) {

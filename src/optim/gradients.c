@@ -115,6 +115,12 @@ static ls_status run_forward(const attempt *a, ls_range *samples) {
     return ls_frame_forward(a->gradients->frame, a->gradients->plan, &chunk, pass);
 }
 
+static ls_status run_pipeline(attempt *a, ls_range samples, bool backward) {
+    ls_pipeline_job job = {a->batch, samples, a->pass.group_size, .pass = a->pass, .backward = backward,
+                           .whole_batch = a->whole_batch, .total = backward ? &a->loss : NULL};
+    return ls_pipeline_run(a->gradients->pipeline, &job);
+}
+
 static ls_status run_backward(const attempt *a, bool last_chunk) {
     ls_gradients *gradients = a->gradients;
     return last_chunk && gradients->exchange ? ls_exchange_backward(gradients->exchange)
@@ -124,6 +130,8 @@ static ls_status run_backward(const attempt *a, bool last_chunk) {
 /* Runs `samples` chunk by chunk, and adds to the sums and the loss. Nothing depends on the chunks or their
  * order. */
 static ls_status run_chunks(attempt *a, ls_range samples) {
+    if (a->gradients->pipeline)
+        return run_pipeline(a, samples, true);
     while (samples.begin < samples.end) {
         ls_total loss;
         LS_TRY(run_forward(a, &samples));
@@ -148,8 +156,10 @@ static ls_status couple(attempt *a, const ls_node *gather, ls_range *share) {
     frame->batch_rows = (ls_operand){gradients->gathered, 0};
     frame->batch_gradient = (ls_operand){gradients->gathered, bytes};
     ls_range rest = *share;
-    bool has_chunk = rest.begin < rest.end;
-    while (status == LS_OK && rest.begin < rest.end) {
+    bool has_chunk = rest.begin < rest.end && !gradients->pipeline;
+    if (status == LS_OK && gradients->pipeline)
+        status = run_pipeline(a, rest, false);
+    while (status == LS_OK && has_chunk && rest.begin < rest.end) {
         share->end = rest.begin;
         status = run_forward(a, &rest);
     }
@@ -257,6 +267,12 @@ static ls_grid unscaling_grid(int exponent, int scale_exponent) {
     return (ls_grid){.unit = ls_grid_of(exponent).unit, .magic = ls_grid_of(exponent + scale_exponent).magic};
 }
 
+static bool is_one_chunk(const ls_gradients *gradients, const ls_samples *batch) {
+    if (gradients->pipeline)
+        return gradients->pipeline->most_chunks == 1;
+    return ls_samples_chunk(batch, 0, gradients->limits).samples == batch->count;
+}
+
 ls_status ls_gradients_compute(ls_gradients *gradients, const ls_samples *batch, ls_random_key dropout_key) {
     if (gradients->scale.exponent < LS_MIN_SCALE_EXPONENT ||
         gradients->scale.exponent > LS_MAX_SCALE_EXPONENT)
@@ -266,7 +282,7 @@ ls_status ls_gradients_compute(ls_gradients *gradients, const ls_samples *batch,
     gradients->overflowed = false;
     ls_samples_divide(batch, gradients->limits.unit, ls_ranks_count(gradients->ranks), gradients->cuts);
     bool whole_batch =
-        !gradients->ranks && ls_samples_chunk(batch, 0, gradients->limits).samples == batch->count;
+        !gradients->ranks && is_one_chunk(gradients, batch);
     ls_pass pass = {.group_size = gradients->limits.unit,
                     .dropout_key = dropout_key,
                     .loss_scale =

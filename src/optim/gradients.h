@@ -6,12 +6,14 @@
 #include "data/samples.h"
 #include "optim/loss_scale.h"
 #include "optim/table.h"
+#include "parallel/pipeline.h"
 
 /* Set the fields above the gap, zero the rest, and call ls_gradients_prepare(). */
 typedef struct ls_gradients {
     ls_frame *frame;
     const ls_plan *plan; /* its first output is the total of the losses */
     ls_chunk_limits limits;
+    ls_pipeline *pipeline; /* that cuts and runs the chunks, if they are not run in the frame */
     float max_norm;  /* 0: no clipping */
     ls_ranks *ranks; /* that share each batch; NULL for one */
 

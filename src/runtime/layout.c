@@ -1,11 +1,14 @@
 #include "runtime/layout.h"
 
+#include "compile/partition.h"
 #include "core/cores.h"
 #include "core/options.h"
 #include "core/ranks.h"
 
 enum {
-    MAX_THREADS = 1024
+    MAX_THREADS = 1024,
+ MAX_CHUNKS = 65536,
+    CHUNKS_PER_STAGE = 4 /* filling and draining then take a fifth of the time at most */
 };
 
 void ls_layout_init(ls_layout *layout, size_t size) {
@@ -18,6 +21,26 @@ ls_ranks *ls_layout_ranks(const ls_layout *given) {
     return has_field && ls_ranks_count(given->ranks) > 1 ? given->ranks : NULL;
 }
 
+size_t ls_layout_chunks(const ls_layout *layout) {
+    return (size_t)(layout->chunks ? layout->chunks : CHUNKS_PER_STAGE * layout->stages);
+}
+
+static ls_status check_pipeline(const ls_layout *layout) {
+    if (layout->stages < 0 || layout->stages > LS_MAX_PIPELINE)
+        return ls_fail(LS_ERR_ARGUMENT, "stages is %d; it must be from 1 to %d", layout->stages, LS_MAX_PIPELINE);
+    if (layout->chunks < 0 || layout->chunks > MAX_CHUNKS)
+        return ls_fail(LS_ERR_ARGUMENT, "chunks is %d; it must be from 1 to %d", layout->chunks, MAX_CHUNKS);
+    if (layout->chunks && layout->micro_batch)
+        return ls_fail(LS_ERR_ARGUMENT, "the chunks and the micro-batch both say how to cut a batch; give only one");
+    const char *stray = layout->balance ? "a balance"
+                        : layout->pipeline ? "a pipeline's order"
+                        : layout->trace ? "a trace"
+                        : layout->recompute_except_last ? "recomputing all but the last chunk" : NULL;
+    if (stray && !ls_layout_is_piped(layout))
+        return ls_fail(LS_ERR_ARGUMENT, "%s needs a pipeline; ask for 2 or more stages", stray);
+    return LS_OK;
+}
+
 static ls_status resolve(ls_layout *layout, const ls_kernels **kernels, const ls_layout *given) {
     *layout = (ls_layout){0};
     LS_TRY(ls_options_read(layout, sizeof *layout, given, "ls_layout"));
@@ -27,6 +50,8 @@ static ls_status resolve(ls_layout *layout, const ls_kernels **kernels, const ls
                        MAX_THREADS);
     if (layout->micro_batch < 0)
         return ls_fail(LS_ERR_ARGUMENT, "the micro-batch is %d; it must be positive", layout->micro_batch);
+    LS_TRY(check_pipeline(layout));
+    layout->recompute |= layout->recompute_except_last;
     LS_TRY(ls_kernels_choose(kernels, layout->isa));
     layout->isa = (*kernels)->name;
     if (layout->threads == 0) {

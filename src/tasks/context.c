@@ -61,6 +61,11 @@ static ls_status use_precision(ls_context *context, const char *name, ls_compile
     return status;
 }
 
+static ls_status open_devices(ls_context *context, const ls_layout *layout) {
+    LS_TRY(ls_layout_open_device(&context->frame.device, &context->layout, layout));
+    return ls_pipeline_create(&context->pipeline, &context->layout, &context->frame);
+}
+
 ls_status ls_context_create(ls_context **out, const ls_model *model, const ls_layout *layout) {
     LS_REQUIRE(out);
     *out = NULL;
@@ -72,7 +77,7 @@ ls_status ls_context_create(ls_context **out, const ls_model *model, const ls_la
     context->frame.cancelled = &context->cancelled;
     fenv_t callers = ls_float_env_enter();
     ls_status status =
-        ls_float_env_leave(&callers, ls_layout_open_device(&context->frame.device, &context->layout, layout));
+        ls_float_env_leave(&callers, open_devices(context, layout));
     if (status != LS_OK) {
         ls_context_free(context);
         return status;
@@ -86,6 +91,7 @@ void ls_context_free(ls_context *context) {
     if (!context)
         return;
     ls_generator_free(context->generator);
+    ls_pipeline_free(context->pipeline);
     ls_device_free(context->frame.device);
     ls_frame_release(&context->frame);
     for (size_t precision = 0; precision < LS_PRECISIONS; precision++)
@@ -118,12 +124,24 @@ static ls_status add_text(ls_context *context, const job *work, ls_text text, co
     return ls_samples_add_text(&context->samples, work->tokenizer, text, work->max_length);
 }
 
-static ls_status run_chunk(ls_context *context, const job *work, ls_batch chunk, float *results) {
+/* A pipeline takes all its chunks at once, each of a size that suits one stage. */
+ls_scoring ls_context_scoring_of(ls_context *context, const ls_plan *plan) {
+    ls_layout stage = context->layout;
+    size_t chunks = context->pipeline ? ls_layout_chunks(&stage) : 1;
+    stage.threads /= LS_MAX(stage.stages, 1);
+    ls_chunk_limits limits = ls_inference_limits(&stage);
+    limits.tokens *= chunks;
+    if (stage.micro_batch)
+        limits.samples *= chunks;
+    return (ls_scoring){&context->frame, plan, limits, .pipeline = context->pipeline};
+}
+
+static ls_status run_chunk(ls_context *context, const job *work, size_t first, ls_batch chunk, float *results) {
     chunk.pooling_start = work->pooling_start;
     size_t width = work->plan->graph.nodes[work->plan->outputs[0]].type.width;
     LS_TRY(LS_RESERVE(context->rows, context->row_capacity, chunk.samples * width));
-    LS_TRY(ls_frame_forward(&context->frame, work->plan, &chunk, (ls_pass){0}));
-    LS_TRY(ls_frame_output(&context->frame, 0, context->rows));
+    ls_scoring scoring = ls_context_scoring_of(context, work->plan);
+    LS_TRY(ls_score_chunk(&scoring, &context->samples, first, &chunk, context->rows, NULL));
     for (size_t i = 0; i < chunk.samples * width; i++)
         if (!isfinite(context->rows[i]))
             return ls_fail_not_finite(work->plan);
@@ -134,7 +152,7 @@ static ls_status run_chunk(ls_context *context, const job *work, ls_batch chunk,
 
 static ls_status run_texts(ls_context *context, const job *work, const ls_text *texts, size_t count,
                            float *results) {
-    ls_chunk_limits limits = ls_inference_limits(&context->layout);
+    ls_chunk_limits limits = ls_context_scoring_of(context, work->plan).limits;
     ls_samples *samples = &context->samples;
     LS_TRY(ls_frame_check_cancelled(&context->frame));
     for (size_t first = 0; first < count; first += samples->count) {
@@ -148,7 +166,7 @@ static ls_status run_texts(ls_context *context, const job *work, const ls_text *
                 return ls_fail(status, "texts[%zu]: %s", index, ls_last_error());
         }
         ls_batch chunk = ls_samples_chunk(samples, 0, (ls_chunk_limits){samples->count, 0, 0});
-        LS_TRY(run_chunk(context, work, chunk, results + first * work->width));
+        LS_TRY(run_chunk(context, work, 0, chunk, results + first * work->width));
     }
     return LS_OK;
 }
@@ -156,13 +174,13 @@ static ls_status run_texts(ls_context *context, const job *work, const ls_text *
 static ls_status run_images(ls_context *context, const job *work, const ls_encoded_image *images,
                             size_t count, float *results) {
     ls_image_source source = {.preprocessor = context->model->preprocessor};
-    ls_chunk_limits limits = ls_image_limits(ls_inference_limits(&context->layout), &source.preprocessor);
+    ls_chunk_limits limits = ls_image_limits(ls_context_scoring_of(context, work->plan).limits, &source.preprocessor);
     LS_TRY(ls_frame_check_cancelled(&context->frame));
     ls_samples_clear(&context->samples);
     LS_TRY(ls_samples_add_images(&context->samples, &source, images, count));
     for (size_t first = 0; first < count;) {
         ls_batch chunk = ls_samples_chunk(&context->samples, first, limits);
-        LS_TRY(run_chunk(context, work, chunk, results + first * work->width));
+        LS_TRY(run_chunk(context, work, first, chunk, results + first * work->width));
         first += chunk.samples;
     }
     return LS_OK;
@@ -262,7 +280,7 @@ ls_status ls_context_scoring(ls_context *context, const ls_task *task, ls_scorin
         LS_TRY(status);
     }
     *scoring =
-        (ls_scoring){&context->frame, &plans->evaluate, .limits = ls_inference_limits(&context->layout)};
+        ls_context_scoring_of(context, &plans->evaluate);
     return LS_OK;
 }
 

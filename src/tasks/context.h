@@ -17,6 +17,7 @@ struct ls_context {
     const ls_model *model;
     ls_layout layout;
     ls_frame frame;
+    ls_pipeline *pipeline; /* NULL for none */
     ls_compiled precisions[LS_PRECISIONS];
     atomic_bool cancelled;
     ls_samples samples; /* one chunk's */
@@ -30,6 +31,9 @@ struct ls_context {
 /* Reads the options of a call that needs a head, and gives the frame the weights of their precision. */
 LS_NODISCARD ls_status ls_context_use_head(ls_context *context, const ls_text_options *given,
                                            size_t *max_length, ls_compiled **plans);
+
+/* How the context runs a plan that goes with the frame's weights. */
+ls_scoring ls_context_scoring_of(ls_context *context, const ls_plan *plan);
 
 /* Gets ready to run the outputs of the model's own task, in the precision of the task's options. */
 LS_NODISCARD ls_status ls_context_scoring(ls_context *context, const ls_task *task, ls_scoring *scoring);

@@ -113,7 +113,7 @@ static ls_status find(ls_entities *found, ls_context *context, request *asked,
     asked->scores = ls_alloc(asked->passages.word_count + 1, sizeof *asked->scores);
     if (!found->starts || !found->tags || !asked->scores)
         return ls_fail_nomem();
-    ls_scoring scoring = {&context->frame, &plans->predict, .limits = ls_inference_limits(&context->layout)};
+    ls_scoring scoring = ls_context_scoring_of(context, &plans->predict);
     LS_TRY(ls_passages_tag(&asked->passages, NULL, asked->count, &scoring, found->tags, asked->scores));
     for (size_t text = 0; text < asked->count; text++)
         LS_TRY(add_entities(found, asked, text));

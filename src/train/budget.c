@@ -6,9 +6,6 @@
 
 #define MIB ((size_t)1 << 20)
 
-/* Larger chunks are no faster, so unless a micro-batch is given, a batch is cut to stay within this. */
-#define ACTIVATION_BUDGET (768 * MIB)
-
 /* Allowances for the code, the tokenizer and part-used huge pages, and for each thread's stack and scratch.
  */
 #define PROCESS_BYTES (32 * MIB)
@@ -50,13 +47,12 @@ static size_t chunk_tokens(extent batch, ls_chunk_limits limits) {
                   LS_MAX(limits.tokens, limits.unit * batch.longest));
 }
 
-/* The arena, and the packed copy of a product's input that a weight's gradient makes. */
-static size_t chunk_bytes(const ls_plan *plan, size_t samples, size_t tokens) {
+size_t ls_packing_bytes(const ls_plan *plan, size_t tokens) {
     size_t widest = 0;
     for (size_t v = 1; v < plan->graph.node_count; v++)
         if (plan->graph.nodes[v].type.rows >= LS_ROWS_TOKEN)
             widest = LS_MAX(widest, plan->graph.nodes[v].type.width);
-    return ls_frame_bytes(plan, samples, tokens) + tokens * widest * sizeof(float);
+    return tokens * widest * sizeof(float);
 }
 
 /* Rows of a sparse table's sums and gradient are counted for the batch, and all of its optimizer state. */
@@ -106,22 +102,27 @@ static size_t embedding_bytes(const ls_trainer *trainer, extent batch) {
     return (batch.samples * (5 * width + LS_BLOCK) + trainer->tuning.eval.count * 3 * width) * sizeof(float);
 }
 
-/* A bound on the process's peak, with the buffer through which the largest parameter is saved. */
-static size_t peak_bytes(const ls_trainer *trainer, const ls_plan *plan, extent batch,
-                         ls_chunk_limits limits) {
-    size_t tokens = chunk_tokens(batch, limits), batch_tokens = batch.samples * batch.longest, largest = 0;
+/* All but activations, with the buffer through which the largest parameter is saved. */
+static size_t steady_bytes(const ls_trainer *trainer, extent batch, bool chunked) {
+    size_t batch_tokens = batch.samples * batch.longest, largest = 0;
     size_t bytes = PROCESS_BYTES + (trainer->layout.ranks ? RANK_BYTES : 0) +
                    (size_t)trainer->layout.threads * THREAD_BYTES + trainer->monitor.best_bytes +
                    samples_bytes(&trainer->subject.samples) + samples_bytes(&trainer->tuning.eval) +
                    (size_t)trainer->course.total_steps * sizeof(ls_step_record);
     for (size_t i = 0; i < trainer->weights.count; i++) {
-        bytes += weight_bytes(trainer, i, batch_tokens, tokens < batch_tokens || trainer->layout.ranks);
+        bytes += weight_bytes(trainer, i, batch_tokens, chunked || trainer->layout.ranks);
         largest = LS_MAX(largest, ls_parameter_size(trainer->weights.list[i].parameter) * sizeof(float));
     }
-    size_t step = chunk_bytes(plan, chunk_samples(batch, limits), tokens) +
+    return bytes + largest + embedding_bytes(trainer, batch);
+}
+
+/* A bound on the process's peak. */
+static size_t peak_bytes(const ls_trainer *trainer, const ls_plan *plan, extent batch, ls_chunk_limits limits) {
+    size_t tokens = chunk_tokens(batch, limits);
+    size_t step = ls_frame_bytes(plan, chunk_samples(batch, limits), tokens) + ls_packing_bytes(plan, tokens) +
                   ls_language_scratch_bytes(&plan->graph, tokens, limits.unit * batch.longest);
     size_t evaluation = evaluation_bytes(trainer);
-    return bytes + largest + embedding_bytes(trainer, batch) + LS_MAX(step, evaluation);
+    return steady_bytes(trainer, batch, tokens < batch.samples * batch.longest) + LS_MAX(step, evaluation);
 }
 
 static ls_chunk_limits usual_limits(const ls_trainer *trainer, const ls_plan *plan) {
@@ -136,7 +137,7 @@ static ls_chunk_limits usual_limits(const ls_trainer *trainer, const ls_plan *pl
     if (trainer->layout.micro_batch)
         limits.samples = (size_t)trainer->layout.micro_batch * each;
     else if (token_bytes)
-        limits.tokens = ACTIVATION_BUDGET / token_bytes;
+        limits.tokens = LS_ACTIVATION_BUDGET / token_bytes;
     return limits;
 }
 
@@ -190,6 +191,18 @@ ls_status ls_budget_memory(ls_trainer *trainer) {
     extent batch = {LS_MIN((size_t)recipe->batch_size, trainer->sampler.epoch_size) *
                         ls_samples_texts_each(samples),
                     longest_of(samples)};
+    trainer->batch.join_lone_sample = ls_graph_couples_samples(&trainer->plan.graph);
+
+    /* Only what is used becomes resident. */
+    size_t all = LS_MAX(samples->offsets[samples->count], samples->sources.count);
+    LS_TRY(ls_samples_match(&trainer->batch, samples, batch.samples,
+                            LS_MIN(batch.samples * batch.longest, all)));
+    if (trainer->pipeline) {
+        trainer->gradients.limits = usual_limits(trainer, &trainer->plan);
+        size_t threads = (size_t)LS_MAX(trainer->layout.threads, trainer->layout.stages) * THREAD_BYTES;
+        return ls_stage_steps(trainer, batch.samples, batch.longest,
+                              steady_bytes(trainer, batch, true) + evaluation_bytes(trainer) + threads);
+    }
     LS_TRY(choose(trainer, batch));
 
     ls_chunk_limits limits = trainer->gradients.limits;
@@ -197,12 +210,7 @@ ls_status ls_budget_memory(ls_trainer *trainer) {
     if (trainer->layout.max_memory && !micro_batch && tokens < batch.samples * batch.longest)
         trainer->layout.micro_batch = (int32_t)(tokens / batch.longest / limits.unit) * recipe->group_size;
 
-    trainer->batch.join_lone_sample = ls_graph_couples_samples(&trainer->plan.graph);
-
-    /* Only what is used becomes resident. */
-    size_t all = LS_MAX(samples->offsets[samples->count], samples->sources.count);
-    LS_TRY(ls_samples_match(&trainer->batch, samples, batch.samples,
-                            LS_MIN(batch.samples * batch.longest, all)));
+    
     return ls_frame_reserve(&trainer->frame, trainer->gradients.plan, chunk_samples(batch, limits),
                             LS_MIN(tokens, all));
 }

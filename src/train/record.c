@@ -135,6 +135,13 @@ static json_t *describe_result(const ls_trainer *trainer, const char *weights_ha
                      "seconds_waiting", p->seconds_waiting, "weights_hash", weights_hash);
 }
 
+static json_t *describe_pipeline(const ls_layout *l) {
+    if (!l->stages || !l->chunks)
+        return json_null();
+    return json_pack("{s:i, s:i, s:s, s:s, s:b}", "stages", l->stages, "chunks", l->chunks, "balance", l->balance,
+                     "order", l->pipeline, "recompute_except_last", l->recompute_except_last);
+}
+
 char *ls_record_text(const ls_trainer *trainer, const char *weights_hash, bool finished) {
     const ls_layout *l = &trainer->layout;
     json_t *layout =
@@ -145,6 +152,7 @@ char *ls_record_text(const ls_trainer *trainer, const char *weights_hash, bool f
     json_t *record = json_pack("{s:{s:i, s:s, s:i}}", "versions", "format", 1, "lockstep", ls_version(),
                                "numerics", ls_numerics_version());
     int failed = json_object_update(record, trainer->definition);
+    failed |= json_object_set_new(layout, "pipeline", describe_pipeline(l));
     failed |= json_object_set_new(record, "layout", layout);
     failed |= json_object_set_new(record, "result", describe_result(trainer, weights_hash, finished));
     char *text = failed ? NULL : ls_json_dump(record);

@@ -25,6 +25,10 @@ static ls_status gather_batch(ls_trainer *trainer) {
 }
 
 static void note_activations(ls_trainer *trainer) {
+    if (trainer->pipeline) {
+        trainer->progress.activation_bytes = trainer->pipeline->activation_bytes;
+        return;
+    }
     ls_range share = ls_gradients_share(&trainer->gradients);
     ls_samples up_to_end = ls_samples_up_to(&trainer->batch, share.end);
     for (size_t first = share.begin; first < share.end;) {

@@ -68,6 +68,7 @@ static ls_status set_up(ls_trainer *trainer, const ls_model *model, const ls_dat
     trainer->subject.graph.precision = trainer->course.precision;
     trainer->frame = (ls_frame){.weights = &trainer->weights, .cancelled = &trainer->cancelled};
     LS_TRY(ls_layout_open_device(&trainer->frame.device, &trainer->layout, layout));
+    LS_TRY(ls_pipeline_create(&trainer->pipeline, &trainer->layout, &trainer->frame));
     LS_TRY(model ? ls_tuning_build(trainer, model, train, eval)
                  : ls_course_choose_rates(&trainer->course, 0, 0));
     LS_TRY(choose_samples(trainer, train));
@@ -139,11 +140,13 @@ void ls_trainer_free(ls_trainer *trainer) {
     ls_updater_release(&trainer->updater);
     ls_free(trainer->rates);
     ls_gradients_release(&trainer->gradients);
+    ls_pipeline_free(trainer->pipeline);
     ls_device_free(trainer->frame.device);
     ls_frame_release(&trainer->frame);
     ls_weights_release(&trainer->weights);
     ls_plan_release(&trainer->plan);
     ls_plan_release(&trainer->frugal_plan);
+    ls_plan_release(&trainer->last_plan);
     ls_samples_release(&trainer->batch);
     ls_sampler_release(&trainer->sampler);
     json_decref(trainer->definition);

@@ -52,8 +52,10 @@ struct ls_trainer {
     ls_samples batch;
 
     ls_plan plan, frugal_plan; /* the second recomputes, and exists if the memory limit called for it */
+    ls_plan last_plan; /* does not recompute, and exists if a pipeline's last chunk is not to */
     ls_weights weights;
     ls_frame frame;
+    ls_pipeline *pipeline; /* NULL for none */
     ls_gradients gradients;
     bool has_gradient;
     double gradient_seconds;
@@ -102,6 +104,15 @@ LS_NODISCARD ls_status ls_assign_rates(ls_trainer *trainer);
 /* budget.c. Sets the gradients' plan and limits, and reserves the memory for any step. */
 LS_NODISCARD ls_status ls_compile_step(ls_trainer *trainer, ls_plan *plan, bool recompute);
 LS_NODISCARD ls_status ls_budget_memory(ls_trainer *trainer);
+
+/* Larger chunks are no faster, so unless a micro-batch is given, a batch is cut to stay within this. */
+#define LS_ACTIVATION_BUDGET ((size_t)768 << 20)
+
+/* The packed copy of a product's input that a weight's gradient makes. */
+size_t ls_packing_bytes(const ls_plan *plan, size_t tokens);
+
+/* staging.c. The budget's part if there is a pipeline, for batches of so many texts of at most `longest` tokens. */
+LS_NODISCARD ls_status ls_stage_steps(ls_trainer *trainer, size_t batch, size_t longest, size_t beside_step);
 
 /* step.c. Makes the sampler's order that of `epoch`, from 0. */
 LS_NODISCARD ls_status ls_draw_epoch(ls_trainer *trainer, int64_t epoch);

@@ -1,4 +1,5 @@
 /* From a model and a task's data to a trainer's subject. */
+#include "runtime/layout.h"
 #include "train/adapter.h"
 
 #include <inttypes.h>
@@ -62,6 +63,8 @@ static bool is_lean(const ls_trainer *trainer) {
     const ls_samples *samples = &trainer->subject.samples;
     int32_t batch = trainer->course.recipe.batch_size, micro_batch = trainer->layout.micro_batch;
     size_t chunk = (size_t)(micro_batch ? LS_MIN(micro_batch, batch) : batch);
+    if (trainer->pipeline && !micro_batch)
+        chunk = ls_ceil_div(chunk, ls_layout_chunks(&trainer->layout));
     return trainer->tuning.task.kind->head == LS_HEAD_LANGUAGE &&
            chunk * ls_ceil_div(samples->tokens.count, samples->count) >= LEAN_TOKENS;
 }
