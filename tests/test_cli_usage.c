@@ -31,7 +31,7 @@ static void help_gives_the_defaults_of_the_library(void **state) {
     const outcome *result = assert_succeeds(run_lockstep("train", "-h"));
     assert_contains(result->out, line);
     assert_null(strstr(result->out, "(default: -1"));
-    assert_null(strstr(result->out, "--stages"));
+    assert_null(strstr(result->out, "--tune"));
 }
 
 static void misspelt_names_get_a_hint(void **state) {
@@ -47,8 +47,7 @@ static void misspelt_names_get_a_hint(void **state) {
 static void what_is_not_built_yet_is_refused_as_such(void **state) {
     (void)state;
     assert_refused(run_lockstep("serve", "--port", "1"), 2, "serve is not available in this version");
-    assert_refused(run_lockstep("train", "--stages"), 2, "--stages is not available in this version");
-    assert_refused(run_lockstep("predict", "--chunks=2"), 2, "--chunks is not available");
+    assert_refused(run_lockstep("train", "--tune"), 2, "--tune is not available in this version");
     assert_refused(run_lockstep("embed", "--device", "cuda"), 2, "--device cuda is not available");
 }
 

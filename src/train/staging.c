@@ -1,5 +1,6 @@
 /* Choosing a pipeline's chunks, order and recomputation, so that a step is quick and fits its memory. */
 #include "graph/ops/language.h"
+#include "runtime/layout.h"
 #include "train/trainer.h"
 
 enum {
@@ -13,11 +14,13 @@ typedef struct share {
 } share;
 
 static ls_row_counts extent_of(const ls_trainer *trainer, share own, size_t chunks, size_t length) {
-    size_t samples = LS_MIN(own.samples, ls_ceil_div(own.groups, chunks) * own.unit + trainer->batch.join_lone_sample);
+    size_t samples =
+        LS_MIN(own.samples, ls_ceil_div(own.groups, chunks) * own.unit + trainer->batch.join_lone_sample);
     size_t each = ls_graph_sample_tokens(&trainer->plan.graph);
-    return (ls_row_counts){{[LS_ROWS_SAMPLE] = samples,
-                        [LS_ROWS_TOKEN] = samples * (each ? each : length),
-                        [LS_ROWS_SOURCE] = trainer->subject.samples.sources.count ? samples * length : 0}};
+    return (ls_row_counts){
+        {[LS_ROWS_SAMPLE] = samples,
+         [LS_ROWS_TOKEN] = samples * (each ? each : length),
+         [LS_ROWS_SOURCE] = trainer->subject.samples.sources.count ? samples * length : 0}};
 }
 
 static size_t activation_bytes(const ls_trainer *trainer, share own, size_t length) {
@@ -46,15 +49,17 @@ static ls_status count_chunks(const ls_trainer *trainer, share own, size_t *chun
     const char *whose = layout->ranks ? "a rank's share of a batch" : "a batch";
     int32_t group_size = trainer->course.recipe.group_size;
     if ((size_t)layout->chunks > own.groups)
-        return ls_fail(LS_ERR_ARGUMENT,
-                       "%d chunks are too many, since each needs a group of %d and %s has %zu; use at most %zu, "
-                       "or a larger batch",
-                       layout->chunks, group_size, whose, own.groups, own.groups);
+        return ls_fail(
+            LS_ERR_ARGUMENT,
+            "%d chunks are too many, since each needs a group of %d and %s has %zu; use at most %zu, "
+            "or a larger batch",
+            layout->chunks, group_size, whose, own.groups, own.groups);
     if (!layout->chunks && own.groups == 1)
-        return ls_fail(LS_ERR_ARGUMENT,
-                       "%s is one group, so the stages would only take turns; use one stage, or a batch of at "
-                       "least %zu",
-                       whose, 2 * (size_t)group_size * ls_ranks_count(layout->ranks));
+        return ls_fail(
+            LS_ERR_ARGUMENT,
+            "%s is one group, so the stages would only take turns; use one stage, or a batch of at "
+            "least %zu",
+            whose, 2 * (size_t)group_size * ls_ranks_count(layout->ranks));
     ls_chunk_limits limits = trainer->gradients.limits;
     size_t wanted = ls_layout_chunks(layout);
     if (layout->micro_batch)
@@ -65,7 +70,8 @@ static ls_status count_chunks(const ls_trainer *trainer, share own, size_t *chun
     return LS_OK;
 }
 
-/* Moves to the next shape that needs less memory, among what the caller left open. Returns false at the end. */
+/* Moves to the next shape that needs less memory, among what the caller left open. Returns false at the end.
+ */
 static bool economise(const ls_layout *given, share own, ls_pipeline_shape *shape) {
     if (!given->pipeline && shape->order == LS_ORDER_DEFERRED)
         shape->order = LS_ORDER_1F1B;
@@ -76,7 +82,8 @@ static bool economise(const ls_layout *given, share own, ls_pipeline_shape *shap
     return true;
 }
 
-/* Deferring keeps a whole batch's activations, so unless it is asked for it is dropped where those are large. */
+/* Deferring keeps a whole batch's activations, so unless it is asked for it is dropped where those are large.
+ */
 static ls_status cut_to_fit(ls_trainer *trainer, const ls_layout *given, share own, size_t beside_step,
                             ls_pipeline_shape shape) {
     for (;;) {
@@ -89,10 +96,11 @@ static ls_status cut_to_fit(ls_trainer *trainer, const ls_layout *given, share o
         if (economise(given, own, &shape))
             continue;
         if (trainer->layout.recompute)
-            return ls_fail(LS_ERR_ARGUMENT,
-                           "the memory limit is %zu MiB, but this pipeline needs %zu MiB even with recomputation; "
-                           "to need less, use more chunks with 1f1b, or one stage",
-                           (size_t)(given->max_memory >> 20), ls_ceil_div(bytes, 1 << 20));
+            return ls_fail(
+                LS_ERR_ARGUMENT,
+                "the memory limit is %zu MiB, but this pipeline needs %zu MiB even with recomputation; "
+                "to need less, use more chunks with 1f1b, or one stage",
+                (size_t)(given->max_memory >> 20), ls_ceil_div(bytes, 1 << 20));
         trainer->layout.recompute = true;
         LS_TRY(ls_compile_step(trainer, &trainer->frugal_plan, true));
         shape.plan = trainer->gradients.plan = &trainer->frugal_plan;
@@ -102,10 +110,12 @@ static ls_status cut_to_fit(ls_trainer *trainer, const ls_layout *given, share o
 static share share_of(const ls_trainer *trainer, size_t batch, size_t longest) {
     const ls_samples *samples = &trainer->subject.samples;
     size_t unit = trainer->gradients.limits.unit;
-    size_t groups = ls_ceil_div(batch, unit) - (trainer->batch.join_lone_sample && unit > 1 && batch > 1 && batch % unit == 1);
+    size_t groups = ls_ceil_div(batch, unit) -
+                    (trainer->batch.join_lone_sample && unit > 1 && batch > 1 && batch % unit == 1);
     groups = ls_ceil_div(groups, ls_ranks_count(trainer->layout.ranks));
     size_t tokens = LS_MAX(samples->offsets[samples->count], samples->sources.count);
-    return (share){unit, groups, LS_MIN(batch, groups * unit + 1), ls_ceil_div(tokens, samples->count), longest};
+    return (share){unit, groups, LS_MIN(batch, groups * unit + 1), ls_ceil_div(tokens, samples->count),
+                   longest};
 }
 
 ls_status ls_stage_steps(ls_trainer *trainer, size_t batch, size_t longest, size_t beside_step) {
