@@ -3,12 +3,9 @@
 #include "support/team_run.h"
 #include "tasks/context.h"
 
-#include <lockstep/image.h>
-
 enum {
     LONG_RUN = 50,
-    SHORT_RUN = 4,
-    IMAGES = 9
+    SHORT_RUN = 4
 };
 
 /* Five groups to a batch, and an epoch's last batch has fewer groups than chunks. */
@@ -114,30 +111,14 @@ static void every_family_and_task_keeps_its_bits(void **state) {
     }
 }
 
-static void use_images(const char *model) {
-    static const char *const files[] = {"rgb.jpg", "grey.jpg", "exif.png", "progressive.jpg"};
-    ls_model_free(plan.model);
-    ls_dataset_free(plan.train);
-    ls_dataset_free(plan.eval);
-    plan.model = load_fixture(model);
-    plan.eval = NULL;
-    plan.recipe.task = "image";
-    assert_ok(ls_dataset_create(&plan.train, "images"));
-    for (size_t row = 0; row < IMAGES; row++) {
-        ls_path path;
-        assert_ok(ls_path_format(&path, LS_FIXTURES "/images/kinds/%s", files[row % LS_COUNT(files)]));
-        const char *file = path.text, *label = &"abc"[row % 3];
-        assert_ok(ls_dataset_add_images(plan.train, &file, &label, 1, &plan.layout));
-    }
-}
-
 /* The ninth image joins the group before it. */
 static void images_and_batch_norm_keep_their_bits(void **state) {
     (void)state;
     plan.recipe.max_steps = 2;
-    use_images("vision/resnet-basic");
+    plan.recipe.batch_size = 9;
+    use_task("image", "vision/resnet-basic", "images");
     assert_stages_change_nothing("ResNet");
-    use_images("vision/vit");
+    use_task("image", "vision/vit", "images");
     assert_stages_change_nothing("ViT");
     plan.recipe.frozen = (const char *const[]){"vit"}; /* the first stages then have no backward pass */
     plan.recipe.frozen_count = 1;

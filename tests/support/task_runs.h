@@ -1,4 +1,4 @@
-/* Making `plan` a run of any task on text. */
+/* Making `plan` a run of any task. */
 #ifndef LS_TEST_TASK_RUNS_H
 #define LS_TEST_TASK_RUNS_H
 
@@ -8,7 +8,7 @@ enum {
     TASK_ROWS = 21
 };
 
-/* `model` is a fixture, and the rows are "texts", "pairs", "scored", "labels" or "words". */
+/* `model` is a fixture, and the rows are "texts", "pairs", "scored", "labels", "words" or "images". */
 void use_task(const char *task, const char *model, const char *kind_of_row);
 
 #endif

@@ -1,0 +1,86 @@
+/* The command with stages. */
+#include "support/command.h"
+
+#define TICKETS LS_SOURCE_DIR "/examples/tickets"
+#define MODEL LS_FIXTURES "/bert-classifier"
+#define TRAIN(...)                                                                                           \
+    run_lockstep("train", "--model", MODEL, "--train", TICKETS "/train.csv", "--max-steps", "3", "--json",   \
+                 "--overwrite", "--out", __VA_ARGS__)
+
+static json_t *result_of(const outcome *result) {
+    json_t *object = json_loads(assert_succeeds(result)->out, 0, NULL);
+    assert_non_null(object);
+    return object;
+}
+
+/* Returns how many stints have this name. No stage's may overlap. */
+static size_t count_stints(const char *file, const char *name) {
+    json_t *events = json_load_file(scratch_path(file).text, 0, NULL), *event;
+    double ends[4] = {0};
+    size_t index, count = 0;
+    json_array_foreach(events, index, event) {
+        if (strcmp(string_at(event, "ph"), "X") != 0)
+            continue;
+        size_t track = (size_t)number_at(event, "tid");
+        assert_in_range(track, 2, 3);
+        assert_true(number_at(event, "ts") >= ends[track]);
+        ends[track] = number_at(event, "ts") + number_at(event, "dur");
+        count += strcmp(string_at(event, "name"), name) == 0;
+    }
+    json_decref(events);
+    return count;
+}
+
+static void training_reports_its_pipeline_and_writes_the_same_model(void **state) {
+    (void)state;
+    json_t *plain = result_of(TRAIN("plain"));
+    assert_true(json_is_null(json_object_get(plain, "pipeline")));
+    const outcome *result = TRAIN("staged", "--stages", "2", "--batch-size", "32", "--trace", "trace.json");
+    json_t *staged = result_of(result), *pipeline = json_object_get(staged, "pipeline");
+    assert_string_equal(string_at(staged, "weights_hash"), string_at(plain, "weights_hash"));
+    assert_int_equal(number_at(pipeline, "chunks"), 8);
+    assert_string_equal(string_at(pipeline, "order"), "deferred");
+    assert_contains(result->err, "Pipeline: 2 stages with a balance of ");
+    assert_contains(result->err, string_at(pipeline, "balance"));
+    assert_contains(result->err, "The stages were busy for ");
+    for (size_t stage = 0; stage < 2; stage++) {
+        double busy = json_number_value(json_array_get(json_object_get(pipeline, "busy"), stage));
+        assert_true(busy > 0 && busy <= 1);
+    }
+    assert_int_equal(count_stints("trace.json", "forward"), 3 * 2 * 8);
+    assert_int_equal(count_stints("trace.json", "backward"), 3 * 2 * 8);
+    assert_true(count_stints("trace.json", "weights") > 0);
+    json_decref(plain);
+    json_decref(staged);
+}
+
+static void inference_prints_the_same_with_stages(void **state) {
+    (void)state;
+    assert_succeeds(TRAIN("model"));
+    static const char *const commands[] = {"embed", "predict", "eval"};
+    for (size_t i = 0; i < LS_COUNT(commands); i++) {
+        char *plain = ls_format("%s", assert_succeeds(run_lockstep(commands[i], "--model", "model", TICKETS "/test.csv"))->out);
+        const outcome *staged = run_lockstep(commands[i], "--model", "model", TICKETS "/test.csv", "--stages", "2",
+                                             "--trace", "inference.json");
+        assert_string_equal(assert_succeeds(staged)->out, plain);
+        assert_true(count_stints("inference.json", "forward") >= 2 * 8);
+        ls_free(plain);
+    }
+}
+
+static void what_cannot_be_staged_is_refused(void **state) {
+    (void)state;
+    assert_refused(TRAIN("no", "--stages", "2", "--chunks", "2", "--micro-batch", "4"), 2, "give only one");
+    assert_refused(TRAIN("no", "--stages", "2", "--chunks", "9"), 2, "use at most 8");
+    assert_refused(TRAIN("no", "--stages", "2", "--trace", "absent/trace.json"), 2, "cannot write absent/trace.json");
+    assert_refused(run_lockstep("generate", "--model", MODEL, "--stages", "2"), 2, "generate has no flag --stages");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(training_reports_its_pipeline_and_writes_the_same_model),
+        cmocka_unit_test(inference_prints_the_same_with_stages),
+        cmocka_unit_test(what_cannot_be_staged_is_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
