@@ -119,6 +119,21 @@ static ls_status describe(ls_trainer *trainer) {
     return failed ? ls_fail_nomem() : LS_OK;
 }
 
+/* A language model's head stays frozen, so one with fresh weights would never learn. */
+static ls_status check_head_is_trained(const ls_trainer *trainer) {
+    const ls_model *model = trainer->tuning.task.model;
+    const ls_graph *graph = &trainer->subject.graph;
+    for (size_t i = trainer->tuning.encoder_parameters; i < graph->parameter_count; i++) {
+        ls_stored_parameter stored;
+        ls_status status = ls_model_find(model, model->tensors, &graph->parameters[i], &stored);
+        if (status == LS_ERR_NOT_FOUND)
+            return ls_fail(LS_ERR_ARGUMENT, "the model in %s has no %s, and LoRA would not train a new one",
+                           model->folder, graph->parameters[i].names[0]);
+        LS_TRY(status);
+    }
+    return LS_OK;
+}
+
 ls_status ls_adapter_attach(ls_trainer *trainer, size_t encoder_nodes) {
     const ls_recipe *recipe = &trainer->course.recipe;
     ls_task *task = &trainer->tuning.task;
@@ -131,6 +146,8 @@ ls_status ls_adapter_attach(ls_trainer *trainer, size_t encoder_nodes) {
     if (!task->model->tensors)
         return ls_fail(LS_ERR_ARGUMENT,
                        "LoRA adapts a trained model, and a bare configuration has no weights");
+    if (task->kind->head == LS_HEAD_LANGUAGE)
+        LS_TRY(check_head_is_trained(trainer));
     task->lora = (ls_lora){.rank = (size_t)recipe->lora_rank,
                            .scale = (float)(recipe->lora_alpha / recipe->lora_rank),
                            .dropout_rate = (float)recipe->lora_dropout};

@@ -1,5 +1,6 @@
 /* The configuration and the tokenizer of the model that a trainer will save. */
 #include "core/files.h"
+#include "core/utf8.h"
 #include "train/trainer.h"
 
 #include <stdio.h>
@@ -39,6 +40,24 @@ static ls_status describe_config(ls_tuning *tuning) {
     return status;
 }
 
+/* transformers reads a chat template from the tokenizer's configuration too, so it needs no file of its own.
+ */
+static ls_status keep_chat_template(json_t *config, const char *folder) {
+    ls_path path;
+    char *text;
+    size_t size;
+    LS_TRY(ls_path_format(&path, "%s/chat_template.jinja", folder));
+    if (!ls_is_file(path.text))
+        return LS_OK;
+    LS_TRY(ls_read_file(path.text, MAX_TOKENIZER_BYTES, &text, &size));
+    bool is_text = ls_utf8_valid_size((ls_text){text, size}) == size;
+    bool kept = is_text && json_object_set_new(config, "chat_template", json_stringn(text, size)) == 0;
+    ls_free(text);
+    if (!is_text)
+        return ls_fail(LS_ERR_FORMAT, "%s is not valid UTF-8", path.text);
+    return kept ? LS_OK : ls_fail_nomem();
+}
+
 static ls_status describe_tokenizer(ls_tuning *tuning) {
     const ls_model *model = tuning->task.model;
     const char *folder = model->tokenizer_folder; /* NULL for the built-in one */
@@ -48,8 +67,10 @@ static ls_status describe_tokenizer(ls_tuning *tuning) {
     const ls_task *task = &tuning->task;
     size_t length =
         task->kind == &ls_task_lm ? LS_MAX(task->max_length, task->model->max_length) : task->max_length;
-    LS_TRY(keep_changed(tuning, "tokenizer_config.json", content ? content : json_object(),
-                        json_pack("{s:i}", "model_max_length", (int)length)));
+    json_t *changes = json_pack("{s:i}", "model_max_length", (int)length);
+    ls_status found = folder ? keep_chat_template(changes, folder) : LS_OK;
+    LS_TRY(keep_changed(tuning, "tokenizer_config.json", content ? content : json_object(), changes));
+    LS_TRY(found);
     /* A length left in tokenizer.json would override that one for readers of this file alone. */
     LS_TRY(ls_model_tokenizer_json(&content, model, "tokenizer.json"));
     if (content)
