@@ -1,22 +1,11 @@
 /* How the command reads data for the tasks that write text. */
 #include "support/command.h"
+#include "support/models.h"
 
-#include <unistd.h>
+#include <lockstep/table.h>
 
-#define FIXTURE LS_FIXTURES "/architectures/gpt2"
-#define GPT2 "gpt2"
-
-static int make_model(void **state) {
-    (void)state;
-    json_t *config = json_load_file(FIXTURE "/config.json", 0, NULL);
-    json_object_set_new(config, "architectures", json_pack("[s]", "GPT2LMHeadModel"));
-    write_scratch(GPT2 "/config.json", "");
-    int failed = json_dump_file(config, scratch_path(GPT2 "/config.json").text, 0);
-    json_decref(config);
-    return failed || symlink(FIXTURE "/tokenizer.json", scratch_path(GPT2 "/tokenizer.json").text) ||
-           symlink(FIXTURE "/tokenizer_config.json", scratch_path(GPT2 "/tokenizer_config.json").text) ||
-           symlink(FIXTURE "/model.safetensors", scratch_path(GPT2 "/model.safetensors").text);
-}
+#define GPT2 LS_FIXTURES "/architectures/gpt2"
+#define T5 LS_FIXTURES "/seq2seq/t5"
 
 static void a_text_file_is_one_document_with_its_blank_lines(void **state) {
     (void)state;
@@ -50,11 +39,10 @@ static void a_decoder_keeps_its_task_unless_the_data_has_labels(void **state) {
 static void seq2seq_finds_its_columns_and_keeps_its_prompt(void **state) {
     (void)state;
     write_scratch("pairs.csv", "id,summary,article\n1,a cat,the cat sat down\n2,a dog,the dog ran off\n");
-    assert_contains(
-        assert_succeeds(run_lockstep("train", "--model", LS_FIXTURES "/seq2seq/t5", "--train", "pairs.csv",
-                                     "--prompt", "in short: ", "--max-steps", "1", "--out", "t5"))
-            ->err,
-        "text from column \"article\", targets from \"summary\"");
+    assert_contains(assert_succeeds(run_lockstep("train", "--model", T5, "--train", "pairs.csv", "--prompt",
+                                                 "in short: ", "--max-steps", "1", "--out", "t5"))
+                        ->err,
+                    "text from column \"article\", targets from \"summary\"");
     char *wanted =
         ls_format("%s", assert_succeeds(run_lockstep("eval", "--model", "t5", "pairs.csv", "--json"))->out);
     assert_string_equal(wanted,
@@ -71,11 +59,101 @@ static void seq2seq_finds_its_columns_and_keeps_its_prompt(void **state) {
         "{\"text\": null}\n{\"text\": \"");
 }
 
+static void a_document_may_be_one_line_past_the_limit_of_a_record(void **state) {
+    (void)state;
+    size_t size = 17 << 20;
+    char *text = ls_alloc(size + 2, 1);
+    for (size_t at = 0; at + 3 <= size; at += 3) /* so that characters straddle the pieces that are read */
+        memcpy(text + at, "\u20AC", 4);
+    write_scratch("line.txt", text);
+    ls_table_options options;
+    ls_table_options_init(&options, sizeof options);
+    options.whole_text = true;
+    ls_table *table;
+    const ls_text *fields;
+    assert_ok(ls_table_open(&table, scratch_path("line.txt").text, &options));
+    assert_ok(ls_table_next(table, &fields));
+    assert_true(fields[0].size == strlen(text) && memcmp(fields[0].data, text, fields[0].size) == 0);
+    assert_ok(ls_table_next(table, &fields));
+    assert_null(fields);
+    ls_table_close(table);
+    ls_free(text);
+}
+
+static void a_documents_bad_line_is_named_or_left_out(void **state) {
+    (void)state;
+    write_scratch("good.txt", "the cat\nthe dog\n");
+    write_scratch("bad.txt", "\xEF\xBB\xBFthe cat\r\nno\xFF\r\nthe dog\r\n\xFF");
+    assert_refused(run_lockstep("eval", "--model", GPT2, "bad.txt"), 2, "bad.txt, line 2: not valid UTF-8");
+    char *wanted = ls_format("%s", assert_succeeds(run_lockstep("eval", "--model", GPT2, "good.txt"))->out);
+    assert_string_equal(
+        assert_succeeds(run_lockstep("eval", "--model", GPT2, "bad.txt", "--skip-bad-rows"))->out, wanted);
+    ls_free(wanted);
+}
+
+static void a_language_model_says_that_it_leaves_answers_unread(void **state) {
+    (void)state;
+    write_scratch("answers.csv", "input,output\nthe cat,sat down\nthe dog,ran off\n");
+    assert_contains(assert_succeeds(run_lockstep("eval", "--model", GPT2, "answers.csv"))->err,
+                    "does not read column \"output\"");
+    const outcome *joined = run_lockstep("eval", "--model", GPT2, "answers.csv", "--text-column", "input",
+                                         "--text-column", "output");
+    assert_null(strstr(assert_succeeds(joined)->err, "does not read"));
+}
+
+static void short_sources_do_not_cut_what_predict_writes(void **state) {
+    (void)state;
+    ls_path folder = copy_fixture("seq2seq/t5", "short");
+    change_json(folder.text, "tokenizer_config.json", "{\"model_max_length\": 4}");
+    write_scratch("source.txt", "a\n");
+    json_t *whole =
+        parse_lines(assert_succeeds(run_lockstep("generate", "--model", "short", "source.txt"))->out);
+    json_t *predicted =
+        parse_lines(assert_succeeds(run_lockstep("predict", "--model", "short", "source.txt"))->out);
+    const char *start = string_at(json_array_get(whole, 0), "text");
+    assert_true(json_array_size(json_object_get(json_array_get(whole, 0), "ids")) > 8);
+    assert_int_equal(strncmp(string_at(json_array_get(predicted, 0), "text"), start, strlen(start)), 0);
+    json_decref(whole);
+    json_decref(predicted);
+
+    change_json(folder.text, "generation_config.json", "{\"eos_token_id\": null}");
+    assert_contains(assert_succeeds(run_lockstep("predict", "--model", "short", "source.txt"))->err,
+                    "had not ended after 1024 tokens");
+}
+
+static void training_keeps_a_chat_template_that_has_its_own_file(void **state) {
+    (void)state;
+    copy_fixture("architectures/gpt2", "chat");
+    write_scratch("chat/chat_template.jinja", "{{ messages }}\n");
+    write_scratch("talk.txt", "the cat\n");
+    assert_succeeds(run_lockstep("train", "--model", "chat", "--train", "talk.txt", "--max-steps", "1",
+                                 "--out", "tuned"));
+    json_t *config = json_load_file(scratch_path("tuned/tokenizer_config.json").text, 0, NULL);
+    assert_string_equal(string_at(config, "chat_template"), "{{ messages }}\n");
+    json_decref(config);
+}
+
+static void lora_refuses_a_language_head_that_it_would_leave_random(void **state) {
+    (void)state;
+    write_scratch("classes.csv", "text,label\nthe cat sat,a\nthe dog ran,b\n");
+    assert_succeeds(run_lockstep("train", "--model", LS_FIXTURES "/architectures/llama", "--train",
+                                 "classes.csv", "--max-steps", "1", "--out", "headless"));
+    assert_refused(run_lockstep("train", "--model", "headless", "--task", "lm", "--train", "classes.csv",
+                                "--lora-rank", "2", "--out", "adapted"),
+                   2, "has no lm_head.weight");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_text_file_is_one_document_with_its_blank_lines),
         cmocka_unit_test(a_decoder_keeps_its_task_unless_the_data_has_labels),
         cmocka_unit_test(seq2seq_finds_its_columns_and_keeps_its_prompt),
+        cmocka_unit_test(a_document_may_be_one_line_past_the_limit_of_a_record),
+        cmocka_unit_test(a_documents_bad_line_is_named_or_left_out),
+        cmocka_unit_test(a_language_model_says_that_it_leaves_answers_unread),
+        cmocka_unit_test(short_sources_do_not_cut_what_predict_writes),
+        cmocka_unit_test(training_keeps_a_chat_template_that_has_its_own_file),
+        cmocka_unit_test(lora_refuses_a_language_head_that_it_would_leave_random),
     };
-    return cmocka_run_group_tests(tests, make_model, NULL);
+    return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -137,13 +137,13 @@ static void the_generation_file_overrides_the_configuration_and_enters_the_finge
     ls_model *plain = load_fixture("architectures/gpt2");
     ls_model *model = load_model(
         changed_gpt2("settings", "generation_config.json",
-                     "{\"eos_token_id\": [5, 50256, 7], \"pad_token_id\": 3, \"temperature\": 0.5}")
+                     "{\"eos_token_id\": [5, 50256, 7], \"pad_token_id\": 3, \"temperature\": \"unused\"}")
             .text);
     assert_true(plain->generation.eos_count == 1 && plain->generation.eos[0] == END_OF_TEXT);
     assert_int_equal(plain->generation.pad, -1);
     const ls_generation_config *own = &model->generation;
     assert_true(own->eos_count == 2 && own->eos[0] == 5 && own->eos[1] == 7);
-    assert_true(own->pad == 3 && own->bos == END_OF_TEXT && own->temperature == 0.5);
+    assert_true(own->pad == 3 && own->bos == END_OF_TEXT);
     char before[LS_FINGERPRINT_SIZE], after[LS_FINGERPRINT_SIZE];
     ls_model_free(plain);
     assert_ok(ls_model_fingerprint(model, before));

@@ -237,7 +237,7 @@ static void a_saved_folder_keeps_its_context_and_its_generation_settings(void **
     use_model(saved.text);
     assert_string_equal(ls_model_task(lm.model), "lm");
     assert_int_equal(ls_model_max_length(lm.model), 128);
-    assert_true(lm.model->generation.temperature == 0.5);
+    assert_true(json_real_value(json_object_get(lm.model->generation.settings, "temperature")) == 0.5);
 }
 
 static void blocks_can_be_held_out(void **state) {

@@ -307,6 +307,15 @@ static void print_columns(const input *in, task kind) {
     buffer_free(&line);
 }
 
+/* Those who bring questions and answers expect a language model to learn the answers. */
+static void warn_of_unread_target(const input *in) {
+    size_t column = unread_target(in);
+    if (column != LS_NO_COLUMN)
+        warning("%s: the task lm does not read column \"%s\"; to join it to the text, give --text-column for "
+                "each",
+                in->name, ls_table_column_name(in->table, column));
+}
+
 void choose_columns(input *in, const settings *given, const input_request *request) {
     refuse_idle_flags(given, request);
     if (request->labelled && request->kind != TASK_TAG && input_has_format(in, "conll"))
@@ -317,6 +326,8 @@ void choose_columns(input *in, const settings *given, const input_request *reque
     choose_answers(in, given, request);
     if (!input_has_format(in, "text") && !flags_name_every_column(in, given))
         print_columns(in, request->kind);
+    if (request->labelled && request->kind == TASK_LM && !given->text_columns.count)
+        warn_of_unread_target(in);
 }
 
 static void refuse_unread_scores(const input *in, const column_content *contents, bool validates) {

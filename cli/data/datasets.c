@@ -463,6 +463,9 @@ json_t *adopt_trained_prompt(settings *given, const ls_model *model) {
     json_t *run = json_load_file(path.data, 0, NULL);
     buffer_free(&path);
     given->text.prompt = json_string_value(json_object_get(json_object_get(run, "recipe"), "prompt"));
+    if (given->text.prompt && *given->text.prompt)
+        note("Each text gets the prompt \"%.200s\", as in the model's training; --prompt '' leaves it out",
+             given->text.prompt);
     return run;
 }
 

@@ -190,6 +190,14 @@ void infer_source_and_target(input *in) {
         assign_column(in, input_has(in, ROLE_TEXT) ? ROLE_PAIR : ROLE_TEXT, left[i]);
 }
 
+size_t unread_target(const input *in) {
+    for (size_t column = 0; column < width(in); column++)
+        if (is_free(in, column) && is_called(in, column, TARGET_NAMES, false) &&
+            !is_called(in, column, CLASS_NAMES, false))
+            return column;
+    return LS_NO_COLUMN;
+}
+
 bool has_label_column(const input *in) {
     for (size_t column = 0; column < width(in); column++)
         if (is_called(in, column, CLASS_NAMES, false))

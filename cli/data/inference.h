@@ -11,6 +11,9 @@ void infer_pair(input *in, bool needed, bool likely);
 /* The same for seq2seq's source and target, by names or else as the first and second of two columns. */
 void infer_source_and_target(input *in);
 
+/* A free column that is named as a text's answer would be, or LS_NO_COLUMN. */
+size_t unread_target(const input *in);
+
 bool has_label_column(const input *in);
 
 void infer_negatives(input *in);

@@ -19,7 +19,8 @@ typedef struct answers {
     float *outputs;  /* [BLOCK_ROWS, width] */
     choice *choices; /* [width]: scratch */
     ls_entities *in_texts, *in_words;
-    buffer *written;          /* [BLOCK_ROWS], for seq2seq */
+    buffer *written; /* [BLOCK_ROWS], for seq2seq */
+    bool warned_of_cut;
     float losses[BLOCK_ROWS]; /* for lm */
     size_t token_counts[BLOCK_ROWS];
 } answers;

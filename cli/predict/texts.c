@@ -8,12 +8,19 @@ typedef struct sources {
     ls_text texts[BLOCK_ROWS];
     buffer *results[BLOCK_ROWS];
     size_t count;
+    bool *warned;
 } sources;
 
 static ls_status keep_finished(void *user, const ls_continuation *continuation) {
     const sources *asked = user;
     if (continuation->ending != LS_ENDING_NONE)
         buffer_add(asked->results[continuation->index], continuation->text.data, continuation->text.size);
+    if (continuation->ending == LS_ENDING_MODEL_LIMIT && !*asked->warned) {
+        warning("a text had not ended after %zu tokens; it is cut there, as any others will be "
+                "(--max-new-tokens)",
+                continuation->id_count);
+        *asked->warned = true;
+    }
     return LS_OK;
 }
 
@@ -23,7 +30,7 @@ static void write_texts(answers *block) {
     const char *prompt = given->text.prompt ? given->text.prompt : "";
     if (!block->written)
         block->written = allocate(BLOCK_ROWS, sizeof *block->written);
-    sources asked = {0};
+    sources asked = {.warned = &block->warned_of_cut};
     buffer bytes = {0};
     for (size_t row = 0; row < flow->count; row++) {
         block->written[row].size = 0;

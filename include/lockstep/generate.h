@@ -7,9 +7,11 @@
 LS_BEGIN_DECLS
 
 typedef struct ls_generate_options {
-    size_t size;            /* set by ls_generate_options_init() */
-    int32_t max_new_tokens; /* 0: until the text ends or the model has no more positions */
-    int32_t max_length;     /* prompts are cut to this many tokens; 0: one that does not fit is an error */
+    size_t size; /* set by ls_generate_options_init() */
+    /* 0: until the text ends or the model has no more positions. An encoder-decoder then also ends at 1,024
+     * tokens, or at ls_model_max_length() if that is more. */
+    int32_t max_new_tokens;
+    int32_t max_length; /* prompts are cut to this many tokens; 0: one that does not fit is an error */
 
     /* Sampling applies these three in turn. A prompt's draws depend on the seed and on its own tokens. */
     double temperature; /* 0, the default: greedy, and the next three are not used */

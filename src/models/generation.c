@@ -44,13 +44,6 @@ static void read_end_tokens(reader *from, ls_generation_config *out) {
     }
 }
 
-static double read_number(reader *from, const char *key, double fallback) {
-    const json_t *value = json_object_get(from->settings, key);
-    if (value && !json_is_null(value) && !json_is_number(value))
-        refuse(from, key, "a number");
-    return json_is_number(value) ? json_number_value(value) : fallback;
-}
-
 ls_status ls_generation_config_read(ls_generation_config *out, const char *folder, json_t *config,
                                     size_t vocabulary, bool has_own_file) {
     reader from = {folder, "generation_config.json", .config = config, .vocabulary = vocabulary};
@@ -65,13 +58,9 @@ ls_status ls_generation_config_read(ls_generation_config *out, const char *folde
     out->bos = read_id(&from, "bos_token_id");
     out->pad = read_id(&from, "pad_token_id");
     out->decoder_start = read_id(&from, "decoder_start_token_id");
+    if (out->decoder_start < 0)
+        out->decoder_start = out->bos;
     out->forced_bos = read_id(&from, "forced_bos_token_id");
-    out->forced_eos = read_id(&from, "forced_eos_token_id");
     read_end_tokens(&from, out);
-    out->do_sample = json_is_true(json_object_get(out->settings, "do_sample"));
-    out->temperature = read_number(&from, "temperature", 1);
-    out->top_p = read_number(&from, "top_p", 1);
-    double top_k = read_number(&from, "top_k", 50);
-    out->top_k = top_k >= 1 && top_k <= INT32_MAX ? (int32_t)top_k : 0;
     return from.status;
 }

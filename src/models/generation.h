@@ -9,12 +9,10 @@ enum {
 };
 
 typedef struct ls_generation_config {
-    int32_t bos, pad, decoder_start, forced_bos, forced_eos; /* within the vocabulary, or -1 */
+    int32_t bos, pad, forced_bos; /* within the vocabulary, or -1 */
+    int32_t decoder_start;        /* the same; `bos` if none is named */
     int32_t eos[LS_MAX_END_TOKENS];
     size_t eos_count;
-    bool do_sample; /* these four have transformers' defaults: false, 1, 1 and 50 */
-    double temperature, top_p;
-    int32_t top_k;
     json_t *settings; /* generation_config.json, or config.json if there is none */
 } ls_generation_config;
 

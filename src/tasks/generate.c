@@ -13,7 +13,8 @@
 #include <math.h>
 
 enum {
-    DEFAULT_BATCH = 48 /* by which a step is long bound by arithmetic, not by reading the weights */
+    DEFAULT_BATCH = 48, /* by which a step is long bound by arithmetic, not by reading the weights */
+    LEAST_ANSWER_ROOM = 1024
 };
 
 static const size_t DEFAULT_CACHE_BYTES = (size_t)2 << 30;
@@ -84,8 +85,7 @@ static ls_status check_model(const ls_model *model) {
                        "the model in %s is for the task %s; generating text needs a language model, such as "
                        "distilbert/distilgpt2",
                        model->folder, ls_model_task(model));
-    if (model->architecture->family == LS_ENCODER_DECODER && model->generation.decoder_start < 0 &&
-        model->generation.bos < 0)
+    if (model->architecture->family == LS_ENCODER_DECODER && model->generation.decoder_start < 0)
         return ls_fail(LS_ERR_FORMAT, "the model in %s has no decoder_start_token_id", model->folder);
     return LS_OK;
 }
@@ -105,9 +105,12 @@ static ls_status read_request(request *asked, ls_context *context, const ls_gene
     asked->has_source = model->architecture->family == LS_ENCODER_DECODER;
     asked->vocabulary = model->graph.nodes[model->head.logits].type.width;
     asked->prompt_limit = asked->positions = model->encoder.positions;
-    if (asked->has_source && !options->max_new_tokens) /* relative positions never run out */
-        asked->positions = model->max_length;
-    return options->max_length ? ls_model_choose_length(model, options->max_length, &asked->prompt_limit) : LS_OK;
+    /* Relative positions hardly run out. The tokenizer's limit alone would not do: it is that of the sources.
+     */
+    if (asked->has_source && !options->max_new_tokens)
+        asked->positions = LS_MIN(asked->positions, LS_MAX(model->max_length, (size_t)LEAST_ANSWER_ROOM));
+    return options->max_length ? ls_model_choose_length(model, options->max_length, &asked->prompt_limit)
+                               : LS_OK;
 }
 
 /* The model's own graph, up to the logits of each sample's last token. `graph` is the caller's to release. */
@@ -175,7 +178,8 @@ static ls_status encode_prompt(const request *asked, ls_text prompt, ls_token_li
         return ls_fail(LS_ERR_BAD_ROW, "the prompt is longer than the model's limit of %zu tokens",
                        asked->prompt_limit);
     if (tokens->count == 0 && model->generation.bos < 0)
-        return ls_fail(LS_ERR_BAD_ROW, "the prompt is empty, and the model has no token to start a text with");
+        return ls_fail(LS_ERR_BAD_ROW,
+                       "the prompt is empty, and the model has no token to start a text with");
     return tokens->count ? LS_OK : ls_token_list_add(tokens, &model->generation.bos, 1);
 }
 
@@ -190,8 +194,7 @@ static ls_status start_sequence(const request *asked, ls_text prompt, size_t ind
         return ls_fail(status, "prompts[%zu]: %s", index, ls_last_error());
     asked->context->samples.truncated += cut;
     if (asked->has_source)
-        LS_TRY(ls_token_list_add(&sequence->tokens,
-                                 config->decoder_start >= 0 ? &config->decoder_start : &config->bos, 1));
+        LS_TRY(ls_token_list_add(&sequence->tokens, &config->decoder_start, 1));
     sequence->index = index;
     sequence->first_new = sequence->tokens.count;
     /* With the seed alone, all prompts of one length would get the same run of luck. */

@@ -1,12 +1,5 @@
 #include "tasks/generate_batch.h"
 
-ls_status ls_token_list_add(ls_token_list *list, const int32_t *ids, size_t count) {
-    LS_TRY(LS_RESERVE(list->ids, list->capacity, list->count + count));
-    for (size_t i = 0; i < count; i++)
-        list->ids[list->count++] = ids[i];
-    return LS_OK;
-}
-
 /* The first token that the next pass must take. */
 static size_t first_unread(const ls_sequences *sequences, const ls_sequence *sequence) {
     return sequences->cached ? sequence->read : 0;
@@ -19,7 +12,8 @@ static size_t pages_lacking(const ls_sequence *sequence) {
 
 bool ls_sequences_have_room(const ls_sequences *sequences) {
     size_t tokens = 0, pages = ls_cache_pages_held(&sequences->cache);
-    for (const ls_sequence *each = sequences->list; each && each < sequences->list + sequences->count; each++) {
+    for (const ls_sequence *each = sequences->list; each && each < sequences->list + sequences->count;
+         each++) {
         size_t first = first_unread(sequences, each);
         tokens += each->tokens.count - first + (first ? 0 : each->source.count);
         pages += sequences->cached ? pages_lacking(each) : 0;
@@ -71,7 +65,8 @@ static ls_status take(ls_sequences *sequences, size_t index, size_t most_tokens)
         LS_TRY(ls_cache_extend(&sequences->cache, &sequence->source_pages, sequence->source.count));
     }
     LS_TRY(ls_token_list_add(&sequences->ids, sequence->tokens.ids + first, count));
-    LS_TRY(ls_token_list_add(&sequences->source_ids, sequence->source.ids, first ? 0 : sequence->source.count));
+    LS_TRY(
+        ls_token_list_add(&sequences->source_ids, sequence->source.ids, first ? 0 : sequence->source.count));
     sequence->read = first + count;
     sequences->offsets[index + 1] = sequences->ids.count;
     sequences->source_offsets[index + 1] = sequences->source_ids.count;

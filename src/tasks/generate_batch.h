@@ -57,6 +57,4 @@ void ls_sequences_drop_ended(ls_sequences *sequences);
 void ls_sequences_clear(ls_sequences *sequences);
 void ls_sequences_release(ls_sequences *sequences);
 
-LS_NODISCARD ls_status ls_token_list_add(ls_token_list *list, const int32_t *ids, size_t count);
-
 #endif

@@ -58,15 +58,9 @@ static ls_status open_lm(ls_task *task, const ls_dataset *dataset) {
     return task->recipe ? check_selection(task->recipe, dataset) : LS_OK;
 }
 
-static ls_status append_id(ls_token_list *list, int32_t id) {
-    LS_TRY(LS_RESERVE(list->ids, list->capacity, list->count + 1));
-    list->ids[list->count++] = id;
-    return LS_OK;
-}
-
 ls_status ls_open_documents(const ls_model *model, ls_token_list *list) {
     bool opened = ls_tokenizer_single_template(model->tokenizer)->items[0].text == LS_NO_TEXT;
-    return opened ? LS_OK : append_id(list, model->generation.eos[0]);
+    return opened ? LS_OK : ls_token_list_add(list, model->generation.eos, 1);
 }
 
 /* A document without tokens adds nothing, and one that ends with end-of-text gets no second. */
@@ -79,7 +73,7 @@ static ls_status append_document(const ls_model *model, ls_token_list *list, ls_
         list->count = start;
         return LS_OK;
     }
-    return list->ids[list->count - 1] == end ? LS_OK : append_id(list, end);
+    return list->ids[list->count - 1] == end ? LS_OK : ls_token_list_add(list, &end, 1);
 }
 
 static ls_status join_documents(const ls_model *model, ls_token_list *list, const ls_dataset *dataset) {

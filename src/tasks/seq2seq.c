@@ -43,8 +43,7 @@ static ls_status open_seq2seq(ls_task *task, const ls_dataset *dataset) {
     if (!own)
         return ls_fail_nomem();
     memcpy(own->prompt, prompt, strlen(prompt) + 1);
-    own->start =
-        model->generation.decoder_start >= 0 ? model->generation.decoder_start : model->generation.bos;
+    own->start = model->generation.decoder_start;
     if (own->start < 0)
         return ls_fail(LS_ERR_FORMAT,
                        "%s/config.json: the task seq2seq needs a decoder_start_token_id below %zu",

@@ -71,9 +71,8 @@ ls_status ls_tokenizer_append_pair(const ls_tokenizer *tokenizer, ls_text first,
 ls_status ls_tokenizer_fill_empty(const ls_tokenizer *tokenizer, ls_token_list *list, size_t start) {
     if (list->count > start)
         return LS_OK;
-    LS_TRY(LS_RESERVE(list->ids, list->capacity, list->count + 1));
-    list->ids[list->count++] = tokenizer->end_id >= 0 ? tokenizer->end_id : LS_MAX(tokenizer->start_id, 0);
-    return LS_OK;
+    int32_t id = tokenizer->end_id >= 0 ? tokenizer->end_id : LS_MAX(tokenizer->start_id, 0);
+    return ls_token_list_add(list, &id, 1);
 }
 
 ls_status ls_tokenizer_encode(const ls_tokenizer *tokenizer, ls_text text, int32_t *ids, size_t capacity,
@@ -88,4 +87,11 @@ ls_status ls_tokenizer_encode(const ls_tokenizer *tokenizer, ls_text text, int32
         ids[i] = list.ids[i];
     ls_free(list.ids);
     return status;
+}
+
+ls_status ls_token_list_add(ls_token_list *list, const int32_t *ids, size_t count) {
+    LS_TRY(LS_RESERVE(list->ids, list->capacity, list->count + count));
+    for (size_t i = 0; i < count; i++)
+        list->ids[list->count++] = ids[i];
+    return LS_OK;
 }

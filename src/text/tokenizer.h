@@ -39,6 +39,8 @@ typedef struct ls_token_list {
     size_t count, capacity;
 } ls_token_list;
 
+LS_NODISCARD ls_status ls_token_list_add(ls_token_list *list, const int32_t *ids, size_t count);
+
 /* Appends the ids of `text`, with special tokens, cut so that there are at most `max_length`, which is at
  * least ls_tokenizer_special_count(). *cut says whether any were dropped. A failure appends nothing. */
 LS_NODISCARD ls_status ls_tokenizer_append(const ls_tokenizer *tokenizer, ls_text text, size_t max_length,
