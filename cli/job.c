@@ -3,6 +3,7 @@
 #include "job_recipe.h"
 #include "message.h"
 #include "stamp.h"
+#include "team.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -103,6 +104,11 @@ static void open_files(job *work, const settings *given) {
 void job_open(job *work, const char *command_name, const settings *given) {
     *work = (job){.flow.given = given, .command_name = command_name, .part = shard_parse(given->shard)};
     check_flags(given, work->part);
+    if (!team_is_first()) {
+        work->flow.out = (output){.fd = -1, .is_relayed = true};
+        process_pause_on_signals(given->out != NULL);
+        return;
+    }
     output_locate(&work->flow.out, given->out, given->file);
     if (writes_a_file(work))
         open_files(work, given);
@@ -112,7 +118,20 @@ void job_open(job *work, const char *command_name, const settings *given) {
 }
 
 void job_open_input(job *work, input_request request) {
-    stream_open_input(&work->flow, work->flow.given, request);
+    if (team_is_first()) {
+        stream_open_input(&work->flow, work->flow.given, request);
+    } else {
+        work->flow.request = request;
+        work->flow.in.kind = request.kind;
+    }
+}
+
+void job_keep_columns(job *work, json_t *results) {
+    stream *flow = &work->flow;
+    if (team_is_first())
+        kept_columns_choose(&flow->kept, &flow->in, &flow->given->kept_columns, results);
+    else
+        json_decref(results);
 }
 
 static json_t *model_as_given(const settings *given) {
@@ -124,11 +143,15 @@ static json_t *model_as_given(const settings *given) {
 void job_load_model(job *work) {
     settings pinned = *work->flow.given;
     json_t *asked = model_as_given(&pinned);
-    const char *commit = json_string_value(json_object_get(work->unfinished, "commit"));
-    if (commit && json_equal(asked, json_object_get(work->unfinished, "model")))
+    json_t *earlier = work->unfinished ? json_incref(work->unfinished) : json_null();
+    if (team_ranks())
+        earlier = team_take_from_first(earlier);
+    const char *commit = json_string_value(json_object_get(earlier, "commit"));
+    if (commit && json_equal(asked, json_object_get(earlier, "model")))
         pinned.hub.revision = commit;
     json_decref(asked);
     work->engine = runner_open(&pinned);
+    json_decref(earlier);
 }
 
 /* Starting */
@@ -255,8 +278,26 @@ static void set_work_kept(job *work, bool kept) {
     process_set_advice(kept ? WORK_IS_KEPT : NULL);
 }
 
+static void start_ranks(job *work) {
+    const settings *given = work->flow.given;
+    json_t *recipe = job_recipe_of_rank(work->command_name, work->engine.model, given);
+    json_object_update(recipe, work->extra_recipe);
+    output_format format = output_format_of(given->out, FORMAT_JSONL | FORMAT_CSV | FORMAT_NPY);
+    json_put(recipe, "the format of --out",
+             json_string(format == FORMAT_CSV   ? "csv"
+                         : format == FORMAT_NPY ? "npy"
+                                                : "jsonl"));
+    team_compare(recipe);
+    relay_start(&work->flow);
+    work->flow.least_rows = ls_ranks_count(team_ranks());
+}
+
 void job_start(job *work) {
     stream *flow = &work->flow;
+    if (team_ranks())
+        start_ranks(work);
+    if (!team_is_first())
+        return;
     if (work->part.count > 1)
         enter_shard(work);
     if (!writes_a_file(work))
@@ -313,14 +354,15 @@ static void pace_blocks(job *work) {
 
 bool job_next(job *work) {
     stream *flow = &work->flow;
+    work->engine.cut_earlier += relay_collect(&work->link, flow, runner_cut(&work->engine));
     if (writes_a_file(work) && flow->count && !flow->ended) {
         output_flush(&flow->out);
         pace_blocks(work);
         record_progress(work);
     }
-    bool more = stream_next(flow);
+    bool more = team_is_first() && stream_next(flow);
     work->block_started = progress_seconds(&work->clock);
-    return more;
+    return team_ranks() ? relay_hand_out(&work->link, flow) : more;
 }
 
 /* A job of one block is quicker to repeat than its model is to hash, so it is stamped only on request. */

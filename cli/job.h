@@ -2,12 +2,15 @@
  *
  * The results grow in X.lockstep-partial, and X.lockstep-progress gets a mark after each block. A mark holds
  * hashes of the input and the output so far, and is believed only if both still match. So the process may end
- * at any instruction, and the two files may reach the disk in any order. */
+ * at any instruction, and the two files may reach the disk in any order.
+ *
+ * Among ranks, only the first has the input and the files. Each sees its share of a block as the block. */
 #ifndef CLI_JOB_H
 #define CLI_JOB_H
 
 #include "journal.h"
 #include "models.h"
+#include "relay.h"
 #include "shard.h"
 #include "stream.h"
 
@@ -17,9 +20,10 @@ typedef struct job {
     shard part;
     uint64_t total;       /* the input's rows, if they had to be counted */
     json_t *extra_recipe; /* NULL, or more that decides the results, by flag; the job releases it */
+    const char *command_name;
+    relay link;
 
     /* The rest is used only if the output is a file. */
-    const char *command_name;
     journal log;
     json_t *unfinished; /* the journal's heading, if an earlier run left work */
     json_t *recipe;     /* made when it is first needed, because that reads the whole model */
@@ -33,6 +37,9 @@ void job_open(job *work, const char *command_name, const settings *given);
 
 /* Opens the command's FILE, and takes over the request's `earlier`. */
 void job_open_input(job *work, input_request request);
+
+/* As kept_columns_choose(), once the input is open. */
+void job_keep_columns(job *work, json_t *results);
 
 /* Fills in `engine`. */
 void job_load_model(job *work);

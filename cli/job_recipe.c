@@ -17,9 +17,7 @@ json_t *json_for_argument(const char *argument) {
 
 /* Defaults are filled in, so that spelling one out is no change. The flags that say how the input is parsed
  * are left out: they matter only through the rows, which are hashed. */
-json_t *job_recipe(const char *command_name, const ls_model *model, const stream *flow, shard part,
-                   uint64_t total) {
-    const settings *given = flow->given;
+json_t *job_recipe_of_rank(const char *command_name, const ls_model *model, const settings *given) {
     const ls_text_options *text = &given->text;
     char fingerprint[LS_FINGERPRINT_SIZE];
     check(ls_model_fingerprint(model, fingerprint));
@@ -37,6 +35,12 @@ json_t *job_recipe(const char *command_name, const ls_model *model, const stream
     json_put(recipe, "--threshold",
              task_of(model) == TASK_MULTI_LABEL ? json_real(threshold_of(given)) : json_null());
     json_put(recipe, "--label-separator", json_for_argument(given->label_separator));
+    return recipe;
+}
+
+json_t *job_recipe(const char *command_name, const ls_model *model, const stream *flow, shard part,
+                   uint64_t total) {
+    json_t *recipe = job_recipe_of_rank(command_name, model, flow->given);
     json_put(recipe, "--text-column", input_column_names(&flow->in, ROLE_TEXT));
     json_put(recipe, "--pair-column", input_column_names(&flow->in, ROLE_PAIR));
     json_put(recipe, "--keep-columns", json_incref(flow->kept.names));
@@ -60,16 +64,26 @@ static void add_value(buffer *out, json_t *value) {
         buffer_add_json(out, json_incref(value));
 }
 
-void job_recipe_add_changes(buffer *out, const json_t *earlier, json_t *now) {
+/* `words` go before, between and after the two values. */
+static void add_unequal(buffer *out, const json_t *earlier, json_t *now, const char *const words[3]) {
     const char *key;
     json_t *value;
     json_object_foreach(now, key, value) {
         json_t *before = json_object_get(earlier, key);
         if (json_equal(before, value))
             continue;
-        buffer_printf(out, "%s%s was ", out->size ? "; " : "", key);
+        buffer_printf(out, "%s%s%s", out->size ? "; " : "", key, words[0]);
         add_value(out, before);
-        buffer_add_string(out, " and is now ");
+        buffer_add_string(out, words[1]);
         add_value(out, value);
+        buffer_add_string(out, words[2]);
     }
+}
+
+void job_recipe_add_changes(buffer *out, const json_t *earlier, json_t *now) {
+    add_unequal(out, earlier, now, (const char *const[]){" was ", " and is now ", ""});
+}
+
+void job_recipe_add_differences(buffer *out, const json_t *there, json_t *here) {
+    add_unequal(out, there, here, (const char *const[]){" is ", " there and ", " here"});
 }

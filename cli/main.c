@@ -60,7 +60,8 @@ static void join_ranks(const command *chosen) {
     if (chosen == &info_command || chosen == &download_command)
         return;
     team_join();
-    if (ls_ranks_count(team_ranks()) > 1 && chosen != &train_command)
+    bool works_alone = chosen == &rerank_command || chosen == &tokenize_command || chosen == &parity_command;
+    if (team_ranks() && works_alone)
         fail(EXIT_BAD_INPUT, "%s cannot share its work among ranks; run it as one process", chosen->name);
 }
 

@@ -32,7 +32,7 @@ ls_layout resolve_layout(const settings *given);
 typedef struct runner {
     ls_model *model;
     ls_context *context;
-    uint64_t cut_earlier; /* texts that the runs before this one cut, if it resumes them */
+    uint64_t cut_earlier; /* texts that other ranks cut, or the runs that this one resumes */
 } runner;
 
 runner runner_open(const settings *given);

@@ -207,6 +207,8 @@ static void write_all(const output *out, const buffer *bytes) {
 }
 
 void output_flush(output *out) {
+    if (out->is_relayed)
+        return;
     write_all(out, &out->pending);
     if (out->written)
         digest_add(out->written, out->pending.data, out->pending.size);
@@ -233,7 +235,7 @@ void output_close(output *out) {
     output_flush(out);
     if (out->temporary && fsync(out->fd) != 0)
         fail_with_errno("write", out->name);
-    if (out->fd != STDOUT_FILENO && close(out->fd) != 0)
+    if (!out->is_relayed && out->fd != STDOUT_FILENO && close(out->fd) != 0)
         fail_with_errno("write", out->name);
     if (out->temporary && rename(out->temporary, out->destination) != 0)
         fail_with_errno("write", out->name);

@@ -24,6 +24,7 @@ typedef struct output {
     char *temporary, *destination; /* NULL when writing directly */
     mode_t mode;                   /* that the destination has, or will get */
     digest *written;               /* of what has been flushed; NULL until output_continue() */
+    bool is_relayed;               /* another rank writes it, so all stays pending and there is no `fd` */
 } output;
 
 /* Opens `path`, or standard output for NULL or "-". Refuses the file `input_path` ("-": standard input). */

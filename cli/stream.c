@@ -141,7 +141,7 @@ static void copy_record(stream *flow, const ls_text *fields) {
     }
 }
 
-static void point_at_bytes(stream *flow) {
+void stream_point_at_bytes(stream *flow) {
     const char *next = flow->bytes.data;
     ls_text *field = flow->kept_fields, *word = flow->words.items;
     for (size_t row = 0; row < flow->count; row++) {
@@ -172,9 +172,14 @@ static void show_progress(stream *flow) {
     progress_show(&flow->meter, "Done", fraction_done(flow), detail);
 }
 
+void stream_clear_block(stream *flow) {
+    if (!flow->kept_fields)
+        flow->kept_fields = allocate(most_rows(flow) * flow->kept.columns.count, sizeof(ls_text));
+    flow->count = flow->bytes.size = flow->words.count = 0;
+}
+
 bool stream_next(stream *flow) {
     if (!flow->kept_fields) {
-        flow->kept_fields = allocate(most_rows(flow) * flow->kept.columns.count, sizeof(ls_text));
         flow->meter = progress_start();
         flow->meter.head_start = fraction_done(flow);
         flow->skipped = flow->rows;
@@ -184,13 +189,14 @@ bool stream_next(stream *flow) {
     if (!flow->ended && progress_is_due(&flow->meter))
         show_progress(flow);
 
-    flow->count = flow->bytes.size = flow->words.count = 0;
-    while (!flow->ended && flow->count < most_rows(flow) && flow->bytes.size < flow->block_bytes) {
+    stream_clear_block(flow);
+    while (!flow->ended && flow->count < most_rows(flow) &&
+           (flow->bytes.size < flow->block_bytes || flow->count < flow->least_rows)) {
         const ls_text *fields = next_record(flow);
         if (fields)
             copy_record(flow, fields);
     }
-    point_at_bytes(flow);
+    stream_point_at_bytes(flow);
     return flow->count > 0;
 }
 

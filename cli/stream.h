@@ -37,6 +37,7 @@ typedef struct stream {
     buffer checked; /* scratch */
 
     size_t block_bytes, most_bytes; /* equal, unless the first is lowered */
+    size_t least_rows;              /* that a block takes, whatever their bytes */
     digest *read; /* NULL, or the hash of the texts and kept fields so far, which the stream frees */
 
     uint64_t rows;  /* in earlier blocks, or skipped */
@@ -67,6 +68,10 @@ void stream_narrow(stream *flow, uint64_t first, uint64_t count);
 
 /* Writes what is pending and reads the next block. Returns false at the end. */
 bool stream_next(stream *flow);
+
+/* For a block that comes from elsewhere: clear it, fill in `count`, `bytes` and every size, then point. */
+void stream_clear_block(stream *flow);
+void stream_point_at_bytes(stream *flow);
 
 /* The kept fields of the block's record `row`. */
 const ls_text *stream_kept_fields(const stream *flow, size_t row);

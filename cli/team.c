@@ -1,5 +1,6 @@
 #include "team.h"
 
+#include "job_recipe.h"
 #include "launcher.h"
 #include "message.h"
 
@@ -42,6 +43,14 @@ static void *load_module(void) {
     return module;
 }
 
+/* Finalising waits for every rank, so the launcher hears of no exit before the message is out. */
+static void disband(void) {
+    ls_ranks_free(team.ranks);
+    free(team.gathered);
+    team.ranks = NULL;
+    team.finish_mpi();
+}
+
 void team_join(void) {
     launcher found = launcher_find();
     if (!found.variable)
@@ -67,17 +76,20 @@ void team_join(void) {
              "other's "
              "work; use Open MPI's own mpirun, or srun --mpi=pmix",
              found.processes, found.variable, ls_ranks_count(ranks));
+    if (ls_ranks_count(ranks) == 1)
+        disband();
     if (!team_is_first())
         be_silent();
 }
 
 typedef struct report {
-    int status, has_line;
+    int status, has_line, leaves;
 } report;
 
-/* Returns the status of the lowest rank that has an error or, failing that, any status but 0. */
-static int hold_meeting(int status, const char *line) {
-    report own = {status, line != NULL};
+/* Returns the status of the lowest rank that has an error or, failing that, any status but 0. `leaves`
+ * becomes true if it is on any rank. */
+static int hold_meeting(int status, const char *line, bool *leaves) {
+    report own = {status, line != NULL, *leaves};
     if (ls_ranks_gather(team.ranks, (ls_text){(const char *)&own, sizeof own}, team.gathered) != LS_OK) {
         team.busy = true;
         fail(EXIT_TROUBLE, "%s", line ? line : ls_last_error());
@@ -88,6 +100,7 @@ static int hold_meeting(int status, const char *line) {
         memcpy(&other, team.gathered[rank].data, sizeof other);
         if (other.has_line || (other.status && !failures))
             status = other.status;
+        *leaves |= other.leaves != 0;
         failures += other.has_line != 0;
         speaker = other.has_line ? rank : speaker;
     }
@@ -98,27 +111,51 @@ static int hold_meeting(int status, const char *line) {
     return status;
 }
 
-/* Finalising waits for every rank, so the launcher hears of no exit before the message is out. */
-static void disband(void) {
-
-    ls_ranks_free(team.ranks);
-    free(team.gathered);
-    team.ranks = NULL;
-    team.finish_mpi();
-}
-
 void team_meet(void) {
-    int status = team.ranks ? hold_meeting(0, NULL) : 0;
-    if (!status)
+    bool is_over = false;
+    int status = team.ranks ? hold_meeting(0, NULL, &is_over) : 0;
+    if (!is_over)
         return;
     process_clean_up();
     disband();
     process_exit(status);
 }
 
+const ls_text *team_gather(ls_text own) {
+    team_meet();
+    check(ls_ranks_gather(team.ranks, own, team.gathered));
+    return team.gathered;
+}
+
+json_t *team_take_from_first(json_t *value) {
+    buffer text = {0};
+    if (team_is_first())
+        buffer_add_json(&text, json_incref(value));
+    json_decref(value);
+    ls_text first = team_gather((ls_text){text.data, text.size})[0];
+    buffer_free(&text);
+    return must_have(json_loadb(first.data, first.size, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL));
+}
+
+/* Both sides are read back from text, so that their numbers are rounded alike. */
+void team_compare(json_t *own) {
+    buffer text = {0}, changes = {0};
+    buffer_add_json(&text, own);
+    json_t *here = must_have(json_loadb(text.data, text.size, JSON_ALLOW_NUL, NULL));
+    ls_text first = team_gather((ls_text){text.data, text.size})[0];
+    json_t *there = must_have(json_loadb(first.data, first.size, JSON_ALLOW_NUL, NULL));
+    job_recipe_add_differences(&changes, there, here);
+    if (changes.size)
+        fail(EXIT_BAD_INPUT, "its job is not that of rank 0: %s", changes.data);
+    json_decref(here);
+    json_decref(there);
+    buffer_free(&text);
+    team_meet();
+}
+
 int team_leave(int status, const char *line) {
     if (team.ranks && !team.busy) {
-        status = hold_meeting(status, line);
+        status = hold_meeting(status, line, &(bool){true});
         disband();
     } else if (line) {
         fprintf(stderr, ERROR_PREFIX "%s\n", line);

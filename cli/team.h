@@ -5,6 +5,8 @@
 
 #include <lockstep/ranks.h>
 
+#include <jansson.h>
+
 /* Joins the other ranks if a launcher started several, or ends the command if that cannot be done. */
 void team_join(void);
 
@@ -15,8 +17,20 @@ static inline bool team_is_first(void) {
     return ls_ranks_index(team_ranks()) == 0;
 }
 
-/* Waits for all ranks, and ends the command if one has failed since the last meeting. */
+/* Waits for all ranks, and ends the command if one has failed, or ended, since the last meeting. */
 void team_meet(void);
+
+/* These three need ranks, and begin with a meeting. */
+
+/* Returns what each rank gave, which lasts until the next meeting. */
+const ls_text *team_gather(ls_text own);
+
+/* Returns the first rank's `value`, for the caller to release. Takes over `value`, which may be NULL on the
+ * other ranks. */
+json_t *team_take_from_first(json_t *value);
+
+/* Ends the command, with the differences, unless all ranks give the same object. Takes over `own`. */
+void team_compare(json_t *own);
 
 /* Brackets a callback from a shared call. The others cannot meet then, so a rank that fails ends alone, and
  * the launcher ends the rest. */

@@ -3,6 +3,7 @@
 #include "job.h"
 #include "message.h"
 #include "npy.h"
+#include "team.h"
 
 #include <stdlib.h>
 
@@ -41,13 +42,12 @@ static void embed(const settings *given) {
     job_load_model(&work);
     bool sees = task_of(work.engine.model) == TASK_IMAGE;
     job_open_input(&work, (input_request){.kind = sees ? TASK_IMAGE : TASK_CLASSIFY});
-    kept_columns_choose(&flow->kept, &flow->in, &given->kept_columns,
-                        must_have(json_pack("[s]", "embedding")));
+    job_keep_columns(&work, must_have(json_pack("[s]", "embedding")));
     size_t width = ls_model_embedding_size(work.engine.model);
     float *embeddings = allocate(BLOCK_ROWS * width, sizeof *embeddings);
     embed_block(&work, embeddings); /* of no rows, which checks the model and the flags */
 
-    if (as_matrix)
+    if (as_matrix && team_is_first())
         npy_start(&flow->out, width);
     job_start(&work);
     while (job_next(&work)) {
@@ -60,7 +60,7 @@ static void embed(const settings *given) {
             output_flush_if_full(&flow->out);
         }
     }
-    if (as_matrix)
+    if (as_matrix && team_is_first())
         npy_finish(&flow->out, flow->rows, width);
     job_close(&work);
     free(embeddings);

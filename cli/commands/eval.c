@@ -1,24 +1,41 @@
 #include "commands/commands.h"
 #include "data/datasets.h"
+#include "job_recipe.h"
 #include "message.h"
 #include "models.h"
 #include "report.h"
+#include "team.h"
+#include "team_input.h"
+
+static void compare_ranks(const settings *given, const runner *engine, const labelled_file *file) {
+    json_t *recipe = job_recipe_of_rank(eval_command.name, engine->model, given);
+    json_put(recipe, "--pair-prompt", json_for_argument(given->text.pair_prompt));
+    json_put(recipe, "--pair-prompt-name", json_for_argument(given->text.pair_prompt_name));
+    json_put(recipe, "the data's fingerprint",
+             json_string(team_input_fingerprint(given->file, file->kind == TASK_IMAGE).text));
+    json_put(recipe, "the choice of columns", file->columns ? json_incref(file->columns) : json_null());
+    team_compare(recipe);
+}
 
 static void evaluate(const settings *given) {
     runner engine = runner_open(given);
     input_request request = {training_columns(given->model), .kind = task_of(engine.model)};
+    if (team_ranks())
+        team_input_share(given->file);
     labelled_file file = labelled_file_read(given->file, given, request, false);
     json_decref(request.earlier);
 
     settings own = *given;
     json_t *run = adopt_trained_prompt(&own, engine.model);
+    if (team_ranks())
+        compare_ranks(&own, &engine, &file);
     ls_metrics *metrics;
     check(ls_evaluate(&metrics, engine.context, file.dataset, &own.text));
     json_decref(run);
     warn_of_integer_labels(&file, engine.model);
-    if (given->json)
+    if (team_is_first() && given->json)
         print_json(metrics_to_json(metrics));
-    else
+    else if (team_is_first())
         print_metrics(metrics, NULL);
     ls_metrics_free(metrics);
     labelled_file_free(&file);

@@ -1,6 +1,7 @@
 #include "commands/commands.h"
 #include "job.h"
 #include "message.h"
+#include "team.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -34,7 +35,7 @@ static void open_session(session *work, const settings *given, const runner *eng
     work->options.stop_count = stops->count;
     work->context = engine->context;
     work->out = out;
-    work->to_terminal = isatty(out->fd);
+    work->to_terminal = !team_ranks() && isatty(out->fd); /* mpirun poses as one, wherever it writes */
     check(ls_generate(work->context, NULL, 0, &work->options, NULL, NULL));
 
     ls_hub_options cached = given->hub;
@@ -110,6 +111,8 @@ static ls_status print_piece(void *user, const ls_continuation *continuation) {
 static void generate_from_prompt(const settings *given) {
     if (given->out || given->resume || given->shard || given->kept_columns.count)
         fail(EXIT_BAD_INPUT, "--out, --resume, --shard and --keep-columns need a FILE of prompts");
+    if (team_ranks())
+        fail(EXIT_BAD_INPUT, "generate cannot share one prompt among ranks; give a FILE, or run it as one process");
     output out;
     output_open(&out, NULL, ""); /* there is no input to keep safe */
     runner engine = runner_open(given);
@@ -190,8 +193,7 @@ static void generate_from_file(const settings *given) {
     session work = {.flow = &file.flow};
     job_open(&file, generate_command.name, given);
     job_open_input(&file, (input_request){0});
-    kept_columns_choose(&file.flow.kept, &file.flow.in, &given->kept_columns,
-                        must_have(json_pack("[ssss]", "text", "ending", "prompt_tokens", "ids")));
+    job_keep_columns(&file, must_have(json_pack("[ssss]", "text", "ending", "prompt_tokens", "ids")));
     job_load_model(&file);
     open_session(&work, given, &file.engine, &file.flow.out);
     file.extra_recipe = generate_recipe(given, true);

@@ -84,7 +84,7 @@ static void predict(const settings *typed) {
     kind->compute(&block);
 
     json_t *results = kind->names(&block, as_csv);
-    kept_columns_choose(&flow->kept, &flow->in, &given->kept_columns, json_incref(results));
+    job_keep_columns(&work, json_incref(results));
     if (as_csv && work.part.number == 1) /* so that the shards join into one table */
         add_csv_header(flow, results);
     json_decref(results);
