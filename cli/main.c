@@ -60,8 +60,10 @@ static void join_ranks(const command *chosen) {
     if (chosen == &info_command || chosen == &download_command)
         return;
     team_join();
-    bool works_alone = chosen == &rerank_command || chosen == &tokenize_command || chosen == &parity_command;
-    if (team_ranks() && works_alone)
+    if (!team_ranks())
+        return;
+    team_compare(must_have(json_pack("{ss}", "the command", chosen->name)));
+    if (chosen == &rerank_command || chosen == &tokenize_command || chosen == &parity_command)
         fail(EXIT_BAD_INPUT, "%s cannot share its work among ranks; run it as one process", chosen->name);
 }
 

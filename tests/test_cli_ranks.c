@@ -1,5 +1,5 @@
 /* The command under Open MPI's mpirun. */
-#include "support/command.h"
+#include "support/mpirun.h"
 #include "support/runs.h"
 
 #include <signal.h>
@@ -7,9 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define MPIRUN "/usr/bin/mpirun"
-
-static const char command[] = LS_BINARY_DIR "/lockstep", model[] = LS_FIXTURES "/bert-classifier";
+static const char model[] = LS_FIXTURES "/bert-classifier";
 static const char train_file[] = LS_SOURCE_DIR "/examples/tickets/train.csv";
 static const char test_file[] = LS_SOURCE_DIR "/examples/tickets/test.csv";
 
@@ -17,43 +15,6 @@ static const char test_file[] = LS_SOURCE_DIR "/examples/tickets/test.csv";
 #define TRAIN TRAIN_ON(train_file), "--eval", test_file, "--threads=1", "--resume"
 #define SHORT_RUN TRAIN, "--max-steps=16"
 #define ENDLESS_RUN TRAIN, "--max-steps=10000000"
-
-/* Each rank leaves its process id in a file. */
-#define NOTING_IDS "sh", "-c", "echo $$ >id$OMPI_COMM_WORLD_RANK; exec \"$@\"", "sh", command
-
-#define start_mpirun(...)                                                                                    \
-    command_start((launch){.program = MPIRUN, .arguments = ARGUMENTS("--oversubscribe", __VA_ARGS__)})
-#define run_mpirun(...) command_wait(start_mpirun(__VA_ARGS__))
-
-static void need_mpi(void) {
-    if (access(MPIRUN, X_OK) == 0 && ls_is_file(LS_BINARY_DIR "/" LS_MPI_MODULE))
-        return;
-    print_message("this test needs Open MPI, and a build with it\n");
-    skip();
-}
-
-/* All traffic stays in shared memory, and idle ranks give up their cores. MPI never frees what it loads. */
-static int set_up(void **state) {
-    (void)state;
-    static const char *const settings[][2] = {
-        {"OMPI_ALLOW_RUN_AS_ROOT", "1"},       {"OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"},
-        {"OMPI_MCA_mpi_yield_when_idle", "1"}, {"OMPI_MCA_pml", "ob1"},
-        {"OMPI_MCA_btl", "self,vader"},        {"OMPI_MCA_odls_base_sigkill_timeout", "0"},
-        {"ASAN_OPTIONS", "detect_leaks=0"}};
-    for (size_t i = 0; i < LS_COUNT(settings); i++)
-        setenv(settings[i][0], settings[i][1], 1);
-    return 0;
-}
-
-static void assert_said_once(const outcome *result, const char *words) {
-    assert_contains(result->err, words);
-    if (strstr(strstr(result->err, words) + 1, words))
-        fail_msg("\"%s\" is repeated in: %s", words, result->err);
-}
-
-static void assert_refused_once(const outcome *result, const char *words) {
-    assert_said_once(assert_refused(result, 2, words), "lockstep: error:");
-}
 
 static void a_run_moves_from_two_ranks_to_three_to_one_with_the_same_bytes(void **state) {
     (void)state;
@@ -149,5 +110,5 @@ int main(void) {
         cmocka_unit_test(a_launcher_without_mpi_support_is_refused),
         cmocka_unit_test(processes_that_mpi_does_not_join_are_refused),
     };
-    return cmocka_run_group_tests(tests, set_up, NULL);
+    return cmocka_run_group_tests(tests, set_up_mpi, NULL);
 }

@@ -1,4 +1,5 @@
 #include "commands/commands.h"
+#include "data/datasets.h"
 #include "job.h"
 #include "message.h"
 #include "team.h"
@@ -187,14 +188,16 @@ static void generate_block(session *work) {
     check(ls_generate(work->context, prompts, flow->count, &work->options, collect, work));
 }
 
-static void generate_from_file(const settings *given) {
+static void generate_from_file(const settings *typed) {
+    settings completed = *typed, *given = &completed;
     output_format_of(given->out, FORMAT_JSONL);
     job file;
     session work = {.flow = &file.flow};
     job_open(&file, generate_command.name, given);
-    job_open_input(&file, (input_request){0});
-    job_keep_columns(&file, must_have(json_pack("[ssss]", "text", "ending", "prompt_tokens", "ids")));
     job_load_model(&file);
+    json_t *run = adopt_trained_prompt(given, file.engine.model);
+    job_open_input(&file, (input_request){training_columns(given->model)});
+    job_keep_columns(&file, must_have(json_pack("[ssss]", "text", "ending", "prompt_tokens", "ids")));
     open_session(&work, given, &file.engine, &file.flow.out);
     file.extra_recipe = generate_recipe(given, true);
     file.flow.check_text = check_row;
@@ -204,6 +207,7 @@ static void generate_from_file(const settings *given) {
         generate_block(&work);
     job_close(&file);
     close_session(&work);
+    json_decref(run);
 }
 
 static void generate(const settings *given) {
