@@ -1,4 +1,4 @@
-foreach(name embed_latency generation_worker language_step optimizer_step profile trainer_loop vision_step)
+foreach(name embed_latency generation_worker language_step optimizer_step pipeline_step profile trainer_loop vision_step)
   add_executable(${name} ${name}.c support.c)
   target_link_libraries(${name} PRIVATE lockstep_internal)
 endforeach()

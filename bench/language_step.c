@@ -1,23 +1,9 @@
 /* lockstep's worker for language_training.py. A request takes one step or, if it names a folder, saves. */
-#include "core/files.h"
-#include "core/memory.h"
 #include "support.h"
 
 enum {
     RESIDENT_STEPS = 1000000 /* more than any comparison takes */
 };
-
-static ls_dataset *one_document(const char *path) {
-    ls_text text;
-    char *bytes;
-    ls_dataset *data;
-    check(ls_read_file(path, SIZE_MAX, &bytes, &text.size));
-    text.data = bytes;
-    check(ls_dataset_create(&data, path));
-    check(ls_dataset_add_texts(data, &text, 1, NULL, 0, 1));
-    ls_free(bytes);
-    return data;
-}
 
 int main(int argc, char **argv) {
     if (argc != 6) {

@@ -1,5 +1,6 @@
 #include "support.h"
 
+#include "core/files.h"
 #include "core/memory.h"
 
 #include <limits.h>
@@ -12,6 +13,18 @@ ls_model *load_model(const char *name) {
     check(ls_hub_resolve(name, NULL, folder, sizeof folder));
     check(ls_model_load(&model, folder));
     return model;
+}
+
+ls_dataset *one_document(const char *path) {
+    ls_text text;
+    char *bytes;
+    ls_dataset *data;
+    check(ls_read_file(path, SIZE_MAX, &bytes, &text.size));
+    text.data = bytes;
+    check(ls_dataset_create(&data, path));
+    check(ls_dataset_add_texts(data, &text, 1, NULL, 0, 1));
+    ls_free(bytes);
+    return data;
 }
 
 ls_dataset *table_data(const char *path, size_t samples) {

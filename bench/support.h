@@ -19,6 +19,9 @@ static inline void check(ls_status status) {
 
 ls_model *load_model(const char *name);
 
+/* A file's whole text. */
+ls_dataset *one_document(const char *path);
+
 /* At most `samples` of a table's labelled texts. */
 ls_dataset *table_data(const char *path, size_t samples);
 
