@@ -222,6 +222,9 @@ static ls_trainer *create_trainer(const settings *given, ls_model **model) {
     if (!given->recipe.task)
         question_default_task(&data.train, *model);
     recipe.recipe.task = task_name(data.train.kind);
+    settings completed = *given;
+    json_t *run = adopt_trained_prompt(&completed, *model);
+    recipe.recipe.prompt = completed.text.prompt;
     ls_trainer *trainer;
     team_meet();
     check(
@@ -231,6 +234,7 @@ static ls_trainer *create_trainer(const settings *given, ls_model **model) {
     labelled_file_free(&data.train);
     labelled_file_free(&data.eval);
     recipe_free(&recipe);
+    json_decref(run);
     return trainer;
 }
 
@@ -271,9 +275,9 @@ static void train(const settings *given) {
 
 const command train_command = {
     .name = "train",
-    .summary = "fine-tune a model to classify, regress, tag or embed",
+    .summary = "fine-tune a model, or train one from a config.json",
     .usage = "--model M --train FILE [--eval FILE] --out DIR",
-    .description = "Fine-tunes M on labelled texts, pairs or words, and saves a Hugging Face folder that "
+    .description = "Fine-tunes M on texts, pairs, words or images, and saves a Hugging Face folder that "
                    "transformers loads "
                    "too. The same recipe writes the same bytes under every layout.",
     .examples = "  lockstep train --model sentence-transformers/all-MiniLM-L6-v2 \\\n"

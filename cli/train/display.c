@@ -26,7 +26,7 @@ static void describe_goal(const ls_trainer *trainer, buffer *out) {
     if (kind == TASK_REGRESS || kind == TASK_EMBED)
         buffer_printf(out, "to %s", task_name(kind));
     else if (task_writes_text(kind))
-        buffer_add_string(out, kind == TASK_LM ? "that are blocks of text" : "to write text");
+        buffer_add_string(out, kind == TASK_LM ? "cut from the text" : "to write text");
     else
         buffer_printf(out, "in %zu %s", labels, kind == TASK_TAG ? "tags" : "classes");
 }
@@ -47,16 +47,16 @@ static void print_plan(const ls_trainer *trainer) {
     buffer_free(&goal);
     if (run->stages_busy)
         note("Pipeline: %" PRId32 " stage%s with a balance of %s, %" PRId32 " chunk%s, %s", layout->stages,
-             plural((uint64_t)layout->stages), layout->balance, layout->chunks, plural((uint64_t)layout->chunks),
-             layout->pipeline);
+             plural((uint64_t)layout->stages), layout->balance, layout->chunks,
+             plural((uint64_t)layout->chunks), layout->pipeline);
     if (recipe->eval_fraction > 0)
         note("Holding out %" PRIu64 " sample%s to validate on", run->eval_size, plural(run->eval_size));
     if (layout->max_memory) {
         char pieces[64] = "whole batches";
         if (run->stages_busy)
- snprintf(pieces, sizeof pieces, "those chunks");
- else if (layout->micro_batch)
- snprintf(pieces, sizeof pieces, "micro-batches of %" PRId32 " of the longest texts",
+            snprintf(pieces, sizeof pieces, "those chunks");
+        else if (layout->micro_batch)
+            snprintf(pieces, sizeof pieces, "micro-batches of %" PRId32 " of the longest texts",
                      layout->micro_batch);
         note("To fit %" PRIu64 " MiB: %s, %s recomputation", layout->max_memory >> 20, pieces,
              layout->recompute ? "with" : "without");
@@ -110,7 +110,8 @@ void display_validation(const ls_trainer *trainer) {
 static void print_busy_shares(const ls_trainer *trainer) {
     buffer shares = {0};
     for (int32_t stage = 0; stage < ls_trainer_layout(trainer)->stages; stage++)
-        buffer_printf(&shares, "%s%.0f%%", stage ? ", " : "", 100 * ls_trainer_progress(trainer)->stages_busy[stage]);
+        buffer_printf(&shares, "%s%.0f%%", stage ? ", " : "",
+                      100 * ls_trainer_progress(trainer)->stages_busy[stage]);
     note("The stages were busy for %s of the pipeline's time", shares.data);
     buffer_free(&shares);
 }
@@ -129,9 +130,9 @@ static void print_end(const display *screen, const ls_trainer *trainer) {
              (double)run->bytes_sent / 1e6 / (double)screen->steps_seen,
              run->seconds_waiting * 1e3 / (double)screen->steps_seen);
     if (run->stages_busy && screen->steps_seen)
- print_busy_shares(trainer);
- if (recipe->keep_best)
- note("Keeping the weights of step %" PRId64 ", which had the best %s", run->best_step,
+        print_busy_shares(trainer);
+    if (recipe->keep_best)
+        note("Keeping the weights of step %" PRId64 ", which had the best %s", run->best_step,
              recipe->monitor);
 }
 
