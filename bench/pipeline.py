@@ -58,7 +58,7 @@ def cases_in(scratch: Path) -> dict[str, Case]:
 def print_row(title: str, side: str, words_a_second: float, *ratios: str) -> None:
     record = record_of(f"{side} record")
     peak, loss = f"{record['result']['peak_bytes'] / 2**20:,.0f}", f"{record['loss']:.9g}"
-    cells = [title, record["layout"]["balance"], f"{words_a_second:,.0f}", *ratios, peak, loss]
+    cells = [title, record["balance"], f"{words_a_second:,.0f}", *ratios, peak, loss]
     print(f"| {' | '.join(cells)} |", flush=True)
 
 

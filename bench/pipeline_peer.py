@@ -116,8 +116,8 @@ def lead(args: argparse.Namespace, store: str) -> None:
         if not words:
             steps.append(stage.step())
         result = {"seconds": time.perf_counter() - start, "peak_bytes": int(steps[-1][1])}
-        layout = {"balance": f"{args.layers} layers first"}
-        return {"loss": steps[:REPORTED_STEP][-1][0], "layout": layout, "result": result}
+        balance = f"{args.layers} layers first"
+        return {"loss": steps[:REPORTED_STEP][-1][0], "balance": balance, "result": result}
 
     serve_records(answer)
 

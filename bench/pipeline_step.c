@@ -1,4 +1,5 @@
-/* lockstep's worker for pipeline.py. A request takes one step, unless it has a word, which only asks for the record. */
+/* lockstep's worker for pipeline.py. A request takes one step, unless it has a word, which only asks for the
+ * record. */
 #include "core/files.h"
 #include "support.h"
 
@@ -29,7 +30,7 @@ static void serve(ls_trainer *trainer) {
         double seconds = now() - started;
         if (run->step == REPORTED_STEP)
             loss = run->loss;
-        reply(&asked, seconds, resident_peak_bytes(), "\"loss\": %.9g, \"layout\": {\"balance\": \"%s\"}", loss,
+        reply(&asked, seconds, resident_peak_bytes(), "\"loss\": %.9g, \"balance\": \"%s\"", loss,
               layout->balance ? layout->balance : "");
     }
 }
@@ -59,7 +60,8 @@ int main(int argc, char **argv) {
         layout.chunks = (int32_t)positive(argv[7]);
     }
     ls_trainer *trainer;
-    check(ls_trainer_create(&trainer, model_of(argv[1], argv[2]), one_document(argv[3]), NULL, &recipe, &layout));
+    check(ls_trainer_create(&trainer, model_of(argv[1], argv[2]), one_document(argv[3]), NULL, &recipe,
+                            &layout));
     serve(trainer);
     return 0;
 }
