@@ -72,7 +72,10 @@ static void run(const command *chosen, char **arguments) {
     settings given;
     settings_init(&given);
     given.layout.ranks = team_ranks();
-    if (flags_parse(chosen, arguments, &given)) {
+    bool runs = flags_parse(chosen, arguments, &given);
+    if (team_ranks()) /* or one rank's --help would end them all with success */
+        team_compare(must_have(json_pack("{sb}", "--help", !runs)));
+    if (runs) {
         if (given.quiet)
             be_quiet();
         chosen->run(&given);

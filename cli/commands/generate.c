@@ -196,7 +196,7 @@ static void generate_from_file(const settings *typed) {
     job_open(&file, generate_command.name, given);
     job_load_model(&file);
     json_t *run = adopt_trained_prompt(given, file.engine.model);
-    job_open_input(&file, (input_request){training_columns(given->model)});
+    job_open_input(&file, (input_request){.earlier = training_columns(given->model)});
     job_keep_columns(&file, must_have(json_pack("[ssss]", "text", "ending", "prompt_tokens", "ids")));
     open_session(&work, given, &file.engine, &file.flow.out);
     file.extra_recipe = generate_recipe(given, true);
