@@ -143,6 +143,17 @@ static void lora_refuses_a_language_head_that_it_would_leave_random(void **state
                    2, "has no lm_head.weight");
 }
 
+static void seq2seq_warns_if_targets_lack_the_end_token(void **state) {
+    (void)state;
+    write_scratch("pair.csv", "source,target\nthe cat sat down,a cat\n");
+    ls_path folder = copy_fixture("seq2seq/t5", "bare");
+#define TRAIN "train", "--model", "bare/config.json", "--train", "pair.csv", "--out", "fresh", "--overwrite"
+    assert_null(strstr(assert_succeeds(run_lockstep(TRAIN))->err, "where to stop"));
+    change_json(folder.text, "config.json", "{\"eos_token_id\": 5}");
+    assert_contains(assert_succeeds(run_lockstep(TRAIN))->err, "will not learn where to stop");
+#undef TRAIN
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_text_file_is_one_document_with_its_blank_lines),
@@ -154,6 +165,7 @@ int main(void) {
         cmocka_unit_test(short_sources_do_not_cut_what_predict_writes),
         cmocka_unit_test(training_keeps_a_chat_template_that_has_its_own_file),
         cmocka_unit_test(lora_refuses_a_language_head_that_it_would_leave_random),
+        cmocka_unit_test(seq2seq_warns_if_targets_lack_the_end_token),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

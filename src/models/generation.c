@@ -64,3 +64,10 @@ ls_status ls_generation_config_read(ls_generation_config *out, const char *folde
     read_end_tokens(&from, out);
     return from.status;
 }
+
+bool ls_is_end_token(const ls_generation_config *config, int32_t id) {
+    for (size_t i = 0; i < config->eos_count; i++)
+        if (config->eos[i] == id)
+            return true;
+    return false;
+}

@@ -21,4 +21,6 @@ typedef struct ls_generation_config {
 LS_NODISCARD ls_status ls_generation_config_read(ls_generation_config *out, const char *folder,
                                                  json_t *config, size_t vocabulary, bool has_own_file);
 
+bool ls_is_end_token(const ls_generation_config *config, int32_t id);
+
 #endif

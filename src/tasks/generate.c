@@ -222,11 +222,7 @@ static void choose_task(void *argument, size_t index, size_t thread) {
 }
 
 static bool ends_text(const request *asked, int32_t id) {
-    const ls_generation_config *config = &asked->model->generation;
-    for (size_t i = 0; i < config->eos_count; i++)
-        if (config->eos[i] == id)
-            return !asked->options.ignore_end_of_text;
-    return false;
+    return !asked->options.ignore_end_of_text && ls_is_end_token(&asked->model->generation, id);
 }
 
 static ls_ending ending_of(const request *asked, const ls_sequence *sequence) {

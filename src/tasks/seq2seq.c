@@ -29,6 +29,13 @@ static ls_status record_settings(ls_task *task, const seq2seq *own) {
     return task->settings ? LS_OK : ls_fail_nomem();
 }
 
+/* With a bare configuration, the tokenizer may well be another model's. */
+static bool targets_end_with_end_token(const ls_model *model) {
+    const ls_template *form = ls_tokenizer_single_template(model->tokenizer);
+    const ls_template_item *last = &form->items[form->count - 1];
+    return last->text == LS_NO_TEXT && ls_is_end_token(&model->generation, last->id);
+}
+
 static ls_status open_seq2seq(ls_task *task, const ls_dataset *dataset) {
     (void)dataset;
     static const char *const names[] = {"loss", "perplexity", "token_accuracy", "exact_match", NULL};
@@ -49,6 +56,10 @@ static ls_status open_seq2seq(ls_task *task, const ls_dataset *dataset) {
                        "%s/config.json: the task seq2seq needs a decoder_start_token_id below %zu",
                        model->folder, model->encoder.vocabulary);
     LS_TRY(choose_target_length(task, &own->max_target_length));
+    if (task->recipe && !targets_end_with_end_token(model))
+        LS_TRY(ls_warn(task->warnings,
+                       "the tokenizer does not end a target with the model's eos_token_id, so "
+                       "the model will not learn where to stop"));
     task->metric_names = names;
     task->outputs[0] = model->head.marks;
     task->outputs[1] = 0;
