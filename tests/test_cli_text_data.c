@@ -154,6 +154,23 @@ static void seq2seq_warns_if_targets_lack_the_end_token(void **state) {
 #undef TRAIN
 }
 
+static void generating_and_training_again_keep_the_prompt_and_generating_the_column(void **state) {
+    (void)state;
+    write_scratch("named.csv", "before,after\nthe cat sat down,a cat\nthe dog ran off,a dog\n");
+#define TRAIN "train", "--train", "named.csv", "--max-steps", "1"
+    assert_succeeds(run_lockstep(TRAIN, "--model", T5, "--prompt", "in short: ", "--out", "first"));
+    assert_succeeds(run_lockstep(TRAIN, "--model", "first", "--out", "second"));
+#undef TRAIN
+#define GENERATE "generate", "--model", "second", "named.csv", "--max-new-tokens", "3"
+    char *wanted = ls_format(
+        "%s",
+        assert_succeeds(run_lockstep(GENERATE, "--prompt", "in short: ", "--text-column", "before"))->out);
+    assert_string_equal(assert_succeeds(run_lockstep(GENERATE))->out, wanted);
+    assert_string_not_equal(assert_succeeds(run_lockstep(GENERATE, "--prompt", ""))->out, wanted);
+#undef GENERATE
+    ls_free(wanted);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_text_file_is_one_document_with_its_blank_lines),
@@ -166,6 +183,7 @@ int main(void) {
         cmocka_unit_test(training_keeps_a_chat_template_that_has_its_own_file),
         cmocka_unit_test(lora_refuses_a_language_head_that_it_would_leave_random),
         cmocka_unit_test(seq2seq_warns_if_targets_lack_the_end_token),
+        cmocka_unit_test(generating_and_training_again_keep_the_prompt_and_generating_the_column),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -139,7 +139,7 @@ static void the_window_does_not_grow_with_the_file(void **state) {
     ls_reader reader = {0};
     ls_row row = {0};
     assert_ok(ls_source_open(&reader.source, scratch_file("a.txt", content, strlen(content)).text, NULL));
-    assert_ok(ls_open_text(&reader));
+    assert_ok(ls_open_text(&reader, false));
     do
         assert_ok(reader.next(&reader, &row));
     while (row.count);
