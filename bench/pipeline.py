@@ -66,21 +66,22 @@ def print_table(case: Case, text: Path, args: argparse.Namespace) -> None:
     work = [case.model, case.tokenizer, text, case.batch_size, case.length]
     ours = [BUILD / "bench/pipeline_step", *work]
     peer = [sys.executable, Path(__file__).with_name("pipeline_peer.py"), *work, case.peer_layers]
+    ends = sorted({min(args.chunks), max(args.chunks)})
     rows = [
         *(("deferred", chunks, [*ours, "deferred"]) for chunks in args.chunks),
-        *((order, max(args.chunks), [*ours, order]) for order in args.orders),
+        *((order, chunks, [*ours, order]) for order in args.orders for chunks in ends),
         *(("PyTorch", chunks, peer) for chunks in case.peer_chunks if chunks in args.chunks),
     ]
     words = case.batch_size * case.length
     print("| Pipeline | Balance | Words/s | Against one chunk | Against none | Peak MiB | Loss |")
     print("|---|---|---|---|---|---|---|")
-    reports: dict[tuple[bool, int], Report] = {}
+    reports: dict[tuple[str, int], Report] = {}
     with resident(*ours) as plain:
         for order, chunks, command in rows:
-            is_peer = command is peer
-            with resident(*command, chunks, env={"GLIBC_TUNABLES": TUNED_MALLOC} if is_peer else {}) as side:
-                report = reports[is_peer, chunks] = recorded(side, plain, args.pairs or case.pairs)
-                one = reports.get((is_peer, 1))
+            env = {"GLIBC_TUNABLES": TUNED_MALLOC} if command is peer else {}
+            with resident(*command, chunks, env=env) as side:
+                report = reports[order, chunks] = recorded(side, plain, args.pairs or case.pairs)
+                one = reports.get((order, 1))
                 gain = f"{report['time_ratio'] / one['time_ratio']:.2f}x" if one else ""
                 print_row(f"{order}, {chunks}", side, words / report["time"]["a"], gain, speed_up(report))
         seconds = sum(report["time"]["b"] for report in reports.values()) / len(reports)
@@ -92,7 +93,9 @@ def main() -> None:
     names = ["distilgpt2", "bytes", "fairscale"]
     parser.add_argument("--models", nargs="+", choices=names, default=names)
     parser.add_argument("--chunks", nargs="+", type=int, default=CHUNKS)
-    parser.add_argument("--orders", nargs="*", default=["1f1b", "fill-drain"], help="beside deferred")
+    parser.add_argument(
+        "--orders", nargs="*", default=["1f1b"], help="beside deferred, at the fewest and most chunks"
+    )
     parser.add_argument("--pairs", type=int, help="by default 3 for distilgpt2, and more for the others")
     args = parser.parse_args()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
