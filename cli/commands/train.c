@@ -21,8 +21,10 @@ static datasets read_data(const settings *given, const ls_model *model) {
     int piped = (strcmp(given->file, "-") == 0) + (given->eval_file && strcmp(given->eval_file, "-") == 0);
     if (piped > 1)
         fail(EXIT_BAD_INPUT, "--train and --eval cannot both be standard input");
-    if (piped && ls_ranks_count(team_ranks()) > 1)
-        fail(EXIT_BAD_INPUT, "every rank reads all the data, and only one has standard input; give a file");
+    if (team_ranks() &&
+        (!can_be_read_twice(given->file) || (given->eval_file && !can_be_read_twice(given->eval_file))))
+        fail(EXIT_BAD_INPUT,
+             "every rank reads all the data, so it cannot be standard input or a pipe; give a file");
     datasets data = {.train = training_file_read(given, model)};
     task kind = data.train.kind;
     if (kind == TASK_EMBED)
