@@ -58,14 +58,14 @@ static ls_status add_module(json_t *files, json_t *list, const json_t *module) {
         return ls_fail_nomem();
     json_t *config = json_object_get(module, "config");
     return config ? ls_json_add_file(files, ls_scope_format("%s/config.json", folder.text).text,
-                                     json_incref(config))
+                                     json_deep_copy(config))
                   : LS_OK;
 }
 
 static ls_status describe_modules(const ls_model *model, json_t *files) {
     json_t *modules =
         json_array_size(model->sentence.modules) >= 2
-            ? json_incref(model->sentence.modules)
+            ? json_deep_copy(model->sentence.modules)
             : json_pack("[{s:s}, {s:s, s:{s:I, s:b, s:o*}}]", "type",
                         "sentence_transformers.models.Transformer", "type",
                         "sentence_transformers.models.Pooling", "config", "word_embedding_dimension",
