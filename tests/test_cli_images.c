@@ -1,4 +1,5 @@
 /* The command on folders of images. */
+#include "formats/safetensors.h"
 #include "support/command.h"
 
 #include <dirent.h>
@@ -43,7 +44,7 @@ static int make_classes(void **state) {
 }
 
 #define TRAIN(model, ...)                                                                                    \
-    assert_succeeds(run_lockstep("train", "--model", model, "--train", "classes", "--max-steps", "6",        \
+    assert_succeeds(run_lockstep("train", "--model", model, "--train", "classes", "--max-steps", "50",       \
                                  "--batch-size", "9", "--group-size", "2", "--eval-fraction", "0.2",         \
                                  "--sampler", "balanced", "--class-weight", "png=2", "--json", "--out",      \
                                  __VA_ARGS__))
@@ -65,11 +66,49 @@ static void training_gives_the_same_bytes_under_every_layout(void **state) {
         assert_string_equal(
             wanted.text,
             hash_of(TRAIN(model, "one", "--overwrite", "--threads", "3", "--micro-batch", "2")).text);
-        TRAIN(model, "one", "--overwrite", "--stop-after", "3", "--micro-batch", "4", "--recompute");
+        TRAIN(model, "one", "--overwrite", "--stop-after", "23", "--micro-batch", "4", "--recompute");
         assert_string_equal(wanted.text, hash_of(TRAIN(model, "one", "--resume")).text);
-        assert_string_not_equal(wanted.text, hash_of(TRAIN(model, "one", "--overwrite", "--no-crops")).text);
-        assert_string_not_equal(wanted.text, hash_of(TRAIN(model, "one", "--overwrite", "--no-flips")).text);
     }
+}
+
+static void frozen_statistics_give_the_same_bytes_under_every_layout(void **state) {
+    (void)state;
+    ls_path wanted = hash_of(TRAIN(RESNET, "frozen", "--freeze", "running_*", "--threads", "1"));
+    assert_string_equal(wanted.text, hash_of(TRAIN(RESNET, "frozen", "--freeze", "running_*", "--overwrite",
+                                                   "--micro-batch", "2", "--recompute"))
+                                         .text);
+}
+
+static void a_saved_batch_norm_has_the_count_that_transformers_expects(void **state) {
+    (void)state;
+    ls_safetensors *saved;
+    assert_ok(ls_safetensors_open(&saved, scratch_path(RESNET).text));
+    const ls_stored_tensor *count =
+        ls_safetensors_find(saved, "resnet.embedder.embedder.normalization.num_batches_tracked");
+    assert_true(count && count->rank == 0 && strcmp(count->dtype, "I64") == 0);
+    ls_safetensors_close(saved);
+}
+
+#define STEP(...)                                                                                            \
+    run_lockstep("train", "--train", "classes", "--max-steps", "2", "--out", "step", "--overwrite",          \
+                 "--model", __VA_ARGS__)
+
+static void what_would_quietly_spoil_a_run_is_remarked(void **state) {
+    (void)state;
+    assert_contains(assert_succeeds(STEP(RESNET, "--batch-size", "1"))->err, "very few images");
+    assert_contains(assert_succeeds(STEP(RESNET, "--sampler", "sequential"))->err, "one class each");
+    assert_null(strstr(assert_succeeds(STEP(VIT, "--batch-size", "1"))->err, "BatchNorm"));
+    const char *usual = assert_succeeds(STEP(RESNET))->err;
+    assert_null(strstr(usual, "BatchNorm"));
+    assert_contains(usual, "colour0-depth16-interlaced.png is a 16-bit grey PNG");
+    assert_refused(STEP(RESNET, "--max-length", "64"), 2, "takes no maximum length");
+}
+
+static void crops_and_flips_can_each_be_turned_off(void **state) {
+    (void)state;
+    ls_path usual = hash_of(assert_succeeds(STEP(VIT, "--json")));
+    assert_string_not_equal(usual.text, hash_of(assert_succeeds(STEP(VIT, "--json", "--no-crops"))).text);
+    assert_string_not_equal(usual.text, hash_of(assert_succeeds(STEP(VIT, "--json", "--no-flips"))).text);
 }
 
 static void a_saved_model_keeps_its_size_and_scores_as_in_training(void **state) {
@@ -159,6 +198,10 @@ static void the_wrong_level_or_the_wrong_model_is_explained(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(training_gives_the_same_bytes_under_every_layout),
+        cmocka_unit_test(frozen_statistics_give_the_same_bytes_under_every_layout),
+        cmocka_unit_test(a_saved_batch_norm_has_the_count_that_transformers_expects),
+        cmocka_unit_test(what_would_quietly_spoil_a_run_is_remarked),
+        cmocka_unit_test(crops_and_flips_can_each_be_turned_off),
         cmocka_unit_test(a_saved_model_keeps_its_size_and_scores_as_in_training),
         cmocka_unit_test(results_name_their_files_and_do_not_depend_on_the_batch),
         cmocka_unit_test(an_untidy_folder_is_read_and_its_faults_are_named),

@@ -85,6 +85,99 @@ static void an_image_that_is_cut_short_is_refused(void **state) {
     }
 }
 
+static void a_jpeg_that_ends_properly_but_lacks_pixels_is_refused(void **state) {
+    (void)state;
+    ls_encoded_image image = read_image("subsampling2.jpg");
+    image.size -= 10;
+    memcpy((char *)image.data + image.size - 2, "\xFF\xD9", 2);
+    assert_fails(ls_image_check(image), LS_ERR_BAD_ROW, "premature end of data segment");
+    ls_free((void *)image.data);
+}
+
+static void orientation_is_found_after_a_million_empty_segments(void **state) {
+    (void)state;
+    const size_t padding = 4000000;
+    ls_encoded_image plain = read_image("orientation6.jpg");
+    char *bytes = ls_alloc(plain.size + padding, 1);
+    memcpy(bytes, plain.data, 2);
+    for (size_t at = 0; at < padding; at += 4)
+        memcpy(bytes + 2 + at, "\xFF\xE1\0\2", 4);
+    memcpy(bytes + 2 + padding, (const char *)plain.data + 2, plain.size - 2);
+    ls_picture picture;
+    assert_ok(ls_picture_decode(&picture, (ls_encoded_image){bytes, plain.size + padding}));
+    assert_true(picture.orientation.transposed);
+    ls_free(picture.pixels);
+    ls_free(bytes);
+    ls_free((void *)plain.data);
+}
+
+/* So that a mutation gets past the checksums. */
+static void mend_png_checksums(uint8_t *bytes, size_t size) {
+    for (size_t at = 8; at + 12 <= size;) {
+        size_t length = 0;
+        for (size_t i = 0; i < 4; i++)
+            length = length << 8 | bytes[at + i];
+        if (length > size - at - 12)
+            return;
+        unsigned long sum = crc32_z(0, bytes + at + 4, length + 4);
+        at += length + 12;
+        for (size_t i = 1; i <= 4; i++, sum >>= 8)
+            bytes[at - i] = (uint8_t)sum;
+    }
+}
+
+static void a_mutated_image_is_read_or_refused(void **state) {
+    (void)state;
+    enum {
+        MUTANTS = 300
+    };
+    const char *const names[] = {"cmyk.jpg",
+                                 "progressive.jpg",
+                                 "orientation6.jpg",
+                                 "xmp.jpg",
+                                 "exif.png",
+                                 "xmp.png",
+                                 "colour0-depth16-interlaced.png",
+                                 "colour3-depth2.png"};
+    ls_preprocessor p = load(IMAGES "/convnext");
+    for (size_t i = 0; i < LS_COUNT(names); i++) {
+        size_t refused = 0;
+        for (size_t mutant = 0; mutant < MUTANTS; mutant++) {
+            ls_random_key key = ls_random_key_for(i, LS_RANDOM_AUGMENT, mutant);
+            ls_encoded_image image = read_image(names[i]);
+            uint8_t *bytes = (uint8_t *)image.data;
+            for (size_t change = 0; change <= mutant % 3; change++)
+                bytes[ls_random_below(key, change, 0, image.size)] = (uint8_t)ls_random_bits(key, change, 1);
+            if (strstr(names[i], ".png"))
+                mend_png_checksums(bytes, image.size);
+            ls_picture picture;
+            ls_status status = ls_picture_decode(&picture, image);
+            assert_true(status == LS_OK || status == LS_ERR_BAD_ROW);
+            if (status == LS_OK)
+                checksum(&p, &picture, ls_usual_framing(&p, &picture));
+            refused += status != LS_OK;
+            ls_free(picture.pixels);
+            ls_free(bytes);
+        }
+        assert_in_range(refused, 1, MUTANTS - 1);
+    }
+}
+
+static void a_sliver_of_one_colour_keeps_that_colour(void **state) {
+    (void)state;
+    const size_t shapes[][2] = {{1, 1}, {1, LS_MAX_IMAGE_SIDE}, {LS_MAX_IMAGE_SIDE, 1}};
+    ls_preprocessor p = load(IMAGES "/convnext");
+    unsigned long sums[LS_COUNT(shapes)];
+    for (size_t i = 0; i < LS_COUNT(shapes); i++) {
+        ls_picture picture = {0};
+        assert_ok(ls_picture_allocate(&picture, shapes[i][0], shapes[i][1], 3));
+        memset(picture.pixels, 200, 3 * picture.rows * picture.columns);
+        sums[i] = checksum(&p, &picture, ls_usual_framing(&p, &picture));
+        assert_int_equal(sums[i], sums[0]);
+        ls_free(picture.pixels);
+    }
+}
+
 static void other_formats_are_named(void **state) {
     (void)state;
     const char *const cases[][2] = {{"GIF89a", "is GIF"},           {"RIFF1234WEBPVP8 ", "is WebP"},
@@ -203,7 +296,11 @@ static void copies_are_one_item_and_a_changed_file_is_noticed(void **state) {
     assert_ok(ls_samples_add_image_files(&samples, &source, dataset));
     assert_memory_equal(samples.tokens.ids, ((int32_t[]){0, 1, 0}), 3 * sizeof(int32_t));
 
-    scratch_file("changing.jpg", cmyk.data, cmyk.size);
+    ls_picture largest = decode("rgb.jpg");
+    assert_true(source.thread_bytes > 3 * largest.rows * largest.columns + grey.size);
+    ls_free(largest.pixels);
+
+    scratch_file("changing.jpg", cmyk.data, cmyk.size / 2);
     float rows[3 * 16 * 16 * LS_IMAGE_CHANNELS];
     ls_pool *pool;
     assert_ok(ls_pool_create(&pool, 2));
@@ -221,6 +318,10 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_kind_of_image_gives_the_bits_of_transformers),
         cmocka_unit_test(an_image_that_is_cut_short_is_refused),
+        cmocka_unit_test(a_jpeg_that_ends_properly_but_lacks_pixels_is_refused),
+        cmocka_unit_test(orientation_is_found_after_a_million_empty_segments),
+        cmocka_unit_test(a_mutated_image_is_read_or_refused),
+        cmocka_unit_test(a_sliver_of_one_colour_keeps_that_colour),
         cmocka_unit_test(other_formats_are_named),
         cmocka_unit_test(a_huge_image_is_refused_from_its_header),
         cmocka_unit_test(settings_that_would_give_other_pixels_are_refused),

@@ -67,6 +67,54 @@ static void gradients_match_transformers(void **state) {
     close_fixture(&f);
 }
 
+typedef struct nudge {
+    const ls_model *model;
+    size_t parameter;
+    float step; /* of its first element */
+} nudge;
+
+static ls_status read_nudged(const void *user, size_t parameter, float *values) {
+    const nudge *by = user;
+    LS_TRY(ls_stored_read(&by->model->stored[parameter], values));
+    values[0] += parameter == by->parameter ? by->step : 0;
+    return LS_OK;
+}
+
+static double loss_at_inference(const fixture *f, size_t parameter, float step) {
+    whole_job job = whole_job_of(f->model, &f->batch);
+    job.weights = (ls_weight_source){.read = read_nudged, .user = &(nudge){f->model, parameter, step}};
+    float *logits = infer_logits(&job, &(ls_layout){.threads = 1}, 1);
+    size_t labels = f->model->label_count;
+    double loss = 0;
+    for (size_t s = 0; s < f->batch.samples; s++) {
+        double total = 0;
+        for (size_t label = 0; label < labels; label++)
+            total += exp((double)logits[s * labels + label]);
+        loss += log(total) - logits[s * labels + (size_t)f->batch.labels[s]];
+    }
+    ls_free(logits);
+    return loss / (double)f->batch.samples;
+}
+
+static void frozen_statistics_give_the_loss_and_the_slopes_of_inference(void **state) {
+    const float step = 1e-3F;
+    fixture f = open_fixture(*state);
+    ls_parameter *parameters = f.model->graph.parameters;
+    for (size_t i = 0; i < f.model->graph.parameter_count; i++)
+        parameters[i].frozen[0] = ls_role_is_statistic(parameters[i].role);
+    whole_job job = whole_job_of(f.model, &f.batch);
+    whole_gradients gradients = whole_gradients_compute(&job, (ls_layout){.threads = 1});
+    assert_close(gradients.loss, loss_at_inference(&f, 0, 0), 1e-5, "loss");
+    for (size_t i = 0; i < gradients.count; i++) {
+        if (parameters[i].frozen[0])
+            continue;
+        double slope = (loss_at_inference(&f, i, step) - loss_at_inference(&f, i, -step)) / (2 * step);
+        assert_close(gradients.of[i][0], slope, 2e-4 + 0.02 * fabs(slope), parameters[i].names[0]);
+    }
+    whole_gradients_release(&gradients);
+    close_fixture(&f);
+}
+
 /* The model as it is trained, with its dropout. */
 static ls_head build(ls_graph *graph, const ls_model *model, ls_image_size image) {
     ls_builder b = {
@@ -231,6 +279,7 @@ int main(void) {
         FOR_MODEL("resnet-bottleneck"),
         FOR_MODEL("resnet-downsampling"),
         FOR_MODEL("vit"),
+        ON(frozen_statistics_give_the_loss_and_the_slopes_of_inference, "resnet-basic"),
         ON(one_group_keeps_pytorchs_running_statistics, "resnet-basic"),
         ON(one_group_keeps_pytorchs_running_statistics, "resnet-bottleneck"),
         ON(training_gives_the_same_bits_under_every_layout, "resnet-bottleneck"),

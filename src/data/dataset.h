@@ -21,6 +21,12 @@ typedef struct ls_record {
     bool has_score;
 } ls_record;
 
+/* What decoding a data set's images showed. */
+typedef struct ls_image_survey {
+    size_t peak_bytes, longest_side; /* of any one */
+    size_t clipped, first_clipped;   /* how many lost their 16-bit greys, and the first such sample */
+} ls_image_survey;
+
 struct ls_dataset {
     char *name;
     json_t *columns; /* lists of names, by role */
@@ -33,6 +39,7 @@ struct ls_dataset {
     bool has_weights; /* one was set */
     char **files;     /* NULL, or each sample's image. Its one text is then the hash of the file's contents */
     size_t file_capacity;
+    ls_image_survey survey;
 };
 
 static inline ls_text ls_dataset_text(const ls_dataset *dataset, size_t sample, size_t which) {

@@ -46,29 +46,49 @@ static ls_status run_all(ls_pool *pool, size_t count, fallible_task *task, const
 
 /* Files */
 
-static ls_status decode_file(ls_picture *picture, char hash[LS_HASH_TEXT_SIZE], const char *path) {
+/* Unless `expected` is NULL, the contents must have that hash. */
+static ls_status decode_file(ls_picture *picture, char hash[LS_HASH_TEXT_SIZE], const char *path,
+                             const char *expected) {
     char *bytes;
     size_t size;
     ls_status status = ls_read_file(path, LS_MAX_IMAGE_BYTES, &bytes, &size);
     if (status != LS_OK)
-        return status == LS_ERR_NOMEM ? status : LS_ERR_BAD_ROW;
+        return status == LS_ERR_NOMEM || expected ? status : LS_ERR_BAD_ROW;
     ls_hash_text(hash, XXH3_128bits(bytes, size));
-    status = ls_picture_decode(picture, (ls_encoded_image){bytes, size});
+    status = expected && strcmp(hash, expected) != 0
+                 ? ls_fail(LS_ERR_FORMAT, "%s has changed since it was checked", path)
+                 : ls_picture_decode(picture, (ls_encoded_image){bytes, size});
     ls_free(bytes);
     return status == LS_ERR_BAD_ROW ? ls_fail(status, "%s: %s", path, ls_last_error()) : status;
 }
 
+typedef struct finding {
+    char hash[LS_HASH_TEXT_SIZE];
+    ls_picture picture; /* without its pixels */
+} finding;
+
 typedef struct inspection {
     const char *const *paths;
-    char (*hashes)[LS_HASH_TEXT_SIZE];
+    finding *findings;
 } inspection;
 
 static ls_status inspect(const void *job, size_t index) {
     const inspection *files = job;
+    finding *found = &files->findings[index];
     LS_REQUIRE(files->paths[index]);
-    ls_picture picture;
-    LS_TRY(decode_file(&picture, files->hashes[index], files->paths[index]));
-    ls_free(picture.pixels);
+    LS_TRY(decode_file(&found->picture, found->hash, files->paths[index], NULL));
+    ls_free(found->picture.pixels);
+    return LS_OK;
+}
+
+static ls_status add_file(ls_dataset *dataset, const char *path, const finding *found, const char *label) {
+    LS_TRY(ls_dataset_add_file(dataset, path, found->hash, label));
+    const ls_picture *picture = &found->picture;
+    ls_image_survey *survey = &dataset->survey;
+    survey->peak_bytes = LS_MAX(survey->peak_bytes, picture->peak_bytes);
+    survey->longest_side = LS_MAX(survey->longest_side, LS_MAX(picture->rows, picture->columns));
+    if (picture->clipped && survey->clipped++ == 0)
+        survey->first_clipped = dataset->count - 1;
     return LS_OK;
 }
 
@@ -78,7 +98,7 @@ static ls_status add_files(ls_dataset *dataset, inspection files, const char *co
     for (size_t first = 0; first < count; first += round, files.paths += good) {
         ls_status status = run_all(pool, LS_MIN(round, count - first), inspect, &files, &good);
         for (size_t i = 0; i < good; i++)
-            LS_TRY(ls_dataset_add_file(dataset, files.paths[i], files.hashes[i], labels[first + i]));
+            LS_TRY(add_file(dataset, files.paths[i], &files.findings[i], labels[first + i]));
         LS_TRY(status);
     }
     return LS_OK;
@@ -93,9 +113,9 @@ ls_status ls_dataset_add_images(ls_dataset *dataset, const char *const *paths, c
     LS_TRY(ls_layout_resolve(&resolved));
     ls_pool *pool;
     LS_TRY(ls_pool_create(&pool, LS_MAX(LS_MIN((size_t)resolved.threads, count), 1)));
-    inspection files = {paths, ls_alloc(CHECKED_PER_THREAD * ls_pool_threads(pool), LS_HASH_TEXT_SIZE)};
-    ls_status status = files.hashes ? add_files(dataset, files, labels, count, pool) : ls_fail_nomem();
-    ls_free(files.hashes);
+    inspection files = {paths, ls_alloc(CHECKED_PER_THREAD * ls_pool_threads(pool), sizeof(finding))};
+    ls_status status = files.findings ? add_files(dataset, files, labels, count, pool) : ls_fail_nomem();
+    ls_free(files.findings);
     ls_pool_free(pool);
     return status;
 }
@@ -153,11 +173,7 @@ static ls_status decode_item(ls_picture *picture, const ls_image_source *source,
     }
     const ls_image_file *file = &source->files[item];
     char hash[LS_HASH_TEXT_SIZE];
-    LS_TRY(decode_file(picture, hash, file->path));
-    if (strcmp(hash, file->hash) == 0)
-        return LS_OK;
-    ls_free(picture->pixels);
-    return ls_fail(LS_ERR_FORMAT, "%s has changed since it was checked", file->path);
+    return decode_file(picture, hash, file->path, file->hash);
 }
 
 static ls_status make_row(const void *job, size_t sample) {
@@ -232,6 +248,8 @@ static ls_status add_distinct(ls_samples *samples, ls_image_source *source, cons
 ls_status ls_samples_add_image_files(ls_samples *samples, ls_image_source *source,
                                      const ls_dataset *dataset) {
     LS_TRY(start_adding(samples, source, dataset->count));
+    size_t resizing = ls_preprocess_bytes(&source->preprocessor, dataset->survey.longest_side);
+    source->thread_bytes = LS_MAX(source->thread_bytes, dataset->survey.peak_bytes + resizing);
     size_t *numbers = ls_alloc(dataset->count, sizeof *numbers);
     ls_status status = numbers ? add_distinct(samples, source, dataset, numbers) : ls_fail_nomem();
     ls_free(numbers);

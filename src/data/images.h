@@ -19,6 +19,7 @@ typedef struct ls_image_source {
     const ls_encoded_image *in_memory; /* the items, if they are not files */
     ls_image_file *files;
     size_t count, capacity;
+    size_t thread_bytes; /* the most that a thread holds to decode and resize one of the files */
 } ls_image_source;
 
 void ls_image_source_release(ls_image_source *source);

@@ -33,12 +33,13 @@ ls_status ls_picture_allocate(ls_picture *picture, size_t rows, size_t columns, 
                        columns, rows, LS_MAX_IMAGE_PIXELS / 1000000, LS_MAX_IMAGE_SIDE);
     picture->rows = rows;
     picture->columns = columns;
+    picture->peak_bytes += rows * columns * pixel_bytes;
     picture->pixels = ls_alloc(rows * columns, pixel_bytes);
     return picture->pixels ? LS_OK : ls_fail_nomem();
 }
 
 ls_status ls_picture_decode(ls_picture *out, ls_encoded_image image) {
-    *out = (ls_picture){0};
+    *out = (ls_picture){.peak_bytes = image.size};
     bool is_jpeg = has_bytes(image, 0, "\xFF\xD8\xFF");
     if (!is_jpeg && !has_bytes(image, 0, "\x89PNG"))
         return refuse_format(image);

@@ -15,6 +15,8 @@ typedef struct ls_picture {
     uint8_t *pixels;      /* [rows, columns, 3] */
     size_t rows, columns; /* as stored */
     ls_orientation orientation;
+    size_t peak_bytes; /* held while it was decoded, with the file's */
+    bool clipped;      /* 16-bit grey values above 255 became white */
 } ls_picture;
 
 static inline size_t ls_picture_height(const ls_picture *picture) {

@@ -22,13 +22,16 @@ static ls_status check(int error) {
     return ls_fail(LS_ERR_BAD_ROW, "the PNG cannot be decoded: %s", spng_strerror(error));
 }
 
-/* Pillow clips 16-bit grey at 255, though it keeps the high byte of every other kind. */
-static void clip_deep_grey(uint8_t *pixels, size_t count) {
+/* Pillow clips 16-bit grey at 255, though it keeps the high byte of every other kind. True if any is lost. */
+static bool clip_deep_grey(uint8_t *pixels, size_t count) {
+    bool clipped = false;
     while (count--) {
         uint16_t grey;
         memcpy(&grey, pixels + count * sizeof grey, sizeof grey);
         memset(pixels + 3 * count, LS_MIN(grey, UINT8_MAX), 3);
+        clipped |= grey > UINT8_MAX;
     }
+    return clipped;
 }
 
 /* Metadata may follow the pixels. Damage there does not spoil them. */
@@ -62,8 +65,7 @@ static ls_status read_picture(spng_ctx *png, ls_picture *out, ls_encoded_image i
     bool is_deep_grey = header.color_type == SPNG_COLOR_TYPE_GRAYSCALE && header.bit_depth == 16;
     LS_TRY(check(
         spng_decode_image(png, out->pixels, 3 * count, is_deep_grey ? SPNG_FMT_PNG : SPNG_FMT_RGB8, 0)));
-    if (is_deep_grey)
-        clip_deep_grey(out->pixels, count);
+    out->clipped = is_deep_grey && clip_deep_grey(out->pixels, count);
     return read_orientation(png, &out->orientation);
 }
 

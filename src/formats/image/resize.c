@@ -191,6 +191,12 @@ ls_status ls_preprocess(float *values, const ls_preprocessor *p, const ls_pictur
     return status;
 }
 
+size_t ls_preprocess_bytes(const ls_preprocessor *p, size_t longest_side) {
+    size_t seen = LS_MAX(p->height, p->width),
+           each_axis = (4 * longest_side + 7 * seen) * sizeof(int32_t) + seen * sizeof(run);
+    return 2 * each_axis + (longest_side + seen) * seen * LS_IMAGE_CHANNELS;
+}
+
 ls_framing ls_usual_framing(const ls_preprocessor *p, const ls_picture *picture) {
     size_t height = ls_picture_height(picture), width = ls_picture_width(picture),
            shorter = LS_MIN(height, width);

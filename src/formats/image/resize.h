@@ -24,4 +24,7 @@ ls_framing ls_usual_framing(const ls_preprocessor *preprocessor, const ls_pictur
 LS_NODISCARD ls_status ls_preprocess(float *values, const ls_preprocessor *preprocessor,
                                      const ls_picture *picture, ls_framing framing);
 
+/* A bound on what that allocates for a picture with no side longer than this. */
+size_t ls_preprocess_bytes(const ls_preprocessor *preprocessor, size_t longest_side);
+
 #endif

@@ -18,6 +18,13 @@ enum {
     SUM_VECTORS
 };
 
+/* In place of a momentum: the running statistics are frozen, and training uses them as inference does. */
+#define FROZEN (-1.0F)
+
+static bool has_frozen_statistics(const ls_node *node) {
+    return node->attr.momentum == FROZEN;
+}
+
 /* These are the chunk's groups, except that a last one of one sample joins the one before. */
 static size_t group_count(const ls_pass *pass) {
     bool lone = pass->samples % pass->group_size == 1 && pass->samples > 1;
@@ -145,12 +152,13 @@ static void use_running_moments(const ls_call *call, size_t channels) {
 static ls_status moments_run(const ls_call *call) {
     const ls_pass *pass = call->host->pass;
     size_t channels = call->node->type.width / MOMENT_VECTORS;
-    if (!call->node->attr.training) {
+    if (!call->node->attr.training || has_frozen_statistics(call->node)) {
         use_running_moments(call, channels);
         return LS_OK;
     }
     if (pass->group_size == 1 && call->node->in_type[0].width == channels)
-        return ls_fail(LS_ERR_ARGUMENT, "BatchNorm over plain features needs a group size of 2 or more");
+        return ls_fail(LS_ERR_ARGUMENT, "BatchNorm over plain features, or over images that have shrunk to "
+                                        "one pixel, needs a group size of 2 or more");
     if (pass->group_size != 1 && pass->samples == 1 && pass->first_sample > 0)
         return ls_fail(LS_ERR_INTERNAL,
                        "BatchNorm needs a lone last sample in the chunk of the group before it");
@@ -249,12 +257,13 @@ static void backward_row(const ls_row *row) {
     ls_range samples = group_at(pass, LS_MIN(row->sample / pass->group_size, group_count(pass) - 1));
     size_t channels = ls_type_size(row->node->in_type[GAMMA]);
     size_t terms = (samples.end - samples.begin) * (row->node->type.width / channels);
+    float share = has_frozen_statistics(row->node) ? 0 : 1 / (float)terms;
     for (size_t at = 0; at < row->width;) {
         pixel_run run = run_at(row, at);
         const float *sums = (const float *)row->in[SUMS] + run.first_channel;
         row->host->kernels->batch_norm_grad(
             row->out + at, (const float *)row->in[DY] + at, (const float *)row->in[X] + at, run.pixels,
-            &run.norm, sums + SUM_OF_DY * channels, sums + SUM_OF_DY_Z * channels, 1 / (float)terms);
+            &run.norm, sums + SUM_OF_DY * channels, sums + SUM_OF_DY_Z * channels, share);
         at += run.pixels * run.norm.count;
     }
 }
@@ -322,11 +331,12 @@ static ls_status update_run(const ls_call *call) {
 /* out: a running statistic.  in: its totals */
 const ls_op ls_op_update_statistic = {.name = "update_statistic", .kind = LS_OP_STATE, .run = update_run};
 
-/* The statistics are noted here because only a training step has a backward pass, and runs it once. */
-static void batch_norm_grad(ls_graph *graph, const ls_node *node, ls_value result, ls_value dy,
-                            ls_value *din) {
-    (void)result;
-    ls_value x = node->in[X], moments = node->in[MOMENTS], gamma = node->in[GAMMA], beta = node->in[BETA];
+static bool is_frozen(const ls_graph *graph, ls_value parameter) {
+    return graph->parameters[graph->nodes[parameter].attr.parameter].frozen[0];
+}
+
+static void note_statistics(ls_graph *graph, const ls_node *node) {
+    ls_value moments = node->in[MOMENTS];
     ls_attributes attr = node->attr;
     attr.pixels = node->type.width / ls_type_size(node->in_type[GAMMA]);
     attr.vector = MEAN;
@@ -334,12 +344,25 @@ static void batch_norm_grad(ls_graph *graph, const ls_node *node, ls_value resul
     attr.vector = UNBIASED_VARIANCE;
     ls_graph_add(graph,
                  (ls_node){.op = &note, .in = {moments, node->in[LS_BATCH_NORM_VARIANCE]}, .attr = attr});
+}
+
+/* The statistics are settled here because only a training step has a backward pass, and runs it once. */
+static void batch_norm_grad(ls_graph *graph, const ls_node *node, ls_value result, ls_value dy,
+                            ls_value *din) {
+    (void)result;
+    ls_value x = node->in[X], moments = node->in[MOMENTS], gamma = node->in[GAMMA], beta = node->in[BETA];
+    if (is_frozen(graph, node->in[LS_BATCH_NORM_MEAN]) || is_frozen(graph, node->in[LS_BATCH_NORM_VARIANCE]))
+        graph->nodes[moments].attr.momentum = FROZEN;
+    else
+        note_statistics(graph, node);
 
     ls_value sums =
         ls_graph_add(graph, (ls_node){.op = &batch_sums, .in = {dy, x, moments}, .attr = node->attr});
     ls_graph_add(graph, (ls_node){.op = &contribute, .in = {sums, gamma, gamma}, .attr.vector = SUM_OF_DY_Z});
     ls_graph_add(graph, (ls_node){.op = &contribute, .in = {sums, beta, beta}, .attr.vector = SUM_OF_DY});
-    din[X] = ls_graph_add(graph, (ls_node){.op = &backward, .in = {x, moments, gamma, dy, sums}});
+    din[X] = ls_graph_add(graph, (ls_node){.op = &backward,
+                                           .in = {x, moments, gamma, dy, sums},
+                                           .attr.momentum = graph->nodes[moments].attr.momentum});
 }
 
 const ls_op ls_op_batch_norm = {.name = "batch_norm",
