@@ -110,7 +110,7 @@ bool relay_hand_out(relay *link, stream *flow) {
     link->message.size = 0;
     if (team_is_first() && flow->count)
         pack_block(&link->message, flow);
-    ls_text block = team_gather((ls_text){link->message.data, link->message.size})[0], share = {0};
+    ls_text block = team_gather((ls_text){link->message.data, link->message.size})[0];
     link->is_out = block.size > 0;
     if (!link->is_out) {
         buffer_free(&link->message);
@@ -118,9 +118,9 @@ bool relay_hand_out(relay *link, stream *flow) {
         link->block_rows = flow->count;
         flow->count = first_row_of(flow, 1);
     } else {
-        for (size_t rank = 0; rank < ls_ranks_index(team_ranks()); rank++)
-            share = take_bytes(&block, take_number(&block));
-        unpack_share(flow, share);
+        for (size_t rank = 1; rank < ls_ranks_index(team_ranks()); rank++)
+            take_bytes(&block, take_number(&block));
+        unpack_share(flow, take_bytes(&block, take_number(&block)));
     }
     return link->is_out;
 }

@@ -3,6 +3,7 @@
 #include "support/mpirun.h"
 
 #include <fcntl.h>
+#include <signal.h>
 
 static const char classifier[] = CLASSIFIER, embedder[] = EMBEDDER;
 static const char decoder[] = LS_FIXTURES "/architectures/gpt2", seer[] = LS_FIXTURES "/vision/vit";
@@ -52,9 +53,9 @@ static void each_row_comes_once_and_in_order(void **state) {
     (void)state;
     need_mpi();
     write_table("long.csv", 1100, 600, "a,bad,row,here");
-    assert_int_equal(count_lines(run_both("3", "long.csv", "predict", "--model", classifier, "-", "--format=csv",
-                                          "--text-column=text", "--pair-column=id", "--keep-columns=id,text",
-                                          "--max-length=8", "--skip-bad-rows")),
+    assert_int_equal(count_lines(run_both("3", "long.csv", "predict", "--model", classifier, "-",
+                                          "--format=csv", "--text-column=text", "--pair-column=id",
+                                          "--keep-columns=id,text", "--max-length=8", "--skip-bad-rows")),
                      1099);
     assert_int_equal(count_lines(run_both("2", NULL, "embed", "--model", seer, pictures)), 32);
     write_labelled("two.jsonl", 2);
@@ -66,10 +67,11 @@ static void each_row_comes_once_and_in_order(void **state) {
 static void sentences_keep_their_words(void **state) {
     (void)state;
     need_mpi();
-    write_scratch("words.jsonl", "{\"tokens\": [\"a\", \"good\", \"film\"], \"tags\": [\"O\", \"B-X\", \"B-Y\"]}\n"
-                                 "{\"tokens\": [\"bad\"], \"tags\": [\"B-X\"]}\n"
-                                 "{\"tokens\": [\"not,bad\", \"film\"], \"tags\": [\"B-X\", \"B-Y\"]}\n"
-                                 "{\"tokens\": [\"the\", \"very.good\"], \"tags\": [\"B-Y\", \"B-X\"]}\n");
+    write_scratch("words.jsonl",
+                  "{\"tokens\": [\"a\", \"good\", \"film\"], \"tags\": [\"O\", \"B-X\", \"B-Y\"]}\n"
+                  "{\"tokens\": [\"bad\"], \"tags\": [\"B-X\"]}\n"
+                  "{\"tokens\": [\"not,bad\", \"film\"], \"tags\": [\"B-X\", \"B-Y\"]}\n"
+                  "{\"tokens\": [\"the\", \"very.good\"], \"tags\": [\"B-Y\", \"B-X\"]}\n");
     assert_succeeds(run_lockstep("train", "--model", embedder, "--task=tag", "--train=words.jsonl",
                                  "--max-steps=20", "--threads=1", "--out=tagger"));
     assert_contains(run_both("2", NULL, "predict", "--model=tagger", "words.jsonl"), "very.good");
@@ -79,8 +81,8 @@ static void twenty_one_rows_on_two_ranks_count_as_twenty_one(void **state) {
     (void)state;
     need_mpi();
     write_labelled("21.jsonl", 21);
-    json_t *printed =
-        parse_lines(run_both("2", "21.jsonl", "eval", "--model", classifier, "-", "--format=jsonl", "--json"));
+    json_t *printed = parse_lines(
+        run_both("2", "21.jsonl", "eval", "--model", classifier, "-", "--format=jsonl", "--json"));
     assert_true(number_at(json_array_get(printed, 0), "samples") == 21);
     json_decref(printed);
 }
@@ -105,6 +107,31 @@ static void a_job_resumes_on_other_ranks_after_a_bad_row(void **state) {
         "is already finished");
 }
 
+/* The input never ends, so the job cannot finish first. */
+static void a_signal_to_one_rank_pauses_the_job(void **state) {
+    (void)state;
+    need_mpi();
+    write_table("start.csv", 1500, NO_ROW, NULL);
+    int ends[2];
+    assert_int_equal(pipe2(ends, O_CLOEXEC), 0);
+    pid_t launcher = command_start(
+        (launch){.program = MPIRUN,
+                 .arguments = ARGUMENTS("--oversubscribe", "-n", "2", NOTING_IDS, "embed", "--model",
+                                        embedder, "-", "--format=csv", "--threads=1", "--out=paused.npy"),
+                 .input = ends[0]});
+    size_t size;
+    char *rows = read_scratch("start.csv", &size);
+    assert_int_equal(write(ends[1], rows, size), size);
+    command_await_message("text from column");
+    char *id = read_scratch("id1", NULL);
+    assert_int_equal(kill((pid_t)strtol(id, NULL, 10), SIGTERM), 0);
+    assert_int_equal(command_wait(launcher)->status, 75);
+    assert_false(ls_is_file(scratch_path("paused.npy").text));
+    close(ends[1]);
+    ls_free(rows);
+    ls_free(id);
+}
+
 #define AND_ONE_MORE ":", "-n", "1", command
 
 static void a_rank_that_differs_is_named(void **state) {
@@ -115,8 +142,8 @@ static void a_rank_that_differs_is_named(void **state) {
     assert_refused_once(run_mpirun("-n", "1", command, "embed", "--model", embedder, "21.jsonl", AND_ONE_MORE,
                                    "embed", "--model", classifier, "21.jsonl"),
                         "rank 1: its job is not that of rank 0: the model's fingerprint");
-    assert_refused_once(run_mpirun("-n", "1", command, "eval", "--model", classifier, "21.jsonl", AND_ONE_MORE,
-                                   "eval", "--model", classifier, "20.jsonl"),
+    assert_refused_once(run_mpirun("-n", "1", command, "eval", "--model", classifier, "21.jsonl",
+                                   AND_ONE_MORE, "eval", "--model", classifier, "20.jsonl"),
                         "rank 1: its job is not that of rank 0: the data's fingerprint");
     assert_refused_once(run_mpirun("-n", "1", command, "eval", AND_ONE_MORE, "predict"),
                         "the command is \"eval\" there and \"predict\" here");
@@ -128,6 +155,7 @@ int main(void) {
         cmocka_unit_test(sentences_keep_their_words),
         cmocka_unit_test(twenty_one_rows_on_two_ranks_count_as_twenty_one),
         cmocka_unit_test(a_job_resumes_on_other_ranks_after_a_bad_row),
+        cmocka_unit_test(a_signal_to_one_rank_pauses_the_job),
         cmocka_unit_test(a_rank_that_differs_is_named),
     };
     return cmocka_run_group_tests(tests, set_up_mpi, NULL);
