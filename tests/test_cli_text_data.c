@@ -4,8 +4,9 @@
 
 #include <lockstep/table.h>
 
-#define GPT2 LS_FIXTURES "/architectures/gpt2"
-#define T5 LS_FIXTURES "/seq2seq/t5"
+static const char GPT2[] = LS_FIXTURES "/architectures/gpt2";
+static const char T5[] = LS_FIXTURES "/seq2seq/t5";
+static const char LLAMA[] = LS_FIXTURES "/architectures/llama";
 
 static void a_text_file_is_one_document_with_its_blank_lines(void **state) {
     (void)state;
@@ -136,8 +137,8 @@ static void training_keeps_a_chat_template_that_has_its_own_file(void **state) {
 static void lora_refuses_a_language_head_that_it_would_leave_random(void **state) {
     (void)state;
     write_scratch("classes.csv", "text,label\nthe cat sat,a\nthe dog ran,b\n");
-    assert_succeeds(run_lockstep("train", "--model", LS_FIXTURES "/architectures/llama", "--train",
-                                 "classes.csv", "--max-steps", "1", "--out", "headless"));
+    assert_succeeds(run_lockstep("train", "--model", LLAMA, "--train", "classes.csv", "--max-steps", "1",
+                                 "--out", "headless"));
     assert_refused(run_lockstep("train", "--model", "headless", "--task", "lm", "--train", "classes.csv",
                                 "--lora-rank", "2", "--out", "adapted"),
                    2, "has no lm_head.weight");

@@ -152,6 +152,7 @@ ls_status ls_adapter_attach(ls_trainer *trainer, size_t encoder_nodes) {
                            .scale = (float)(recipe->lora_alpha / recipe->lora_rank),
                            .dropout_rate = (float)recipe->lora_dropout};
     LS_TRY(ls_lora_find_terms(&task->lora, graph, encoder_nodes));
+    LS_REQUIRE(task->lora.terms); /* every text model has linear layers */
     LS_TRY(choose_terms(&task->lora, recipe, graph));
     ls_value kept[] = {task->outputs[0], task->outputs[1], task->losses};
     LS_TRY(ls_lora_insert(&task->lora, &(ls_program){graph, kept, LS_COUNT(kept), graph->node_count}));
