@@ -33,6 +33,10 @@ static void say(const char *line) {
         (void)!write(STDERR_FILENO, line, strlen(line));
 }
 
+void process_give_advice(void) {
+    say(atomic_exchange(&advice, NULL));
+}
+
 void process_end_by_signal(int number) {
     process_clean_up();
     say(atomic_exchange(&last_words, NULL));
@@ -54,7 +58,7 @@ void process_fail(int status, const char *error) {
     status = team_leave(status, error);
     process_release_signals();
     if (status != 0)
-        say(advice);
+        process_give_advice();
     _exit(status);
 }
 

@@ -37,6 +37,9 @@ bool process_take_signal(void);
 /* Leaves out the last words and the advice, which another rank gives. */
 void process_say_nothing(void);
 
+/* Prints the advice now, and not again. */
+void process_give_advice(void);
+
 /* Removes the files named above. */
 void process_clean_up(void);
 

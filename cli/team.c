@@ -43,8 +43,10 @@ static void *load_module(void) {
     return module;
 }
 
-/* Finalising waits for every rank, so the launcher hears of no exit before the message is out. */
-static void disband(void) {
+/* Finalising waits for every rank, so the launcher hears of no exit before all has been said. */
+static void disband(int status) {
+    if (status != 0)
+        process_give_advice();
     ls_ranks_free(team.ranks);
     free(team.gathered);
     team.ranks = NULL;
@@ -77,7 +79,7 @@ void team_join(void) {
              "work; use Open MPI's own mpirun, or srun --mpi=pmix",
              found.processes, found.variable, ls_ranks_count(ranks));
     if (ls_ranks_count(ranks) == 1)
-        disband();
+        disband(0);
     if (!team_is_first())
         be_silent();
 }
@@ -117,7 +119,7 @@ void team_meet(void) {
     if (!is_over)
         return;
     process_clean_up();
-    disband();
+    disband(status);
     process_exit(status);
 }
 
@@ -156,7 +158,7 @@ void team_compare(json_t *own) {
 int team_leave(int status, const char *line) {
     if (team.ranks && !team.busy) {
         status = hold_meeting(status, line, &(bool){true});
-        disband();
+        disband(status);
     } else if (line) {
         fprintf(stderr, ERROR_PREFIX "%s\n", line);
     }
