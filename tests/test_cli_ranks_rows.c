@@ -57,7 +57,8 @@ static void each_row_comes_once_and_in_order(void **state) {
                                           "--format=csv", "--text-column=text", "--pair-column=id",
                                           "--keep-columns=id,text", "--max-length=8", "--skip-bad-rows")),
                      1099);
-    assert_int_equal(count_lines(run_both("2", NULL, "embed", "--model", seer, pictures)), 32);
+    if (LS_IMAGES)
+        assert_int_equal(count_lines(run_both("2", NULL, "embed", "--model", seer, pictures)), 32);
     write_labelled("two.jsonl", 2);
     assert_int_equal(count_lines(run_both("3", NULL, "generate", "--model", decoder, "two.jsonl",
                                           "--max-new-tokens=3", "--temperature=1")),
