@@ -3,6 +3,7 @@
 #include "support/command.h"
 
 #include <dirent.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #define KINDS LS_FIXTURES "/images/kinds"
@@ -67,7 +68,9 @@ static void training_gives_the_same_bytes_under_every_layout(void **state) {
             wanted.text,
             hash_of(TRAIN(model, "one", "--overwrite", "--threads", "3", "--micro-batch", "2")).text);
         TRAIN(model, "one", "--overwrite", "--stop-after", "23", "--micro-batch", "4", "--recompute");
+        assert_int_equal(setenv("LOCKSTEP_ISA", "portable", 1), 0);
         assert_string_equal(wanted.text, hash_of(TRAIN(model, "one", "--resume")).text);
+        assert_int_equal(unsetenv("LOCKSTEP_ISA"), 0);
     }
 }
 
