@@ -1,4 +1,5 @@
-/* One stage of a pipeline: its device, the activations of its chunks in flight, and the running of a stint. */
+/* One stage of a pipeline: its device, the activations of its chunks in flight, and the running of a stint.
+ */
 #ifndef LS_PARALLEL_STAGE_H
 #define LS_PARALLEL_STAGE_H
 
@@ -11,10 +12,10 @@ typedef struct ls_pipeline_job {
     ls_range range; /* of whole groups */
     size_t unit;    /* samples in a group */
     size_t pooling_start;
-    ls_pass pass; /* what all the chunks' share */
+    ls_pass pass; /* what all the chunks share */
     bool backward, whole_batch;
     float *rows;     /* receives the first output, if that has rows for the samples */
-    ls_total *total; /* optional: is added the output that is a total */
+    ls_total *total; /* optional: the output that is a total is added to it */
 } ls_pipeline_job;
 
 /* How many rows of each kind some samples have. */
@@ -37,7 +38,7 @@ typedef struct ls_flow {
 
     ls_pipeline_job job;
     size_t chunks;
-    size_t *bounds;        /* [chunks + 1], among the job's samples */
+    size_t *bounds; /* [chunks + 1], among the job's samples */
     ls_room *rooms; /* chunk c has number c % window */
     size_t window;
     atomic_bool stopping;
@@ -64,12 +65,15 @@ typedef struct ls_pipeline_stage {
 } ls_pipeline_stage;
 
 /* Readies a stage for the flow's plans. The second undoes it, whether or not it succeeded. */
-LS_NODISCARD ls_status ls_pipeline_stage_prepare(ls_pipeline_stage *stage, const ls_flow *flow, size_t in_flight);
+LS_NODISCARD ls_status ls_pipeline_stage_prepare(ls_pipeline_stage *stage, const ls_flow *flow,
+                                                 size_t in_flight);
 void ls_pipeline_stage_clear(ls_pipeline_stage *stage);
 
 /* The memory of a job's activations, given its largest chunk; and making room for them. */
-size_t ls_pipeline_stage_bytes(const ls_pipeline_stage *stage, const ls_flow *flow, ls_row_counts chunk, ls_row_counts job);
-LS_NODISCARD ls_status ls_pipeline_stage_reserve(ls_pipeline_stage *stage, const ls_flow *flow, ls_row_counts chunk, ls_row_counts job);
+size_t ls_pipeline_stage_bytes(const ls_pipeline_stage *stage, const ls_flow *flow, ls_row_counts chunk,
+                               ls_row_counts job);
+LS_NODISCARD ls_status ls_pipeline_stage_reserve(ls_pipeline_stage *stage, const ls_flow *flow,
+                                                 ls_row_counts chunk, ls_row_counts job);
 
 /* It gives up between launches once the flow is stopping. */
 LS_NODISCARD ls_status ls_pipeline_stage_run(ls_pipeline_stage *stage, const ls_flow *flow, ls_stint stint);
