@@ -1,10 +1,12 @@
 /* The command with stages. */
 #include "support/command.h"
 
-#define TICKETS LS_SOURCE_DIR "/examples/tickets"
-#define MODEL LS_FIXTURES "/bert-classifier"
+static const char model[] = LS_FIXTURES "/bert-classifier";
+static const char train_file[] = LS_SOURCE_DIR "/examples/tickets/train.csv";
+static const char test_file[] = LS_SOURCE_DIR "/examples/tickets/test.csv";
+
 #define TRAIN(...)                                                                                           \
-    run_lockstep("train", "--model", MODEL, "--train", TICKETS "/train.csv", "--max-steps", "3", "--json",   \
+    run_lockstep("train", "--model", model, "--train", train_file, "--max-steps", "3", "--json",             \
                  "--overwrite", "--out", __VA_ARGS__)
 
 static json_t *result_of(const outcome *result) {
@@ -59,8 +61,9 @@ static void inference_prints_the_same_with_stages(void **state) {
     assert_succeeds(TRAIN("model"));
     static const char *const commands[] = {"embed", "predict", "eval"};
     for (size_t i = 0; i < LS_COUNT(commands); i++) {
-        char *plain = ls_format("%s", assert_succeeds(run_lockstep(commands[i], "--model", "model", TICKETS "/test.csv"))->out);
-        const outcome *staged = run_lockstep(commands[i], "--model", "model", TICKETS "/test.csv", "--stages", "2",
+        char *plain =
+            ls_format("%s", assert_succeeds(run_lockstep(commands[i], "--model", "model", test_file))->out);
+        const outcome *staged = run_lockstep(commands[i], "--model", "model", test_file, "--stages", "2",
                                              "--trace", "inference.json");
         assert_string_equal(assert_succeeds(staged)->out, plain);
         assert_true(count_stints("inference.json", "forward") >= 2 * 8);
@@ -72,8 +75,10 @@ static void what_cannot_be_staged_is_refused(void **state) {
     (void)state;
     assert_refused(TRAIN("no", "--stages", "2", "--chunks", "2", "--micro-batch", "4"), 2, "give only one");
     assert_refused(TRAIN("no", "--stages", "2", "--chunks", "9"), 2, "use at most 8");
-    assert_refused(TRAIN("no", "--stages", "2", "--trace", "absent/trace.json"), 2, "cannot write absent/trace.json");
-    assert_refused(run_lockstep("generate", "--model", MODEL, "--stages", "2"), 2, "generate has no flag --stages");
+    assert_refused(TRAIN("no", "--stages", "2", "--trace", "absent/trace.json"), 2,
+                   "cannot write absent/trace.json");
+    assert_refused(run_lockstep("generate", "--model", model, "--stages", "2"), 2,
+                   "generate has no flag --stages");
 }
 
 int main(void) {

@@ -13,19 +13,19 @@ typedef struct ls_layout {
     int32_t micro_batch; /* most samples in one pass; 0: chosen by size. In training, whole groups */
     bool no_fuse;        /* run each op on its own */
     bool recompute;      /* in training, keep few activations, and make the rest again in the backward pass */
+    bool recompute_except_last; /* the same in a pipeline, but not for a step's last chunk */
     /* Bytes that a trainer must fit in, by its micro-batch and recomputing (0: any), or that generation's
      * cache should (0: 2 GiB). */
     uint64_t max_memory;
     ls_ranks *ranks; /* that share a trainer's work, or ls_evaluate()'s, and outlive it; NULL: one process */
 
-    /* A pipeline: the model is cut into stages, which share out the threads, and each batch into chunks, which
-     * flow through them. Either number above its default turns it on. ls_generate() does without. */
+    /* A pipeline: the model is cut into stages, which share out the threads, and each batch into chunks,
+     * which flow through them. Either number above its default turns it on. ls_generate() does without. */
     int32_t stages;       /* at most 32; 0: one */
     int32_t chunks;       /* instead of a micro-batch; 0: four a stage, or as the batch allows */
     const char *balance;  /* "time" or NULL, "memory", or each stage's number of blocks, such as "11,2" */
-    const char *pipeline; /* in training, "fill-drain", "1f1b" or "deferred"; NULL: the last, if memory allows */
+    const char *pipeline; /* "fill-drain", "1f1b" or "deferred"; NULL: the last, if memory allows */
     const char *trace;    /* a file for the stages' timeline, as Chrome's trace JSON; NULL: none */
-    bool recompute_except_last; /* recompute, but not in a step's last chunk */
 } ls_layout;
 
 /* Fills in the defaults. Pass sizeof *layout. */
