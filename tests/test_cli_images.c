@@ -114,6 +114,17 @@ static void crops_and_flips_can_each_be_turned_off(void **state) {
     assert_string_not_equal(usual.text, hash_of(assert_succeeds(STEP(VIT, "--json", "--no-flips"))).text);
 }
 
+static long needed_mib(const outcome *refusal) {
+    return strtol(strstr(assert_refused(refusal, 2, "needs ")->err, "needs ") + strlen("needs "), NULL, 10);
+}
+
+static void smaller_groups_of_images_need_less_memory(void **state) {
+    (void)state;
+    long whole = needed_mib(STEP(RESNET, "--image-size=1024", "--max-memory=1M", "--group-size=32"));
+    long halved = needed_mib(STEP(RESNET, "--image-size=1024", "--max-memory=1M", "--group-size=16"));
+    assert_in_range(halved, whole / 2, whole * 2 / 3);
+}
+
 static void a_saved_model_keeps_its_size_and_scores_as_in_training(void **state) {
     (void)state;
     json_t *run = json_loads(
@@ -205,6 +216,7 @@ int main(void) {
         cmocka_unit_test(a_saved_batch_norm_has_the_count_that_transformers_expects),
         cmocka_unit_test(what_would_quietly_spoil_a_run_is_remarked),
         cmocka_unit_test(crops_and_flips_can_each_be_turned_off),
+        cmocka_unit_test(smaller_groups_of_images_need_less_memory),
         cmocka_unit_test(a_saved_model_keeps_its_size_and_scores_as_in_training),
         cmocka_unit_test(results_name_their_files_and_do_not_depend_on_the_batch),
         cmocka_unit_test(an_untidy_folder_is_read_and_its_faults_are_named),

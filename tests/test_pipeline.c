@@ -114,6 +114,8 @@ static void every_family_and_task_keeps_its_bits(void **state) {
 /* The ninth image joins the group before it. */
 static void images_and_batch_norm_keep_their_bits(void **state) {
     (void)state;
+    if (!LS_IMAGES)
+        skip();
     plan.recipe.max_steps = 2;
     plan.recipe.batch_size = 9;
     use_task("image", "vision/resnet-basic", "images");

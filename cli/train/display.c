@@ -64,11 +64,14 @@ static void print_plan(const ls_trainer *trainer) {
     char head[48] = "";
     if (recipe->head_learning_rate != recipe->learning_rate)
         snprintf(head, sizeof head, "head %g, ", recipe->head_learning_rate);
+    char length[32] = "";
+    if (recipe->max_length) /* images have none */
+        snprintf(length, sizeof length, "max length %" PRId32 ", ", recipe->max_length);
     note("Recipe: %.3g epoch%s (%" PRId64 " step%s), batch size %" PRId32
-         ", lr %g (%s%s, warm-up %g), max length %" PRId32 ", seed %" PRIu64,
+         ", lr %g (%s%s, warm-up %g), %sseed %" PRIu64,
          epochs, epochs == 1 ? "" : "s", run->total_steps, plural((uint64_t)run->total_steps),
-         recipe->batch_size, recipe->learning_rate, head, recipe->schedule, recipe->warmup_steps,
-         recipe->max_length, recipe->seed);
+         recipe->batch_size, recipe->learning_rate, head, recipe->schedule, recipe->warmup_steps, length,
+         recipe->seed);
     if (run->checkpoint_step >= 0)
         note("Resuming from the checkpoint of step %" PRId64, run->step);
 }

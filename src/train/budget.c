@@ -26,7 +26,20 @@ ls_status ls_compile_step(ls_trainer *trainer, ls_plan *plan, bool recompute) {
 /* The largest batch that the sampler could give. Each of a sample's texts counts as one here. */
 typedef struct extent {
     size_t samples, longest;
+    bool images, lone; /* an image is one token; a batch may end in a group of one, which joins another */
 } extent;
+
+static const ls_image_source *images_of(const ls_samples *samples) {
+    return samples->maker ? samples->maker->user : NULL;
+}
+
+/* A chunk's images are made beside the arena, and then copied into it. */
+static size_t pixel_bytes(const ls_samples *samples, size_t count) {
+    const ls_image_source *images = images_of(samples);
+    return images ? count * images->preprocessor.height * images->preprocessor.width * LS_IMAGE_CHANNELS *
+                        sizeof(float)
+                  : 0;
+}
 
 static size_t longest_of(const ls_samples *samples) {
     size_t longest = 1;
@@ -38,13 +51,14 @@ static size_t longest_of(const ls_samples *samples) {
     return longest;
 }
 
-static size_t chunk_samples(extent batch, ls_chunk_limits limits) {
-    return LS_MIN(batch.samples, LS_MAX(limits.samples, limits.unit) + 1);
-}
-
 static size_t chunk_tokens(extent batch, ls_chunk_limits limits) {
     return LS_MIN(LS_MIN(batch.samples, limits.samples) * batch.longest,
                   LS_MAX(limits.tokens, limits.unit * batch.longest));
+}
+
+static size_t chunk_samples(extent batch, ls_chunk_limits limits) {
+    return LS_MIN(batch.samples, batch.images ? chunk_tokens(batch, limits) + batch.lone
+                                              : LS_MAX(limits.samples, limits.unit) + 1);
 }
 
 size_t ls_packing_bytes(const ls_plan *plan, size_t tokens) {
@@ -84,11 +98,11 @@ static size_t evaluation_bytes(const ls_trainer *trainer) {
         return 0;
     ls_chunk_limits limits = ls_inference_limits(&trainer->layout);
     if (eval->maker)
-        limits = ls_image_limits(limits, &((const ls_image_source *)eval->maker->user)->preprocessor);
-    extent all = {eval->count, longest_of(eval)};
+        limits = ls_image_limits(limits, &images_of(eval)->preprocessor);
+    extent all = {.samples = eval->count, .longest = longest_of(eval)};
     size_t tokens = chunk_tokens(all, limits);
     const ls_plan *plan = &trainer->tuning.eval_plan;
-    return ls_frame_bytes(plan, LS_MIN(tokens, all.samples), tokens) +
+    return ls_frame_bytes(plan, LS_MIN(tokens, all.samples), tokens) + pixel_bytes(eval, tokens) +
            ls_language_scratch_bytes(&plan->graph, tokens, 0);
 }
 
@@ -102,27 +116,38 @@ static size_t embedding_bytes(const ls_trainer *trainer, extent batch) {
     return (batch.samples * (5 * width + LS_BLOCK) + trainer->tuning.eval.count * 3 * width) * sizeof(float);
 }
 
+/* Any thread may be decoding the largest image. */
+static size_t thread_bytes(const ls_samples *samples) {
+    return THREAD_BYTES + (images_of(samples) ? images_of(samples)->thread_bytes : 0);
+}
+
 /* All but activations, with the buffer through which the largest parameter is saved. */
 static size_t steady_bytes(const ls_trainer *trainer, extent batch, bool chunked) {
     size_t batch_tokens = batch.samples * batch.longest, largest = 0;
     size_t bytes = PROCESS_BYTES + (trainer->layout.ranks ? RANK_BYTES : 0) +
-                   (size_t)trainer->layout.threads * THREAD_BYTES + trainer->monitor.best_bytes +
-                   samples_bytes(&trainer->subject.samples) + samples_bytes(&trainer->tuning.eval) +
+                   (size_t)trainer->layout.threads * thread_bytes(&trainer->subject.samples) +
+                   trainer->monitor.best_bytes + samples_bytes(&trainer->subject.samples) +
+                   samples_bytes(&trainer->tuning.eval) +
                    (size_t)trainer->course.total_steps * sizeof(ls_step_record);
     for (size_t i = 0; i < trainer->weights.count; i++) {
         bytes += weight_bytes(trainer, i, batch_tokens, chunked || trainer->layout.ranks);
         largest = LS_MAX(largest, ls_parameter_size(trainer->weights.list[i].parameter) * sizeof(float));
     }
-    return bytes + largest + embedding_bytes(trainer, batch);
+    /* A convolution makes its filters' gradient in a workspace, which is allocated anew as it grows. */
+    size_t workspace = batch.images ? 3 * largest : 0;
+    return bytes + largest + workspace + embedding_bytes(trainer, batch);
 }
 
 /* A bound on the process's peak. */
-static size_t peak_bytes(const ls_trainer *trainer, const ls_plan *plan, extent batch, ls_chunk_limits limits) {
+static size_t peak_bytes(const ls_trainer *trainer, const ls_plan *plan, extent batch,
+                         ls_chunk_limits limits) {
     size_t tokens = chunk_tokens(batch, limits);
-    size_t step = ls_frame_bytes(plan, chunk_samples(batch, limits), tokens) + ls_packing_bytes(plan, tokens) +
+    size_t step = ls_frame_bytes(plan, chunk_samples(batch, limits), tokens) +
+                  ls_packing_bytes(plan, tokens) +
                   ls_language_scratch_bytes(&plan->graph, tokens, limits.unit * batch.longest);
     size_t evaluation = evaluation_bytes(trainer);
-    return steady_bytes(trainer, batch, tokens < batch.samples * batch.longest) + LS_MAX(step, evaluation);
+    return steady_bytes(trainer, batch, tokens < batch.samples * batch.longest) +
+           pixel_bytes(&trainer->subject.samples, chunk_samples(batch, limits)) + LS_MAX(step, evaluation);
 }
 
 static ls_chunk_limits usual_limits(const ls_trainer *trainer, const ls_plan *plan) {
@@ -173,9 +198,11 @@ static ls_status choose(ls_trainer *trainer, extent batch) {
     return ls_fail(
         LS_ERR_ARGUMENT,
         "the memory limit is %zu MiB, but this run needs %zu MiB even with recomputation; to need less, %s, "
-        "shorten the maximum length or freeze layers",
+        "%s or freeze layers",
         (size_t)(trainer->layout.max_memory / MIB), ls_ceil_div(least, MIB),
-        trainer->layout.micro_batch ? "leave out the micro-batch" : "lower the group size");
+        trainer->layout.micro_batch ? "leave out the micro-batch" : "lower the group size",
+        trainer->subject.samples.maker ? "use fewer threads, lower the image size"
+                                       : "shorten the maximum length");
 }
 
 ls_status ls_budget_memory(ls_trainer *trainer) {
@@ -188,9 +215,12 @@ ls_status ls_budget_memory(ls_trainer *trainer) {
                        micro_batch, recipe->group_size,
                        LS_MAX(micro_batch / recipe->group_size, 1) * recipe->group_size);
     const ls_samples *samples = &trainer->subject.samples;
-    extent batch = {LS_MIN((size_t)recipe->batch_size, trainer->sampler.epoch_size) *
-                        ls_samples_texts_each(samples),
-                    longest_of(samples)};
+    size_t size = LS_MIN((size_t)recipe->batch_size, trainer->sampler.epoch_size),
+           group = (size_t)recipe->group_size;
+    extent batch = {.samples = size * ls_samples_texts_each(samples),
+                    .longest = longest_of(samples),
+                    .images = images_of(samples) != NULL,
+                    .lone = size % group == 1 || trainer->sampler.epoch_size % size % group == 1};
     trainer->batch.join_lone_sample = ls_graph_couples_samples(&trainer->plan.graph);
 
     /* Only what is used becomes resident. */
@@ -210,7 +240,6 @@ ls_status ls_budget_memory(ls_trainer *trainer) {
     if (trainer->layout.max_memory && !micro_batch && tokens < batch.samples * batch.longest)
         trainer->layout.micro_batch = (int32_t)(tokens / batch.longest / limits.unit) * recipe->group_size;
 
-    
     return ls_frame_reserve(&trainer->frame, trainer->gradients.plan, chunk_samples(batch, limits),
                             LS_MIN(tokens, all));
 }
