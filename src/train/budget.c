@@ -231,7 +231,8 @@ ls_status ls_budget_memory(ls_trainer *trainer) {
         trainer->gradients.limits = usual_limits(trainer, &trainer->plan);
         size_t threads = (size_t)LS_MAX(trainer->layout.threads, trainer->layout.stages) * THREAD_BYTES;
         return ls_stage_steps(trainer, batch.samples, batch.longest,
-                              steady_bytes(trainer, batch, true) + evaluation_bytes(trainer) + threads);
+                              steady_bytes(trainer, batch, true) + evaluation_bytes(trainer) + threads +
+                                  pixel_bytes(samples, batch.samples));
     }
     LS_TRY(choose(trainer, batch));
 
