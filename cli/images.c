@@ -10,8 +10,8 @@ void run_images(image_function *function, ls_context *context, const stream *flo
     for (size_t row = 0; status == LS_ERR_BAD_ROW && row < flow->count; row++)
         if (ls_image_check(images[row]) != LS_OK) {
             ls_text name = stream_kept_fields(flow, row)[0];
-            fail(EXIT_BAD_INPUT, "%.*s: %s (--skip-bad-rows leaves such files out)", (int)name.size, name.data,
-                 ls_last_error());
+            fail(EXIT_BAD_INPUT, "%.*s: %s (--skip-bad-rows leaves such files out)", (int)name.size,
+                 name.data, ls_last_error());
         }
     check(status);
 }

@@ -19,8 +19,8 @@ void relay_start(stream *flow);
  * false at the end of the input. */
 bool relay_hand_out(relay *link, stream *flow);
 
-/* Makes the first rank's block whole again, with all its results. `cut` is how many texts this rank has cut so
- * far. Returns, on the first rank, how many the others cut in this block. */
+/* Makes the first rank's block whole again, with all its results. `cut` is how many texts this rank has cut
+ * so far. Returns, on the first rank, how many the others cut in this block. */
 uint64_t relay_collect(relay *link, stream *flow, uint64_t cut);
 
 #endif

@@ -18,7 +18,8 @@ typedef struct entry {
 
 static int least_first(const void *left, const void *right) {
     const entry *a = left, *b = right;
-    return a->value != b->value ? (a->value > b->value) - (a->value < b->value) : (a->id < b->id) - (a->id > b->id);
+    return a->value != b->value ? (a->value > b->value) - (a->value < b->value)
+                                : (a->id < b->id) - (a->id > b->id);
 }
 
 static void normalise(const entry *sorted, size_t first, double *probabilities) {
@@ -29,14 +30,16 @@ static void normalise(const entry *sorted, size_t first, double *probabilities) 
         probabilities[id] /= total;
 }
 
-/* As transformers does it: top-k drops what is below the k-th, and top-p a tail that sums to at most 1 - p. */
+/* As transformers does it: top-k drops what is below the k-th, and top-p a tail that sums to at most 1 - p.
+ */
 static void distribution(const float *logits, ls_choice_rule rule, double *probabilities) {
     entry sorted[VOCABULARY];
     for (size_t id = 0; id < VOCABULARY; id++)
         sorted[id] = (entry){logits[id] / rule.temperature, id};
     qsort(sorted, VOCABULARY, sizeof *sorted, least_first);
     size_t first = 0;
-    while (rule.top_k && rule.top_k < VOCABULARY && sorted[first].value < sorted[VOCABULARY - rule.top_k].value)
+    while (rule.top_k && rule.top_k < VOCABULARY &&
+           sorted[first].value < sorted[VOCABULARY - rule.top_k].value)
         first++;
     normalise(sorted, first, probabilities);
     for (double tail = 0; first + 1 < VOCABULARY; first++)
@@ -65,7 +68,7 @@ static void check_distribution(const float *logits, ls_choice_rule rule) {
 
 static void sampling_has_the_distribution_of_transformers(void **state) {
     (void)state;
-    const ls_choice_rule rules[] = {{1, 0, 1},     {0.5, 0, 1}, {3, 40, 1}, {1, 1, 1},     {1, 999, 0.9},
+    const ls_choice_rule rules[] = {{1, 0, 1},    {0.5, 0, 1}, {3, 40, 1},  {1, 1, 1},      {1, 999, 0.9},
                                     {2, 20, 0.6}, {1, 0, 0},   {9, 0, 0.3}, {1e-300, 0, 1}, {1e9, 7, 1}};
     float *smooth = random_floats(VOCABULARY, 1, 2), *tied = random_floats(VOCABULARY, 2, 1.5);
     for (size_t id = 0; id < VOCABULARY; id++)
@@ -115,9 +118,10 @@ static void check_pieces(const ls_tokenizer *tokenizer, const char *text, size_t
 static void text_comes_out_in_whole_characters_and_never_starts_a_stop_string(void **state) {
     (void)state;
     ls_path folder = copy_fixture("architectures/gpt2", "special");
-    change_json(folder.text, "tokenizer.json",
-                "{\"added_tokens\": [{\"id\": 268, \"content\": \"<|end|>\", \"special\": true, \"normalized\": "
-                "false, \"single_word\": false, \"lstrip\": false, \"rstrip\": false}]}");
+    change_json(
+        folder.text, "tokenizer.json",
+        "{\"added_tokens\": [{\"id\": 268, \"content\": \"<|end|>\", \"special\": true, \"normalized\": "
+        "false, \"single_word\": false, \"lstrip\": false, \"rstrip\": false}]}");
     ls_tokenizer *tokenizer;
     assert_ok(ls_tokenizer_load(&tokenizer, folder.text));
     check_pieces(tokenizer, "1é\U0001F600", 0, "x", "y", "1||é||||\U0001F600||");

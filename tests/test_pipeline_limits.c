@@ -26,8 +26,8 @@ static double replayed(ls_order order, size_t stages, size_t chunks) {
     return time;
 }
 
-/* With even stages, 1F1B loses one whole visit for each stage after the first. No order can lose less than one
- * forward pass for each, and deferring reaches that once there are chunks enough to fill the gaps. */
+/* With even stages, 1F1B loses one whole visit for each stage after the first. No order can lose less than
+ * one forward pass for each, and deferring reaches that once there are chunks enough to fill the gaps. */
 static void bubbles_are_those_of_the_theory(void **state) {
     (void)state;
     for (size_t stages = 1; stages <= 5; stages++)
@@ -43,7 +43,8 @@ static void bubbles_are_those_of_the_theory(void **state) {
 static void deferred_launches_merge_the_chunks_that_await_them(void **state) {
     (void)state;
     size_t summed[LAUNCHES] = {4, 1};
-    ls_timetable table = {LS_ORDER_DEFERRED, 1, 4, .backward = true, .deferring = 4, .tallies = {{4, 4, LAUNCHES, summed}}};
+    ls_timetable table = {
+        LS_ORDER_DEFERRED, 1, 4, .backward = true, .deferring = 4, .tallies = {{4, 4, LAUNCHES, summed}}};
     ls_stint stint = ls_timetable_next(&table, 0);
     assert_true(stint.duty == LS_DUTY_WEIGHTS && stint.launch == 1);
     assert_true(stint.chunks.begin == 1 && stint.chunks.end == 4);
@@ -90,7 +91,8 @@ static size_t activations(const char *order, int32_t chunks) {
     assert_ok(ls_trainer_step(trainer));
     const ls_pipeline *pipeline = trainer->pipeline;
     size_t bytes = 0;
-    for (const ls_pipeline_stage *stage = pipeline->stages; stage < pipeline->stages + pipeline->table.stages; stage++) {
+    for (const ls_pipeline_stage *stage = pipeline->stages; stage < pipeline->stages + pipeline->table.stages;
+         stage++) {
         bytes += stage->stash_bytes;
         for (size_t i = 0; i < stage->in_flight; i++)
             bytes += stage->frames[i].arena_bytes;

@@ -51,7 +51,8 @@ static void close_session(session *work) {
     free(work->stops);
 }
 
-/* A model can write anything. On a terminal, only its line breaks and tabs act; other controls are spelt out. */
+/* A model can write anything. On a terminal, only its line breaks and tabs act; other controls are spelt out.
+ */
 static void add_text(const session *work, ls_text text) {
     buffer *pending = &work->out->pending, run = {0};
     if (!work->to_terminal) {
@@ -82,8 +83,8 @@ static const char *ending_name(ls_ending ending) {
 static void add_fields(buffer *line, const ls_continuation *result) {
     buffer_add_string(line, "\"text\": ");
     buffer_add_json(line, json_stringn(result->text.data, result->text.size));
-    buffer_printf(line, ", \"ending\": \"%s\", \"prompt_tokens\": %zu, \"ids\": [", ending_name(result->ending),
-                  result->prompt_tokens);
+    buffer_printf(line, ", \"ending\": \"%s\", \"prompt_tokens\": %zu, \"ids\": [",
+                  ending_name(result->ending), result->prompt_tokens);
     for (size_t i = 0; i < result->id_count; i++)
         buffer_printf(line, "%s%" PRId32, i ? ", " : "", result->ids[i]);
     buffer_add_string(line, "]}\n");
@@ -113,7 +114,8 @@ static void generate_from_prompt(const settings *given) {
     if (given->out || given->resume || given->shard || given->kept_columns.count)
         fail(EXIT_BAD_INPUT, "--out, --resume, --shard and --keep-columns need a FILE of prompts");
     if (team_ranks())
-        fail(EXIT_BAD_INPUT, "generate cannot share one prompt among ranks; give a FILE, or run it as one process");
+        fail(EXIT_BAD_INPUT,
+             "generate cannot share one prompt among ranks; give a FILE, or run it as one process");
     output out;
     output_open(&out, NULL, ""); /* there is no input to keep safe */
     runner engine = runner_open(given);
@@ -276,9 +278,10 @@ const command generate_command = {
     .name = "generate",
     .summary = "continue or answer prompts",
     .usage = "--model M (--prompt TEXT | FILE)",
-    .description = "Prints a prompt's continuation as it is written: greedily, unless asked to sample. For a "
-                   "FILE, prints {\"text\": ..., \"ending\": ..., \"prompt_tokens\": ..., \"ids\": [...]} for "
-                   "each record, in order.",
+    .description =
+        "Prints a prompt's continuation as it is written: greedily, unless asked to sample. For a "
+        "FILE, prints {\"text\": ..., \"ending\": ..., \"prompt_tokens\": ..., \"ids\": [...]} for "
+        "each record, in order.",
     .examples = "  lockstep generate --model distilbert/distilgpt2 --prompt 'Once upon a time'\n"
                 "  lockstep generate --model model prompts.txt --top-p 0.9 --seed 1 \\\n"
                 "      --stop . --out texts.jsonl\n",

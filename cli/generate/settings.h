@@ -9,8 +9,8 @@
 #include <stdlib.h>
 
 typedef struct generate_settings {
-    int32_t max_new_tokens;    /* 0 unless it is given */
-    int32_t top_k;             /* these three are LS_AUTO unless they are */
+    int32_t max_new_tokens; /* 0 unless it is given */
+    int32_t top_k;          /* these three are LS_AUTO unless they are */
     double temperature, top_p;
     uint64_t seed;
     string_list stops;

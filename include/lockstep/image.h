@@ -32,10 +32,11 @@ LS_API LS_NODISCARD ls_status ls_dataset_add_images(ls_dataset *dataset, const c
                                                     const ls_layout *layout);
 
 /* As ls_predict() and ls_embed(). Of the options, only the precision applies. */
-LS_API LS_NODISCARD ls_status ls_predict_images(ls_context *context, const ls_encoded_image *images, size_t count,
-                                                const ls_text_options *options, float *outputs);
-LS_API LS_NODISCARD ls_status ls_embed_images(ls_context *context, const ls_encoded_image *images, size_t count,
-                                              const ls_text_options *options, float *embeddings);
+LS_API LS_NODISCARD ls_status ls_predict_images(ls_context *context, const ls_encoded_image *images,
+                                                size_t count, const ls_text_options *options, float *outputs);
+LS_API LS_NODISCARD ls_status ls_embed_images(ls_context *context, const ls_encoded_image *images,
+                                              size_t count, const ls_text_options *options,
+                                              float *embeddings);
 
 LS_END_DECLS
 

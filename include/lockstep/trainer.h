@@ -29,7 +29,8 @@ typedef struct ls_progress {
     bool finished;                  /* by ls_trainer_finish() */
     uint64_t bytes_sent;            /* to other ranks, by this one, in the steps of this process */
     double seconds_waiting;         /* in MPI, likewise; they are part of `seconds` */
-    const double *stages_busy; /* for each stage, the share of the pipeline's time that it has worked; or NULL */
+    const double
+        *stages_busy; /* for each stage, the share of the pipeline's time that it has worked; or NULL */
 } ls_progress;
 
 /* Owns a copy of the weights, the optimizer's state and threads. It serves one caller at a time. If its
@@ -54,7 +55,8 @@ LS_API const char *ls_trainer_warning(const ls_trainer *trainer, size_t index);
 LS_API const char *ls_trainer_label(const ls_trainer *trainer, size_t id);
 
 /* These three are owned by the trainer, and keep their addresses. The recipe has every LS_AUTO that has a
- * value filled in, and its lists emptied. The layout has what max_memory chose, and a pipeline's chunks, order and balance. */
+ * value filled in, and its lists emptied. The layout has what max_memory chose, and a pipeline's chunks,
+ * order and balance. */
 LS_API const ls_recipe *ls_trainer_recipe(const ls_trainer *trainer);
 LS_API const ls_layout *ls_trainer_layout(const ls_trainer *trainer);
 LS_API const ls_progress *ls_trainer_progress(const ls_trainer *trainer);

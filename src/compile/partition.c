@@ -138,8 +138,8 @@ static void place_crossing(ls_crossing *crossing, size_t stage, ls_plan *plan, l
     crossing->local[stage] = local;
     placement->stored = true;
     if (crossing->maker == stage)
-        placement->last_use =
-            LS_MAX(placement->last_use, (crossing->backward ? plan->launch_count : plan->forward_launches) - 1);
+        placement->last_use = LS_MAX(placement->last_use,
+                                     (crossing->backward ? plan->launch_count : plan->forward_launches) - 1);
 }
 
 static ls_status plan_memory(ls_stage_plan *plans) {

@@ -39,7 +39,7 @@ typedef struct ls_plan {
     size_t output_count;
     ls_plan_launch *launches;
     size_t launch_count, forward_launches;
-    size_t blocks; /* between which it can be cut into stages */
+    size_t blocks;                      /* between which it can be cut into stages */
     ls_placement *placements;           /* for each value */
     size_t region_width[LS_ROWS_KINDS]; /* the arena's words for each row of a kind; for fixed rows, in all */
 } ls_plan;

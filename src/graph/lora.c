@@ -27,7 +27,8 @@ ls_status ls_lora_find_terms(ls_lora *lora, const ls_graph *graph, size_t nodes)
             continue;
         for (size_t part = 0; part < graph->parameters[parameter].parts; part++) {
             LS_TRY(LS_RESERVE(lora->terms, lora->capacity, lora->count + 1));
-            lora->terms[lora->count++] = (ls_lora_term){parameter, part, .stored_by_input = node->op == &ls_op_multiply};
+            lora->terms[lora->count++] =
+                (ls_lora_term){parameter, part, .stored_by_input = node->op == &ls_op_multiply};
         }
     }
     return LS_OK;
@@ -43,7 +44,8 @@ static ls_value declare(ls_graph *graph, const ls_lora_term *term, char letter, 
 /* A layer that is used several times, as ALBERT's are, has one A and one B for all of them. */
 static ls_value add_term(ls_graph *graph, const ls_lora *lora, ls_lora_term *term, ls_value x, ls_value y) {
     const ls_parameter *weight = &graph->parameters[term->parameter];
-    size_t height = ls_part_height(weight, term->part), width = weight->width, first = ls_part_start(weight, term->part);
+    size_t height = ls_part_height(weight, term->part), width = weight->width,
+           first = ls_part_start(weight, term->part);
     if (!term->a) {
         term->a = declare(graph, term, 'A', lora->rank, term->stored_by_input ? height : width);
         term->b = declare(graph, term, 'B', term->stored_by_input ? width : height, lora->rank);

@@ -19,7 +19,8 @@ typedef struct ls_lora {
     size_t first_parameter; /* from here on they are each term's A and B in turn */
 } ls_lora;
 
-/* Lists a term for every tensor of the linear layers among the first `nodes`, for the caller to choose from. */
+/* Lists a term for every tensor of the linear layers among the first `nodes`, for the caller to choose from.
+ */
 LS_NODISCARD ls_status ls_lora_find_terms(ls_lora *lora, const ls_graph *graph, size_t nodes);
 
 /* Adds the listed terms to those layers. */
@@ -27,7 +28,9 @@ LS_NODISCARD ls_status ls_lora_insert(ls_lora *lora, ls_program *program);
 
 /* The term that has this parameter as its A or B; NULL for any other. */
 static inline const ls_lora_term *ls_lora_term_of(const ls_lora *lora, size_t parameter) {
-    return lora->count && parameter >= lora->first_parameter ? &lora->terms[(parameter - lora->first_parameter) / 2] : NULL;
+    return lora->count && parameter >= lora->first_parameter
+               ? &lora->terms[(parameter - lora->first_parameter) / 2]
+               : NULL;
 }
 
 /* The term that is added to this tensor, or NULL. */

@@ -116,8 +116,13 @@ static ls_status run_forward(const attempt *a, ls_range *samples) {
 }
 
 static ls_status run_pipeline(attempt *a, ls_range samples, bool backward) {
-    ls_pipeline_job job = {a->batch, samples, a->pass.group_size, .pass = a->pass, .backward = backward,
-                           .whole_batch = a->whole_batch, .total = backward ? &a->loss : NULL};
+    ls_pipeline_job job = {a->batch,
+                           samples,
+                           a->pass.group_size,
+                           .pass = a->pass,
+                           .backward = backward,
+                           .whole_batch = a->whole_batch,
+                           .total = backward ? &a->loss : NULL};
     return ls_pipeline_run(a->gradients->pipeline, &job);
 }
 
@@ -281,8 +286,7 @@ ls_status ls_gradients_compute(ls_gradients *gradients, const ls_samples *batch,
     int scale_exponent = (int)gradients->scale.exponent;
     gradients->overflowed = false;
     ls_samples_divide(batch, gradients->limits.unit, ls_ranks_count(gradients->ranks), gradients->cuts);
-    bool whole_batch =
-        !gradients->ranks && is_one_chunk(gradients, batch);
+    bool whole_batch = !gradients->ranks && is_one_chunk(gradients, batch);
     ls_pass pass = {.group_size = gradients->limits.unit,
                     .dropout_key = dropout_key,
                     .loss_scale =

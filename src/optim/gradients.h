@@ -14,8 +14,8 @@ typedef struct ls_gradients {
     const ls_plan *plan; /* its first output is the total of the losses */
     ls_chunk_limits limits;
     ls_pipeline *pipeline; /* that cuts and runs the chunks, if they are not run in the frame */
-    float max_norm;  /* 0: no clipping */
-    ls_ranks *ranks; /* that share each batch; NULL for one */
+    float max_norm;        /* 0: no clipping */
+    ls_ranks *ranks;       /* that share each batch; NULL for one */
 
     ls_shards shards;
     ls_exchange *exchange; /* NULL without ranks */

@@ -33,10 +33,11 @@ ls_status ls_balance_read(ls_balance *balance, const char *text, size_t stages) 
         return LS_OK;
     balance->kind = strcmp(text, "memory") == 0 ? LS_BALANCE_MEMORY : LS_BALANCE_HAND;
     if (balance->kind == LS_BALANCE_HAND && !read_cuts(&balance->cuts, text))
-        return ls_fail(LS_ERR_ARGUMENT,
-                       "the balance is \"%.60s\"; it must be time, memory, or %zu numbers of blocks with commas "
-                       "between them, one for each stage",
-                       text, stages);
+        return ls_fail(
+            LS_ERR_ARGUMENT,
+            "the balance is \"%.60s\"; it must be time, memory, or %zu numbers of blocks with commas "
+            "between them, one for each stage",
+            text, stages);
     return LS_OK;
 }
 
@@ -57,10 +58,11 @@ static ls_status check_by_hand(ls_balance *balance) {
     write_cuts(balance->text, cuts);
     write_cuts(example, &even);
     if (!fits)
-        return ls_fail(LS_ERR_ARGUMENT,
-                       "the balance is %s, but the model has %zu blocks to share out and each stage needs one; "
-                       "try %s, or balance by time",
-                       balance->text, balance->blocks, example);
+        return ls_fail(
+            LS_ERR_ARGUMENT,
+            "the balance is %s, but the model has %zu blocks to share out and each stage needs one; "
+            "try %s, or balance by time",
+            balance->text, balance->blocks, example);
     return LS_OK;
 }
 
@@ -125,7 +127,8 @@ static double replay(const ls_balance *balance, const ls_cuts *cuts, ls_timetabl
     table.deferring = table.chunks = LS_MIN(table.chunks, (size_t)REPLAYED_CHUNKS);
     table.weights_last = false;
     for (size_t stage = 0; stage < cuts->stages; stage++)
-        table.tallies[stage] = (ls_stage_tally){.launches = defers ? REPLAYED_LAUNCHES : 0, .summed = summed[stage]};
+        table.tallies[stage] =
+            (ls_stage_tally){.launches = defers ? REPLAYED_LAUNCHES : 0, .summed = summed[stage]};
     for (size_t block = 0; block < balance->blocks; block++) {
         double *own = costs[ls_stage_of_block(cuts, block)].of;
         own[LS_DUTY_FORWARD] += balance->costs[block].of[LS_DUTY_FORWARD];
@@ -135,8 +138,8 @@ static double replay(const ls_balance *balance, const ls_cuts *cuts, ls_timetabl
     return ls_timetable_replay(&table, costs);
 }
 
-/* Level stages are not always the quickest, since filling and draining do not cost them alike. So cuts move, a
- * block at a time, for as long as a replay of the step says that it pays. */
+/* Level stages are not always the quickest, since filling and draining do not cost them alike. So cuts move,
+ * a block at a time, for as long as a replay of the step says that it pays. */
 static void refine(ls_balance *balance, const ls_timetable *table) {
     double least = replay(balance, &balance->cuts, *table);
     for (bool moved = true; moved;) {

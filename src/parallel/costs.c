@@ -106,7 +106,8 @@ ls_status ls_time_blocks(const ls_trial *trial, ls_duty_costs *costs) {
 static bool read_earlier_in_block(const ls_graph *graph, size_t reader, size_t input) {
     const ls_node *own = &graph->nodes[reader];
     for (size_t v = 1; v <= reader; v++)
-        for (size_t i = 0; i < (v < reader ? LS_MAX_INPUTS : input) && graph->nodes[v].block == own->block; i++)
+        for (size_t i = 0; i < (v < reader ? LS_MAX_INPUTS : input) && graph->nodes[v].block == own->block;
+             i++)
             if (graph->nodes[v].in[i] == own->in[input])
                 return true;
     return false;
@@ -129,8 +130,9 @@ void ls_size_blocks(const ls_trial *trial, ls_duty_costs *costs) {
         for (size_t i = 0; i < LS_MAX_INPUTS; i++) {
             const ls_node *input = &graph->nodes[node->in[i]];
             if (input->op == &ls_op_parameter && !read_earlier_in_block(graph, v, i))
-                bytes += ls_type_size(input->type) * sizeof(float) *
-                         (trial->frame->weights->list[input->attr.parameter].contributors ? TRAINED_COPIES : 1);
+                bytes +=
+                    ls_type_size(input->type) * sizeof(float) *
+                    (trial->frame->weights->list[input->attr.parameter].contributors ? TRAINED_COPIES : 1);
         }
         costs[node->block].of[LS_DUTY_FORWARD] += (double)bytes;
     }

@@ -19,7 +19,8 @@ static ls_status read_order(ls_pipeline *pipeline) {
             pipeline->layout->pipeline = order_names[order];
             return LS_OK;
         }
-    return given ? ls_fail(LS_ERR_ARGUMENT, "there is no pipeline \"%.60s\"; use fill-drain, 1f1b or deferred", given)
+    return given ? ls_fail(LS_ERR_ARGUMENT,
+                           "there is no pipeline \"%.60s\"; use fill-drain, 1f1b or deferred", given)
                  : LS_OK;
 }
 
@@ -88,12 +89,13 @@ void ls_pipeline_free(ls_pipeline *pipeline) {
 }
 
 /* The trial has a device of its own, so that no stage is left with the scratch of another's blocks. */
-ls_status ls_pipeline_weigh(ls_pipeline *pipeline, const ls_plan *plan, const ls_samples *samples, size_t unit,
-                            size_t chunk_samples) {
+ls_status ls_pipeline_weigh(ls_pipeline *pipeline, const ls_plan *plan, const ls_samples *samples,
+                            size_t unit, size_t chunk_samples) {
     const ls_frame *home = pipeline->flow.home;
     ls_frame frame = {.weights = home->weights, .cancelled = home->cancelled};
     size_t tokens = pipeline->balance.kind == LS_BALANCE_TIME ? TRIAL_TOKENS : SIZE_MAX;
-    ls_trial trial = {&frame, plan, ls_samples_chunk(samples, 0, (ls_chunk_limits){unit, chunk_samples, tokens}), unit};
+    ls_trial trial = {&frame, plan,
+                      ls_samples_chunk(samples, 0, (ls_chunk_limits){unit, chunk_samples, tokens}), unit};
     home->device->rest(home->device);
     LS_TRY(open_device(&frame.device, pipeline, 0));
     ls_status status = ls_balance_weigh(&pipeline->balance, &trial);
@@ -103,7 +105,8 @@ ls_status ls_pipeline_weigh(ls_pipeline *pipeline, const ls_plan *plan, const ls
 }
 
 static ls_status partition(ls_pipeline *pipeline, ls_pipeline_shape shape) {
-    ls_partition_options options = {pipeline->balance.cuts, !pipeline->layout->no_fuse, shape.order == LS_ORDER_DEFERRED};
+    ls_partition_options options = {pipeline->balance.cuts, !pipeline->layout->no_fuse,
+                                    shape.order == LS_ORDER_DEFERRED};
     LS_TRY(ls_partition_plan(&pipeline->flow.usual, shape.plan, &options));
     options.defer = false;
     return shape.last_plan ? ls_partition_plan(&pipeline->flow.last, shape.last_plan, &options) : LS_OK;
@@ -159,7 +162,8 @@ static void cut_chunks(ls_flow *flow, size_t most) {
         at += ls_samples_chunk(job->samples, at, (ls_chunk_limits){.unit = job->unit}).samples;
     flow->chunks = LS_MIN(most, groups);
     for (size_t c = 0; c < flow->chunks; c++)
-        flow->bounds[c] = job->range.begin + (c * (groups / flow->chunks) + LS_MIN(c, groups % flow->chunks)) * job->unit;
+        flow->bounds[c] =
+            job->range.begin + (c * (groups / flow->chunks) + LS_MIN(c, groups % flow->chunks)) * job->unit;
     flow->bounds[flow->chunks] = job->range.end;
 }
 
@@ -188,7 +192,8 @@ static ls_status begin_job(ls_pipeline *pipeline, const ls_pipeline_job *job) {
     return ls_pipeline_reserve(pipeline, largest, all);
 }
 
-/* It is entered and left with the lock held. Only the first failure is kept, since the others follow from it. */
+/* It is entered and left with the lock held. Only the first failure is kept, since the others follow from it.
+ */
 static void take_stint(ls_pipeline *pipeline, size_t stage, ls_stint stint) {
     pthread_mutex_unlock(&pipeline->lock);
     double began = ls_seconds(CLOCK_MONOTONIC), cpu = ls_seconds(CLOCK_THREAD_CPUTIME_ID);
@@ -213,7 +218,8 @@ static void drive_stage(void *job, size_t stage, size_t thread) {
     (void)thread;
     ls_pipeline *pipeline = job;
     pthread_mutex_lock(&pipeline->lock);
-    for (ls_stint stint; pipeline->failure == LS_OK && (stint = ls_timetable_next(&pipeline->table, stage)).duty != LS_DUTY_NONE;)
+    for (ls_stint stint; pipeline->failure == LS_OK &&
+                         (stint = ls_timetable_next(&pipeline->table, stage)).duty != LS_DUTY_NONE;)
         if (stint.duty == LS_DUTY_WAIT)
             pthread_cond_wait(&pipeline->changed, &pipeline->lock);
         else
@@ -254,7 +260,8 @@ ls_status ls_pipeline_run(ls_pipeline *pipeline, const ls_pipeline_job *job) {
 ls_status ls_pipeline_infer(ls_pipeline *pipeline, const ls_plan *plan, ls_pipeline_job job) {
     if (pipeline->plan != plan) {
         size_t chunks = ls_layout_chunks(pipeline->layout);
-        LS_TRY(ls_pipeline_weigh(pipeline, plan, job.samples, 1, ls_ceil_div(job.range.end - job.range.begin, chunks)));
+        LS_TRY(ls_pipeline_weigh(pipeline, plan, job.samples, 1,
+                                 ls_ceil_div(job.range.end - job.range.begin, chunks)));
         LS_TRY(ls_pipeline_cut(pipeline, (ls_pipeline_shape){plan, NULL, LS_ORDER_FILL_DRAIN, chunks}));
     }
     job.unit = 1;

@@ -26,20 +26,21 @@ typedef struct ls_pipeline {
     ls_status failure;
     char message[LS_MESSAGE_SIZE];
 
-    size_t activation_bytes;          /* the most that a job has needed */
-    double seconds;                   /* in all jobs */
-    double busy[LS_MAX_PIPELINE];     /* each stage's part of those, */
-    double shares[LS_MAX_PIPELINE];   /* and that as a fraction */
+    size_t activation_bytes;        /* the most that a job has needed */
+    double seconds;                 /* in all jobs */
+    double busy[LS_MAX_PIPELINE];   /* each stage's part of those, */
+    double shares[LS_MAX_PIPELINE]; /* and that as a fraction */
 } ls_pipeline;
 
-/* *out is NULL if the resolved `layout` asks for no pipeline. Otherwise it must outlive the pipeline, which keeps
- * it up to date with what is chosen, and pointing to nothing of the caller's. Free *out even after a failure. */
+/* *out is NULL if the resolved `layout` asks for no pipeline. Otherwise it must outlive the pipeline, which
+ * keeps it up to date with what is chosen, and pointing to nothing of the caller's. Free *out even after a
+ * failure. */
 LS_NODISCARD ls_status ls_pipeline_create(ls_pipeline **out, ls_layout *layout, const ls_frame *home);
 void ls_pipeline_free(ls_pipeline *pipeline);
 
 /* Finds what the plan's blocks cost, on the first of `samples`, for chunks of about `chunk_samples`. */
-LS_NODISCARD ls_status ls_pipeline_weigh(ls_pipeline *pipeline, const ls_plan *plan, const ls_samples *samples,
-                                         size_t unit, size_t chunk_samples);
+LS_NODISCARD ls_status ls_pipeline_weigh(ls_pipeline *pipeline, const ls_plan *plan,
+                                         const ls_samples *samples, size_t unit, size_t chunk_samples);
 
 typedef struct ls_pipeline_shape {
     const ls_plan *plan;
@@ -55,7 +56,8 @@ LS_NODISCARD ls_status ls_pipeline_cut(ls_pipeline *pipeline, ls_pipeline_shape 
 size_t ls_pipeline_bytes(const ls_pipeline *pipeline, ls_row_counts chunk, ls_row_counts job);
 LS_NODISCARD ls_status ls_pipeline_reserve(ls_pipeline *pipeline, ls_row_counts chunk, ls_row_counts job);
 
-/* Afterwards, even if it fails, all that was summed is in the home's sums, and every stage's threads sleep. */
+/* Afterwards, even if it fails, all that was summed is in the home's sums, and every stage's threads sleep.
+ */
 LS_NODISCARD ls_status ls_pipeline_run(ls_pipeline *pipeline, const ls_pipeline_job *job);
 
 /* Runs a plan that does not train, which it first weighs and cuts unless it was the last to be. */

@@ -13,15 +13,16 @@ ls_row_counts ls_flow_extent(const ls_flow *flow, ls_range chunks) {
     const ls_samples *samples = flow->job.samples;
     size_t begin = flow->bounds[chunks.begin], end = flow->bounds[chunks.end];
     ls_row_counts extent = {{[LS_ROWS_SAMPLE] = end - begin}};
-    extent.rows[LS_ROWS_TOKEN] =
-        flow->sample_tokens ? (end - begin) * flow->sample_tokens : samples->offsets[end] - samples->offsets[begin];
+    extent.rows[LS_ROWS_TOKEN] = flow->sample_tokens ? (end - begin) * flow->sample_tokens
+                                                     : samples->offsets[end] - samples->offsets[begin];
     if (samples->sources.count)
         extent.rows[LS_ROWS_SOURCE] = samples->source_offsets[end] - samples->source_offsets[begin];
     return extent;
 }
 
 static size_t bytes_of(ls_type type, ls_row_counts extent) {
-    return (type.rows == LS_ROWS_FIXED ? type.height : extent.rows[type.rows]) * type.width * ls_element_bytes(type);
+    return (type.rows == LS_ROWS_FIXED ? type.height : extent.rows[type.rows]) * type.width *
+           ls_element_bytes(type);
 }
 
 static size_t crossing_bytes(const ls_partition *partition, ls_row_counts chunk) {
@@ -105,7 +106,8 @@ ls_status ls_pipeline_stage_prepare(ls_pipeline_stage *stage, const ls_flow *flo
     if (!stage->weights.list || !stage->frames || !stage->places || !stage->summed)
         return ls_fail_nomem();
     memcpy(stage->weights.list, home->list, home->count * sizeof *home->list);
-    stage->deferring = (ls_frame){.device = stage->device, .weights = &stage->weights, .cancelled = flow->home->cancelled};
+    stage->deferring =
+        (ls_frame){.device = stage->device, .weights = &stage->weights, .cancelled = flow->home->cancelled};
     for (; stage->in_flight < in_flight; stage->in_flight++)
         stage->frames[stage->in_flight] = stage->deferring;
     stage->deferring.elsewhere = stage->places;
@@ -125,8 +127,8 @@ void ls_pipeline_stage_clear(ls_pipeline_stage *stage) {
 }
 
 /* Returns the stash's size. `places`, unless it is NULL, gets where the rows that follow `before` are. */
-static size_t lay_out_stash(const ls_pipeline_stage *stage, const ls_flow *flow, ls_row_counts job, ls_row_counts before,
-                            ls_operand *places) {
+static size_t lay_out_stash(const ls_pipeline_stage *stage, const ls_flow *flow, ls_row_counts job,
+                            ls_row_counts before, ls_operand *places) {
     const ls_stage_plan *plans = &flow->usual.plans[stage->index];
     size_t bytes = 0;
     for (size_t v = 1; v < plans->chunk.graph.node_count; v++) {
@@ -135,7 +137,8 @@ static size_t lay_out_stash(const ls_pipeline_stage *stage, const ls_flow *flow,
             continue;
         if (places)
             places[v] = (ls_operand){stage->stash, bytes + bytes_of(type, before)};
-        bytes += ls_round_up(bytes_of(type, job), LINE_BYTES) + LINE_BYTES; /* and out of each other's cache sets */
+        bytes += ls_round_up(bytes_of(type, job), LINE_BYTES) +
+                 LINE_BYTES; /* and out of each other's cache sets */
     }
     return bytes;
 }
@@ -150,8 +153,10 @@ static size_t frame_bytes(const ls_partition *partition, size_t stage, ls_row_co
     return ls_frame_bytes(&partition->plans[stage].chunk, chunk.rows[LS_ROWS_SAMPLE], most_tokens(chunk));
 }
 
-size_t ls_pipeline_stage_bytes(const ls_pipeline_stage *stage, const ls_flow *flow, ls_row_counts chunk, ls_row_counts job) {
-    size_t usual = frame_bytes(&flow->usual, stage->index, chunk), last = frame_bytes(&flow->last, stage->index, chunk);
+size_t ls_pipeline_stage_bytes(const ls_pipeline_stage *stage, const ls_flow *flow, ls_row_counts chunk,
+                               ls_row_counts job) {
+    size_t usual = frame_bytes(&flow->usual, stage->index, chunk),
+           last = frame_bytes(&flow->last, stage->index, chunk);
     return (stage->in_flight - 1) * usual + LS_MAX(usual, last) + lay_out_stash(stage, flow, job, job, NULL);
 }
 
@@ -159,7 +164,8 @@ static ls_status reserve_frame(ls_frame *frame, const ls_plan *plan, ls_row_coun
     return ls_frame_reserve(frame, plan, extent.rows[LS_ROWS_SAMPLE], most_tokens(extent));
 }
 
-ls_status ls_pipeline_stage_reserve(ls_pipeline_stage *stage, const ls_flow *flow, ls_row_counts chunk, ls_row_counts job) {
+ls_status ls_pipeline_stage_reserve(ls_pipeline_stage *stage, const ls_flow *flow, ls_row_counts chunk,
+                                    ls_row_counts job) {
     const ls_stage_plan *plans = &flow->usual.plans[stage->index];
     for (ls_frame *frame = stage->frames; frame < stage->frames + stage->in_flight; frame++) {
         if (flow->last.stages)
@@ -187,7 +193,8 @@ static ls_status load(ls_frame *frame, const ls_plan *plan, const ls_flow *flow,
     ls_pass pass = flow->job.pass;
     pass.first_sample = flow->bounds[chunks.begin];
     ls_samples up_to_end = ls_samples_up_to(flow->job.samples, flow->bounds[chunks.end]);
-    ls_batch chunk = ls_samples_chunk(&up_to_end, pass.first_sample, (ls_chunk_limits){.unit = up_to_end.count});
+    ls_batch chunk =
+        ls_samples_chunk(&up_to_end, pass.first_sample, (ls_chunk_limits){.unit = up_to_end.count});
     chunk.pooling_start = flow->job.pooling_start;
     frame->batch_rows = flow->home->batch_rows;
     frame->batch_gradient = flow->home->batch_gradient;
@@ -212,7 +219,8 @@ typedef struct visit {
     ls_frame *frame;
 } visit;
 
-/* Copies the values that the stage makes out to the chunk's room, or else those that it reads in from there. */
+/* Copies the values that the stage makes out to the chunk's room, or else those that it reads in from there.
+ */
 static ls_status copy_crossings(const visit *v, bool sends) {
     ls_device *device = v->frame->device;
     ls_row_counts extent = ls_flow_extent(v->flow, (ls_range){v->chunk, v->chunk + 1});
@@ -220,9 +228,11 @@ static ls_status copy_crossings(const visit *v, bool sends) {
     for (size_t i = 0; i < v->partition->crossing_count; i++) {
         const ls_crossing *crossing = &v->partition->crossings[i];
         size_t bytes = bytes_of(crossing->type, extent);
-        if (crossing->local[v->stage] && crossing->backward == v->backward && (crossing->maker == v->stage) == sends) {
+        if (crossing->local[v->stage] && crossing->backward == v->backward &&
+            (crossing->maker == v->stage) == sends) {
             ls_operand place = ls_frame_place(v->frame, crossing->local[v->stage]);
-            LS_TRY(sends ? device->download(device, room, place, bytes) : device->upload(device, place, room, bytes));
+            LS_TRY(sends ? device->download(device, room, place, bytes)
+                         : device->upload(device, place, room, bytes));
         }
         room += bytes;
     }
@@ -253,7 +263,11 @@ static ls_status deliver_outputs(const visit *v) {
 static ls_status run_chunk(ls_pipeline_stage *stage, const ls_flow *flow, ls_stint stint) {
     size_t chunk = stint.chunks.begin;
     bool last = flow->last.stages && stint.chunks.end == flow->chunks;
-    visit v = {flow, last ? &flow->last : &flow->usual, stage->index, chunk, stint.duty == LS_DUTY_BACKWARD,
+    visit v = {flow,
+               last ? &flow->last : &flow->usual,
+               stage->index,
+               chunk,
+               stint.duty == LS_DUTY_BACKWARD,
                &stage->frames[flow->job.backward ? chunk % stage->in_flight : 0]};
     const ls_plan *plan = &v.partition->plans[stage->index].chunk;
     v.frame->elsewhere = last ? NULL : stage->places;

@@ -12,10 +12,12 @@ ls_status ls_trace_open(ls_trace *trace, const char *path, size_t stages) {
     if (!(trace->file = fopen(path, "we")))
         return ls_fail_errno("write", path);
     trace->origin = ls_seconds(CLOCK_MONOTONIC);
-    fputs("[{\"ph\":\"M\",\"pid\":1,\"name\":\"process_name\",\"args\":{\"name\":\"lockstep\"}}", trace->file);
+    fputs("[{\"ph\":\"M\",\"pid\":1,\"name\":\"process_name\",\"args\":{\"name\":\"lockstep\"}}",
+          trace->file);
     for (size_t stage = 1; stage <= stages; stage++)
         fprintf(trace->file,
-                ",\n{\"ph\":\"M\",\"pid\":1,\"tid\":%zu,\"name\":\"thread_name\",\"args\":{\"name\":\"stage %zu\"}}",
+                ",\n{\"ph\":\"M\",\"pid\":1,\"tid\":%zu,\"name\":\"thread_name\",\"args\":{\"name\":\"stage "
+                "%zu\"}}",
                 stage + 1, stage);
     return ls_trace_flush(trace);
 }
@@ -35,7 +37,7 @@ static long long microseconds(double seconds) {
 }
 
 void ls_trace_stint(ls_trace *trace, size_t stage, ls_stint stint, double began, double ended,
-                   double cpu_seconds) {
+                    double cpu_seconds) {
     static const char *const names[LS_DUTY_WAIT] = {
         [LS_DUTY_FORWARD] = "forward", [LS_DUTY_BACKWARD] = "backward", [LS_DUTY_WEIGHTS] = "weights"};
     if (!trace->file || trace->stints++ >= MAX_STINTS)

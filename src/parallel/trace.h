@@ -19,7 +19,7 @@ void ls_trace_close(ls_trace *trace);
 
 /* `cpu_seconds` are those of the stage's first thread. */
 void ls_trace_stint(ls_trace *trace, size_t stage, ls_stint stint, double began, double ended,
-                   double cpu_seconds);
+                    double cpu_seconds);
 
 LS_NODISCARD ls_status ls_trace_flush(ls_trace *trace);
 

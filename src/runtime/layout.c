@@ -7,7 +7,7 @@
 
 enum {
     MAX_THREADS = 1024,
- MAX_CHUNKS = 65536,
+    MAX_CHUNKS = 65536,
     CHUNKS_PER_STAGE = 4 /* filling and draining then take a fifth of the time at most */
 };
 
@@ -27,15 +27,18 @@ size_t ls_layout_chunks(const ls_layout *layout) {
 
 static ls_status check_pipeline(const ls_layout *layout) {
     if (layout->stages < 0 || layout->stages > LS_MAX_PIPELINE)
-        return ls_fail(LS_ERR_ARGUMENT, "stages is %d; it must be from 1 to %d", layout->stages, LS_MAX_PIPELINE);
+        return ls_fail(LS_ERR_ARGUMENT, "stages is %d; it must be from 1 to %d", layout->stages,
+                       LS_MAX_PIPELINE);
     if (layout->chunks < 0 || layout->chunks > MAX_CHUNKS)
         return ls_fail(LS_ERR_ARGUMENT, "chunks is %d; it must be from 1 to %d", layout->chunks, MAX_CHUNKS);
     if (layout->chunks && layout->micro_batch)
-        return ls_fail(LS_ERR_ARGUMENT, "the chunks and the micro-batch both say how to cut a batch; give only one");
-    const char *stray = layout->balance ? "a balance"
-                        : layout->pipeline ? "a pipeline's order"
-                        : layout->trace ? "a trace"
-                        : layout->recompute_except_last ? "recomputing all but the last chunk" : NULL;
+        return ls_fail(LS_ERR_ARGUMENT,
+                       "the chunks and the micro-batch both say how to cut a batch; give only one");
+    const char *stray = layout->balance                 ? "a balance"
+                        : layout->pipeline              ? "a pipeline's order"
+                        : layout->trace                 ? "a trace"
+                        : layout->recompute_except_last ? "recomputing all but the last chunk"
+                                                        : NULL;
     if (stray && !ls_layout_is_piped(layout))
         return ls_fail(LS_ERR_ARGUMENT, "%s needs a pipeline; ask for 2 or more stages", stray);
     return LS_OK;

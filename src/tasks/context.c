@@ -76,8 +76,7 @@ ls_status ls_context_create(ls_context **out, const ls_model *model, const ls_la
     context->model = model;
     context->frame.cancelled = &context->cancelled;
     fenv_t callers = ls_float_env_enter();
-    ls_status status =
-        ls_float_env_leave(&callers, open_devices(context, layout));
+    ls_status status = ls_float_env_leave(&callers, open_devices(context, layout));
     if (status != LS_OK) {
         ls_context_free(context);
         return status;
@@ -136,7 +135,8 @@ ls_scoring ls_context_scoring_of(ls_context *context, const ls_plan *plan) {
     return (ls_scoring){&context->frame, plan, limits, .pipeline = context->pipeline};
 }
 
-static ls_status run_chunk(ls_context *context, const job *work, size_t first, ls_batch chunk, float *results) {
+static ls_status run_chunk(ls_context *context, const job *work, size_t first, ls_batch chunk,
+                           float *results) {
     chunk.pooling_start = work->pooling_start;
     size_t width = work->plan->graph.nodes[work->plan->outputs[0]].type.width;
     LS_TRY(LS_RESERVE(context->rows, context->row_capacity, chunk.samples * width));
@@ -174,7 +174,8 @@ static ls_status run_texts(ls_context *context, const job *work, const ls_text *
 static ls_status run_images(ls_context *context, const job *work, const ls_encoded_image *images,
                             size_t count, float *results) {
     ls_image_source source = {.preprocessor = context->model->preprocessor};
-    ls_chunk_limits limits = ls_image_limits(ls_context_scoring_of(context, work->plan).limits, &source.preprocessor);
+    ls_chunk_limits limits =
+        ls_image_limits(ls_context_scoring_of(context, work->plan).limits, &source.preprocessor);
     LS_TRY(ls_frame_check_cancelled(&context->frame));
     ls_samples_clear(&context->samples);
     LS_TRY(ls_samples_add_images(&context->samples, &source, images, count));
@@ -279,8 +280,7 @@ ls_status ls_context_scoring(ls_context *context, const ls_task *task, ls_scorin
             ls_plan_release(&plans->evaluate);
         LS_TRY(status);
     }
-    *scoring =
-        ls_context_scoring_of(context, &plans->evaluate);
+    *scoring = ls_context_scoring_of(context, &plans->evaluate);
     return LS_OK;
 }
 

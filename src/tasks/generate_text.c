@@ -7,7 +7,8 @@
 
 ls_status ls_stops_check(ls_stops stops) {
     if (stops.count > LS_MAX_STOPS)
-        return ls_fail(LS_ERR_ARGUMENT, "there are %zu stop strings; the most is %d", stops.count, LS_MAX_STOPS);
+        return ls_fail(LS_ERR_ARGUMENT, "there are %zu stop strings; the most is %d", stops.count,
+                       LS_MAX_STOPS);
     for (size_t i = 0; i < stops.count; i++) {
         ls_text stop = stops.list ? stops.list[i] : (ls_text){0};
         if (!stop.data || stop.size == 0 || stop.size > LS_MAX_STOP_BYTES)
@@ -73,7 +74,8 @@ static ls_status stop_at_special_token(ls_growing_text *text, const ls_tokenizer
     return LS_OK;
 }
 
-ls_status ls_growing_text_add(ls_growing_text *text, const ls_tokenizer *tokenizer, int32_t id, ls_stops stops) {
+ls_status ls_growing_text_add(ls_growing_text *text, const ls_tokenizer *tokenizer, int32_t id,
+                              ls_stops stops) {
     size_t before = text->bytes.size;
     LS_TRY(ls_tokenizer_decode_token(tokenizer, id, &text->started, &text->bytes));
     if (text->bytes.size == before)

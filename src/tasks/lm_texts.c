@@ -75,8 +75,8 @@ static ls_status score_texts(ls_context *context, ls_samples *samples, const ls_
         }
         ls_scoring whole = scoring;
         whole.limits.tokens = SIZE_MAX;
-        LS_TRY(ls_score_chunks(&whole, samples, average, &(results){out.losses + first, out.token_counts + first},
-                               NULL));
+        LS_TRY(ls_score_chunks(&whole, samples, average,
+                               &(results){out.losses + first, out.token_counts + first}, NULL));
     }
     return LS_OK;
 }

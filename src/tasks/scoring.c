@@ -38,18 +38,22 @@ static size_t floats_of(const ls_plan *plan, const ls_batch *chunk) {
     return (type.rows == LS_ROWS_TOKEN ? ls_batch_tokens(chunk) : chunk->samples) * type.width;
 }
 
-ls_status ls_score_chunk(const ls_scoring *scoring, const ls_samples *samples, size_t first, const ls_batch *chunk,
-                         float *rows, ls_total *loss) {
+ls_status ls_score_chunk(const ls_scoring *scoring, const ls_samples *samples, size_t first,
+                         const ls_batch *chunk, float *rows, ls_total *loss) {
     if (scoring->pipeline)
         return ls_pipeline_infer(scoring->pipeline, scoring->plan,
-                                 (ls_pipeline_job){samples, {first, first + chunk->samples},
-                                                   .pooling_start = chunk->pooling_start, .rows = rows, .total = loss});
+                                 (ls_pipeline_job){samples,
+                                                   {first, first + chunk->samples},
+                                                   .pooling_start = chunk->pooling_start,
+                                                   .rows = rows,
+                                                   .total = loss});
     LS_TRY(ls_frame_forward(scoring->frame, scoring->plan, chunk, (ls_pass){0}));
     LS_TRY(ls_frame_output(scoring->frame, 0, rows));
     return loss && scoring->plan->output_count > 1 ? ls_frame_output(scoring->frame, 1, loss) : LS_OK;
 }
 
-static ls_status run_chunk(walk *w, const ls_scoring *scoring, const ls_samples *samples, size_t first, const ls_batch *chunk) {
+static ls_status run_chunk(walk *w, const ls_scoring *scoring, const ls_samples *samples, size_t first,
+                           const ls_batch *chunk) {
     const ls_plan *plan = scoring->plan;
     size_t floats = floats_of(plan, chunk);
     ls_total loss = {0};

@@ -27,11 +27,12 @@ typedef struct ls_scoring {
     /* Optional. Each runs its share of the chunks, and all visit every row, so all get the same metrics. The
      * public call must end with ls_ranks_conclude(). */
     ls_ranks *ranks;
-    ls_pipeline *pipeline; /* optional: it cuts each chunk further, and runs the pieces instead of the frame */
+    ls_pipeline
+        *pipeline; /* optional: it cuts each chunk further, and runs the pieces instead of the frame */
 } ls_scoring;
 
-/* Runs the chunk that starts with sample `first`. Its first output goes to `rows`, and any second to *loss, which
- * is NULL or zeroed. */
+/* Runs the chunk that starts with sample `first`. Its first output goes to `rows`, and any second to *loss,
+ * which is NULL or zeroed. */
 LS_NODISCARD ls_status ls_score_chunk(const ls_scoring *scoring, const ls_samples *samples, size_t first,
                                       const ls_batch *chunk, float *rows, ls_total *loss);
 

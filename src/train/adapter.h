@@ -17,6 +17,7 @@ void ls_adapter_fresh_values(const ls_trainer *trainer, size_t parameter, float 
 bool ls_adapter_holds(const ls_trainer *trainer, size_t parameter);
 
 /* Adds a tensor's term, if it has one, to its values. */
-LS_NODISCARD ls_status ls_adapter_merge(const ls_trainer *trainer, size_t parameter, size_t part, float *values);
+LS_NODISCARD ls_status ls_adapter_merge(const ls_trainer *trainer, size_t parameter, size_t part,
+                                        float *values);
 
 #endif

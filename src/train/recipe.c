@@ -96,7 +96,8 @@ static ls_status check_numbers(const ls_recipe *recipe) {
     };
     if (recipe->seed > INT64_MAX)
         return ls_fail(LS_ERR_ARGUMENT, "the seed must be below 2^63");
-    if (!recipe->lora_rank && (recipe->lora_alpha != LS_AUTO || recipe->lora_dropout != 0 || recipe->lora_target_count))
+    if (!recipe->lora_rank &&
+        (recipe->lora_alpha != LS_AUTO || recipe->lora_dropout != 0 || recipe->lora_target_count))
         return ls_fail(LS_ERR_ARGUMENT, "LoRA's other settings need a rank, such as 8");
     return check_ranges(ranges, LS_COUNT(ranges));
 }

@@ -138,8 +138,8 @@ static json_t *describe_result(const ls_trainer *trainer, const char *weights_ha
 static json_t *describe_pipeline(const ls_layout *l) {
     if (!l->stages || !l->chunks)
         return json_null();
-    return json_pack("{s:i, s:i, s:s, s:s, s:b}", "stages", l->stages, "chunks", l->chunks, "balance", l->balance,
-                     "order", l->pipeline, "recompute_except_last", l->recompute_except_last);
+    return json_pack("{s:i, s:i, s:s, s:s, s:b}", "stages", l->stages, "chunks", l->chunks, "balance",
+                     l->balance, "order", l->pipeline, "recompute_except_last", l->recompute_except_last);
 }
 
 char *ls_record_text(const ls_trainer *trainer, const char *weights_hash, bool finished) {

@@ -52,7 +52,7 @@ struct ls_trainer {
     ls_samples batch;
 
     ls_plan plan, frugal_plan; /* the second recomputes, and exists if the memory limit called for it */
-    ls_plan last_plan; /* does not recompute, and exists if a pipeline's last chunk is not to */
+    ls_plan last_plan;         /* does not recompute, and exists if a pipeline's last chunk is not to */
     ls_weights weights;
     ls_frame frame;
     ls_pipeline *pipeline; /* NULL for none */
@@ -111,7 +111,8 @@ LS_NODISCARD ls_status ls_budget_memory(ls_trainer *trainer);
 /* The packed copy of a product's input that a weight's gradient makes. */
 size_t ls_packing_bytes(const ls_plan *plan, size_t tokens);
 
-/* staging.c. The budget's part if there is a pipeline, for batches of so many texts of at most `longest` tokens. */
+/* staging.c. The budget's part if there is a pipeline, for batches of so many texts of at most `longest`
+ * tokens. */
 LS_NODISCARD ls_status ls_stage_steps(ls_trainer *trainer, size_t batch, size_t longest, size_t beside_step);
 
 /* step.c. Makes the sampler's order that of `epoch`, from 0. */

@@ -13,7 +13,8 @@ static void add_row(const ls_row *row) {
     const float *x = row->in[X];
     size_t first = row->node->attr.first_column, end = first + row->node->in_type[TERM].width;
     memcpy(row->out, x, first * sizeof *x);
-    row->host->kernels->scale_add(row->out + first, row->in[TERM], row->node->attr.scale, x + first, end - first);
+    row->host->kernels->scale_add(row->out + first, row->in[TERM], row->node->attr.scale, x + first,
+                                  end - first);
     memcpy(row->out + end, x + end, (row->width - end) * sizeof *x);
 }
 
@@ -24,7 +25,8 @@ static bool backward_infer(ls_node *node) {
 
 static void backward_row(const ls_row *row) {
     const ls_attributes *attr = &row->node->attr;
-    row->host->kernels->scale(row->out, (const float *)row->in[0] + attr->first_column, attr->scale, row->width);
+    row->host->kernels->scale(row->out, (const float *)row->in[0] + attr->first_column, attr->scale,
+                              row->width);
 }
 
 /* in: dy */
@@ -43,5 +45,7 @@ const ls_op ls_op_add_to_columns = {
     .name = "add_to_columns", .kind = LS_OP_ROWWISE, .infer = add_infer, .grad = add_grad, .row = add_row};
 
 ls_value ls_add_to_columns(ls_graph *graph, ls_value x, ls_value term, size_t first, float scale) {
-    return ls_graph_add(graph, (ls_node){.op = &ls_op_add_to_columns, .in = {x, term}, .attr = {.first_column = first, .scale = scale}});
+    return ls_graph_add(graph, (ls_node){.op = &ls_op_add_to_columns,
+                                         .in = {x, term},
+                                         .attr = {.first_column = first, .scale = scale}});
 }

@@ -71,7 +71,8 @@ static void append_task(void *argument, size_t task, size_t thread) {
         find_head(&head, job, pair / key_heads, pair % key_heads);
         const float *keys = (const float *)call->in[job->kv] + rows.begin * stride + job->first_key +
                             pair % key_heads * job->depth;
-        ls_append_columns(call->host->kernels, head.keys_transposed, head.length - count, keys, stride, count);
+        ls_append_columns(call->host->kernels, head.keys_transposed, head.length - count, keys, stride,
+                          count);
         ls_append_rows(call->host->kernels, head.values, head.length - count, keys + key_heads * job->depth,
                        stride, count);
     }
@@ -96,7 +97,8 @@ static void attend(const cached_job *job, size_t sample, size_t index, float *sc
     head.values = cached.values;
     if (call->in[BIAS]) { /* it is causal, so nothing lies past the centre */
         float *centre = scratch + head.length - 1;
-        ls_buckets_spread(job->buckets, centre, head.length, (const float *)call->in[BIAS] + index, attr->heads);
+        ls_buckets_spread(job->buckets, centre, head.length, (const float *)call->in[BIAS] + index,
+                          attr->heads);
         head.bias = centre;
         scratch += ls_round_up(head.length, LS_LANES);
     }
@@ -116,7 +118,8 @@ static void attend_task(void *argument, size_t task, size_t thread) {
 static ls_status cached_run(const ls_call *call) {
     ls_host *host = call->host;
     const ls_node *node = call->node;
-    size_t samples = host->pass->samples, threads = ls_pool_threads(host->pool), depth = ls_attention_depth(node);
+    size_t samples = host->pass->samples, threads = ls_pool_threads(host->pool),
+           depth = ls_attention_depth(node);
     cached_job job = {call, depth, call->in[KV] ? KV : Q, call->in[KV] ? 0 : node->attr.heads * depth,
                       .buckets = ls_buckets_of(node->in_type[BIAS].height, true)};
     size_t longest = host->pass->longest, all_keys = 0;

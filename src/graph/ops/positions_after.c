@@ -9,10 +9,12 @@ static void positions_after_row(const ls_row *row) {
     memcpy(row->out, &position, sizeof position);
 }
 
-static const ls_op positions_after = {
-    .name = "positions_after", .kind = LS_OP_ROWWISE, .infer = positions_after_infer, .row = positions_after_row};
+static const ls_op positions_after = {.name = "positions_after",
+                                      .kind = LS_OP_ROWWISE,
+                                      .infer = positions_after_infer,
+                                      .row = positions_after_row};
 
 ls_value ls_positions_after(ls_graph *graph, ls_value positions, int64_t padding_row) {
-    return ls_graph_add(graph,
-                        (ls_node){.op = &positions_after, .in = {positions}, .attr.padding_row = padding_row});
+    return ls_graph_add(
+        graph, (ls_node){.op = &positions_after, .in = {positions}, .attr.padding_row = padding_row});
 }
