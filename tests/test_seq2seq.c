@@ -243,7 +243,6 @@ static void training_saves_the_same_bytes_under_every_layout(void **state) {
     };
     json_t *notes = load_notes(*state);
     ls_recipe recipe = recipe_of(notes);
-    recipe.max_steps = 10;
     for (int narrow = 0; narrow < 2; narrow++) {
         recipe.precision = narrow ? "bf16" : "f32";
         size_t size, other_size;

@@ -1,4 +1,4 @@
-"""Trains every tiny text model with LoRA, and checks that PEFT's model with the adapter equals the merged one.
+"""Trains each tiny text model with LoRA, and checks the adapter under PEFT against the merged model.
 
 Run it with tools/peer-python.sh, after `make`.
 """
@@ -96,9 +96,8 @@ def main() -> None:
                 error, effect = compare(model, task, train(model, task, ROWS[task], Path(scratch), 1e-2))
             passed = error <= TOLERANCE < effect / 10
             failed |= not passed
-            print(
-                f"{model.name} {task}: within {error:.1e}; the adapter moves it {effect:.1e}{'' if passed else ' FAILED'}"
-            )
+            figures = f"within {error:.1e}; the adapter moves it {effect:.1e}"
+            print("ok  " if passed else "FAIL", f"{model.name} {task}: {figures}")
     sys.exit(failed)
 
 

@@ -130,8 +130,10 @@ static ls_status gather_processing(const ls_model_files *files, const char *snap
     if (json_object_get(config, "num_channels") && !files->tokenizer_only)
         return gather_essential(files, "preprocessor_config.json");
     LS_TRY(gather_tokenizer(files));
-    if (generates_text(config) && !files->tokenizer_only)
+    if (generates_text(config) && !files->tokenizer_only) {
         LS_TRY(gather_optional(files, "generation_config.json"));
+        LS_TRY(gather_optional(files, "chat_template.jinja"));
+    }
     return gather_sentence_files(files, snapshot);
 }
 
