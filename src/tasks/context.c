@@ -345,10 +345,9 @@ ls_status ls_rerank(ls_context *context, ls_text query, const ls_text *passages,
     const ls_model *model = context->model;
     if (model->head.kind != LS_HEAD_REGRESSION || model->label_count != 1)
         return ls_fail(LS_ERR_UNSUPPORTED,
-                       "the model in %s is for the task %s, with %zu outputs; reranking needs a "
-                       "cross-encoder with one, such as cross-encoder/ms-marco-MiniLM-L6-v2",
-                       model->folder, ls_model_task(model),
-                       model->label_count ? model->label_count : ls_model_embedding_size(model));
+                       "the model in %s is for the task %s; reranking needs a "
+                       "cross-encoder with one output, such as cross-encoder/ms-marco-MiniLM-L6-v2",
+                       model->folder, ls_model_task(model));
     fenv_t callers = ls_float_env_enter();
     return ls_context_leave(
         context, &callers,
