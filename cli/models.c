@@ -94,6 +94,9 @@ json_t *training_columns(const char *folder) {
 
 ls_layout resolve_layout(const settings *given) {
     ls_layout layout = given->layout;
+    if (layout.trace &&
+        (strcmp(layout.trace, "-") == 0 || (given->out && strcmp(layout.trace, given->out) == 0)))
+        fail(EXIT_BAD_INPUT, "--trace needs a file of its own, not %s", layout.trace);
     check(ls_layout_resolve(&layout));
     return layout;
 }

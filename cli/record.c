@@ -56,6 +56,14 @@ static void add_task_flags(json_t *recipe, const settings *given) {
     json_put(recipe, "label_separator", json_for_argument(given->label_separator));
 }
 
+/* As it was asked for, since a context chooses anew for each plan. */
+static json_t *describe_pipeline(const ls_layout *layout) {
+    if (layout->stages <= 1 && !layout->chunks)
+        return json_null();
+    return json_pack("{s:i, s:o, s:s}", "stages", layout->stages ? layout->stages : 1, "chunks",
+                     count_or_null(layout->chunks), "balance", layout->balance ? layout->balance : "time");
+}
+
 /* The names are those of run.json. */
 static json_t *describe_inference(const command *finished, const settings *given) {
     const ls_text_options *text = &given->text;
@@ -75,6 +83,7 @@ static json_t *describe_inference(const command *finished, const settings *given
              json_pack("{s:s, s:s, s:i, s:o, s:b}", "device", "cpu", "isa", layout.isa, "threads",
                        layout.threads, "micro_batch", count_or_null(layout.micro_batch), "fuse",
                        !layout.no_fuse));
+    json_put(json_object_get(record, "layout"), "pipeline", describe_pipeline(&layout));
     return record;
 }
 

@@ -1,7 +1,11 @@
 /* The command with stages. */
 #include "support/command.h"
+#include "support/models.h"
+
+#include <stdlib.h>
 
 static const char model[] = LS_FIXTURES "/bert-classifier";
+static const char reranker[] = LS_FIXTURES "/tasks/regressor";
 static const char train_file[] = LS_SOURCE_DIR "/examples/tickets/train.csv";
 static const char test_file[] = LS_SOURCE_DIR "/examples/tickets/test.csv";
 
@@ -71,6 +75,50 @@ static void inference_prints_the_same_with_stages(void **state) {
     }
 }
 
+#define RERANK(...) run_lockstep("rerank", "--model", reranker, "--query", "my card", test_file, __VA_ARGS__)
+
+static void reranking_prints_the_same_with_stages(void **state) {
+    (void)state;
+    char *plain = ls_format("%s", assert_succeeds(RERANK("--threads", "1"))->out);
+    assert_string_equal(assert_succeeds(RERANK("--stages", "3"))->out, plain);
+    ls_free(plain);
+}
+
+static void the_record_of_inference_has_its_stages(void **state) {
+    (void)state;
+    setenv("LOCKSTEP_RECORD", "record.json", 1);
+    const outcome *result = RERANK("--stages", "2");
+    unsetenv("LOCKSTEP_RECORD");
+    assert_succeeds(result);
+    json_t *record = load_json(scratch_path("").text, "record.json");
+    assert_int_equal(number_at(json_object_get(json_object_get(record, "layout"), "pipeline"), "stages"), 2);
+    json_decref(record);
+}
+
+static void a_trace_replaces_only_a_trace_and_only_once_there_is_work(void **state) {
+    (void)state;
+    static const char rows[] = "text\nmy card is lost\n";
+    write_scratch("rows.csv", rows);
+    assert_refused(
+        run_lockstep("predict", "--model", model, "rows.csv", "--stages", "2", "--trace", "rows.csv"), 2,
+        "rows.csv holds something other than a trace");
+    assert_scratch_holds("rows.csv", rows);
+    assert_refused(TRAIN("same", "--stages", "2", "--trace", "same"), 2, "a file of its own");
+    assert_refused(RERANK("--stages", "2", "--trace", "-"), 2, "a file of its own");
+
+    assert_succeeds(TRAIN("first", "--stages", "2", "--trace", "kept.json"));
+    assert_refused(TRAIN("no", "--stages", "2", "--chunks", "9", "--trace", "kept.json"), 2, "use at most 8");
+    assert_int_equal(count_stints("kept.json", "forward"), 3 * 2 * 8);
+    assert_succeeds(TRAIN("second", "--stages", "2", "--chunks", "2", "--trace", "kept.json"));
+    assert_int_equal(count_stints("kept.json", "forward"), 3 * 2 * 2);
+}
+
+static void advice_on_memory_is_not_what_has_been_tried(void **state) {
+    (void)state;
+    assert_refused(TRAIN("no", "--stages", "2", "--max-memory", "10M"), 2, "use fewer stages");
+    assert_refused(TRAIN("no", "--stages", "2", "--max-memory", "10M", "--chunks", "2"), 2, "to be chosen");
+}
+
 static void what_cannot_be_staged_is_refused(void **state) {
     (void)state;
     assert_refused(TRAIN("no", "--stages", "2", "--chunks", "2", "--micro-batch", "4"), 2, "give only one");
@@ -85,6 +133,10 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(training_reports_its_pipeline_and_writes_the_same_model),
         cmocka_unit_test(inference_prints_the_same_with_stages),
+        cmocka_unit_test(reranking_prints_the_same_with_stages),
+        cmocka_unit_test(the_record_of_inference_has_its_stages),
+        cmocka_unit_test(a_trace_replaces_only_a_trace_and_only_once_there_is_work),
+        cmocka_unit_test(advice_on_memory_is_not_what_has_been_tried),
         cmocka_unit_test(what_cannot_be_staged_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -238,6 +238,7 @@ ls_status ls_pipeline_run(ls_pipeline *pipeline, const ls_pipeline_job *job) {
     if (job->range.begin == job->range.end)
         return LS_OK;
     LS_TRY(begin_job(pipeline, job));
+    LS_TRY(ls_trace_begin(&pipeline->trace));
     size_t stages = pipeline->table.stages;
     ls_device *home = pipeline->flow.home->device;
     home->rest(home);

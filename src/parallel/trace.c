@@ -2,19 +2,49 @@
 
 #include "core/clock.h"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
 enum {
     MAX_STINTS = 1000 * 1000 /* about 130 MB, which viewers still open */
 };
 
+static const char opening[] =
+    "[{\"ph\":\"M\",\"pid\":1,\"name\":\"process_name\",\"args\":{\"name\":\"lockstep\"}}";
+
+/* A slip of the hand could name the run's own data or weights. */
+static ls_status check_is_trace(const char *path) {
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return ls_fail_errno("read", path);
+    char start[sizeof opening - 1];
+    bool is_trace = fread(start, sizeof start, 1, file) == 1 && memcmp(start, opening, sizeof start) == 0;
+    fclose(file);
+    return is_trace ? LS_OK
+                    : ls_fail(LS_ERR_ARGUMENT,
+                              "%s holds something other than a trace; write the trace somewhere else", path);
+}
+
 ls_status ls_trace_open(ls_trace *trace, const char *path, size_t stages) {
     if (!(trace->path = ls_format("%s", path)))
         return ls_fail_nomem();
-    if (!(trace->file = fopen(path, "we")))
+    struct stat info;
+    if (!(trace->file = fopen(path, "ae")) || fstat(fileno(trace->file), &info) != 0)
         return ls_fail_errno("write", path);
+    trace->stages = stages;
+    trace->holds_earlier = S_ISREG(info.st_mode) && info.st_size > 0;
+    return trace->holds_earlier ? check_is_trace(path) : ls_trace_begin(trace);
+}
+
+ls_status ls_trace_begin(ls_trace *trace) {
+    if (!trace->file || trace->begun)
+        return LS_OK;
+    if (trace->holds_earlier && ftruncate(fileno(trace->file), 0) != 0)
+        return ls_fail_errno("write", trace->path);
+    trace->begun = true;
     trace->origin = ls_seconds(CLOCK_MONOTONIC);
-    fputs("[{\"ph\":\"M\",\"pid\":1,\"name\":\"process_name\",\"args\":{\"name\":\"lockstep\"}}",
-          trace->file);
-    for (size_t stage = 1; stage <= stages; stage++)
+    fputs(opening, trace->file);
+    for (size_t stage = 1; stage <= trace->stages; stage++)
         fprintf(trace->file,
                 ",\n{\"ph\":\"M\",\"pid\":1,\"tid\":%zu,\"name\":\"thread_name\",\"args\":{\"name\":\"stage "
                 "%zu\"}}",
@@ -24,10 +54,10 @@ ls_status ls_trace_open(ls_trace *trace, const char *path, size_t stages) {
 
 /* The format lets the bracket be missing, so the file of a run that was killed opens too. */
 void ls_trace_close(ls_trace *trace) {
-    if (trace->file) {
+    if (trace->begun)
         fputs("]\n", trace->file);
+    if (trace->file)
         fclose(trace->file);
-    }
     ls_free(trace->path);
     *trace = (ls_trace){0};
 }

@@ -82,6 +82,12 @@ static bool economise(const ls_layout *given, share own, ls_pipeline_shape *shap
     return true;
 }
 
+static const char *way_to_save(share own, ls_pipeline_shape shape) {
+    return shape.order != LS_ORDER_1F1B || shape.chunks < own.groups
+               ? "leave the order, the chunks and the micro-batch to be chosen, or use no pipeline"
+               : "use fewer stages, lower the group size or freeze layers";
+}
+
 /* Deferring keeps a whole batch's activations, so unless it is asked for it is dropped where those are large.
  */
 static ls_status cut_to_fit(ls_trainer *trainer, const ls_layout *given, share own, size_t beside_step,
@@ -99,8 +105,8 @@ static ls_status cut_to_fit(ls_trainer *trainer, const ls_layout *given, share o
             return ls_fail(
                 LS_ERR_ARGUMENT,
                 "the memory limit is %zu MiB, but this pipeline needs %zu MiB even with recomputation; "
-                "to need less, use more chunks with 1f1b, or one stage",
-                (size_t)(given->max_memory >> 20), ls_ceil_div(bytes, 1 << 20));
+                "to need less, %s",
+                (size_t)(given->max_memory >> 20), ls_ceil_div(bytes, 1 << 20), way_to_save(own, shape));
         trainer->layout.recompute = true;
         LS_TRY(ls_compile_step(trainer, &trainer->frugal_plan, true));
         shape.plan = trainer->gradients.plan = &trainer->frugal_plan;
