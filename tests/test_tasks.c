@@ -347,7 +347,7 @@ static void a_model_without_the_head_is_refused(void **state) {
     assert_fails(ls_rerank(embedding, text, &text, 1, NULL, &output), LS_ERR_UNSUPPORTED,
                  "bert-embedder is for the task embed");
     assert_fails(ls_rerank(classifying, text, &text, 1, NULL, &output), LS_ERR_UNSUPPORTED,
-                 "is for the task classify, with 3 outputs; reranking needs a cross-encoder");
+                 "is for the task classify; reranking needs a cross-encoder");
     ls_context_free(embedding);
     ls_context_free(classifying);
     ls_model_free(embedder);
