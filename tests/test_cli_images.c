@@ -202,9 +202,9 @@ static void the_wrong_level_or_the_wrong_model_is_explained(void **state) {
     assert_refused(run_lockstep("train", "--model", RESNET, "--train", "splits", "--out", "w"), 2,
                    "such as splits/train");
     assert_refused(run_lockstep("eval", "--model", RESNET, "classes/jpg"), 2, "a folder for each class");
-    assert_refused(
-        run_lockstep("train", "--model", LS_FIXTURES "/bert-classifier", "--train", "classes", "--out", "w"),
-        2, "reads texts");
+    assert_refused(run_lockstep("train", "--model", (LS_FIXTURES "/bert-classifier"), "--train", "classes",
+                                "--out", "w"),
+                   2, "reads texts");
     assert_refused(run_lockstep("predict", "--model", RESNET, "classes", "--text-column", "a"), 2,
                    "not a table");
 }

@@ -101,7 +101,7 @@ static void orientation_is_found_after_a_million_empty_segments(void **state) {
     char *bytes = ls_alloc(plain.size + padding, 1);
     memcpy(bytes, plain.data, 2);
     for (size_t at = 0; at < padding; at += 4)
-        memcpy(bytes + 2 + at, "\xFF\xE1\0\2", 4);
+        memcpy(bytes + 2 + at, (const uint8_t[]){0xFF, 0xE1, 0, 2}, 4);
     memcpy(bytes + 2 + padding, (const char *)plain.data + 2, plain.size - 2);
     ls_picture picture;
     assert_ok(ls_picture_decode(&picture, (ls_encoded_image){bytes, plain.size + padding}));

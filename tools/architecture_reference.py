@@ -43,7 +43,7 @@ def logits_of(model: Any, ids: list[int], segments: list[int]) -> torch.Tensor:
     return logits.reshape(-1, logits.shape[-1])
 
 
-class KeepFloat64(torch.overrides.TorchFunctionMode):
+class KeepFloat64(torch.overrides.TorchFunctionMode):  # type: ignore[misc, unused-ignore]
     """transformers' RMSNorm casts to float32 to widen half precision, which would narrow a float64 model."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

@@ -86,7 +86,7 @@ def exif_for(orientation: int) -> bytes:
     exif.endian = "<>"[orientation % 2]
     exif[0x010F] = "maker"
     exif[ORIENTATION] = orientation
-    return exif.tobytes()
+    return bytes(exif.tobytes())
 
 
 def every_kind(random: np.random.Generator, longest: int) -> Iterator[tuple[str, bytes]]:

@@ -150,8 +150,8 @@ typedef struct ls_parameter {
     size_t extra_rows;         /* of the first part: Q's, if heads share their keys and values */
     ls_role role;
     bool frozen[LS_MAX_PARTS];          /* never updated, and no part of the gradient's norm */
-    size_t filter_height, filter_width; /* 0, unless each row is a filter: [channels, height, width] */
     bool batch_axis;                    /* a matrix is saved as [1, height, width] */
+    size_t filter_height, filter_width; /* 0, unless each row is a filter: [channels, height, width] */
 } ls_parameter;
 
 /* Writes the saved shape of a part, and returns its rank. */

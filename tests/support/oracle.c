@@ -379,12 +379,17 @@ static void evaluate(const step *s) {
     fail_msg("the oracle lacks %s", s->node->op->name);
 }
 
+static size_t source_start(const ls_batch *batch, size_t sample) {
+    assert_non_null(batch->source_offsets);
+    return batch->source_offsets ? batch->source_offsets[sample] : 0;
+}
+
 static double input_at(const ls_batch *batch, ls_input input, size_t sample, size_t first, size_t index) {
     switch (input) {
     case LS_INPUT_TOKEN_IDS:
         return batch->ids[batch->offsets[sample] + index];
     case LS_INPUT_SOURCE_IDS:
-        return batch->source_ids[batch->source_offsets[sample] + index];
+        return batch->source_ids[source_start(batch, sample) + index];
     case LS_INPUT_POSITIONS:
     case LS_INPUT_SOURCE_POSITIONS:
         return (double)index;
@@ -408,7 +413,7 @@ static double input_at(const ls_batch *batch, ls_input input, size_t sample, siz
 /* Where a sample's elements start in a value that holds the whole batch's. */
 static size_t start_of(const ls_batch *batch, ls_type type, size_t sample) {
     if (type.rows == LS_ROWS_SOURCE)
-        return type.width * (batch->source_offsets[sample] - batch->source_offsets[0]);
+        return type.width * (source_start(batch, sample) - source_start(batch, 0));
     return type.width * (type.rows == LS_ROWS_TOKEN    ? batch->offsets[sample] - batch->offsets[0]
                          : type.rows == LS_ROWS_SAMPLE ? sample
                                                        : 0);
