@@ -19,6 +19,7 @@ from compare import BENCH, TUNED_MALLOC, disturbance_noted, number, positive
 from parity import BUILD, fastest, record_of, recorded, resident, shell, speed_up
 
 PUBLISHED = BENCH.parent / "tests/fixtures/architectures/published.json"
+DECODERS = {"gpt2", "llama", "qwen3"}  # which are in that file too
 SHAPES = [(1, 128), (8, 32)]
 WORDS = [f"w{at}" for at in range(1000)]
 PIECE_SECONDS = 0.1  # or one call, if that takes longer
@@ -64,7 +65,8 @@ def print_rows(name: str, worker: str, folder: Path, args: argparse.Namespace) -
 
 
 def main() -> None:
-    published = json.loads(PUBLISHED.read_text())
+    configs = json.loads(PUBLISHED.read_text())
+    published = [name for name, config in configs.items() if config["model_type"] not in DECODERS]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", metavar="MODEL", help=f"{', '.join(published)} (default: all)")
     parser.add_argument(
