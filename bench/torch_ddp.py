@@ -8,7 +8,6 @@ import argparse
 import csv
 import os
 import tempfile
-import time
 from typing import Any
 
 import torch
@@ -18,6 +17,7 @@ import transformers
 from parity import write_record
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DistributedSampler
+from torch_train import training_seconds
 
 
 def own_batches(args: argparse.Namespace) -> tuple[list[dict[str, Any]], int]:
@@ -48,23 +48,7 @@ def run_rank(rank: int, args: argparse.Namespace, rendezvous: str) -> None:
         args.model, num_labels=classes, attn_implementation="sdpa"
     ).train()
     model = DistributedDataParallel(module, gradient_as_bucket_view=True, forward_sync_buffers=False)
-    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
-
-    def train_on(batch: dict[str, Any]) -> None:
-        model(**batch).loss.backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
-        optimizer.step()
-        optimizer.zero_grad()
-
-    # Twice on the largest batch: DDP then has its final buckets, and the heap its full size.
-    for _ in range(2):
-        train_on(max(batches, key=lambda batch: batch["input_ids"].numel()))
-    dist.barrier()
-    start = time.perf_counter()
-    for batch in batches:
-        train_on(batch)
-    dist.barrier()
-    seconds = (time.perf_counter() - start) / (args.max_steps * args.batch_size)
+    seconds = training_seconds(model, batches, dist.barrier) / (args.max_steps * args.batch_size)
     if rank == 0:
         recipe = {"steps": args.max_steps, "batch_size": args.batch_size, "max_length": args.max_length}
         write_record({"recipe": recipe, "layout": {"threads": 1}, "result": {"seconds": seconds}})

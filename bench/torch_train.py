@@ -6,11 +6,34 @@ Each batch is padded to its longest text. Dropout is on. Loading, tokenizing and
 import argparse
 import csv
 import time
+from collections.abc import Callable
 from typing import Any
 
 import torch
 import transformers
 from parity import write_record
+
+
+def training_seconds(
+    model: Any, batches: list[dict[str, Any]], wait_for_others: Callable[[], object] = lambda: None
+) -> float:
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
+
+    def train_on(batch: dict[str, Any]) -> None:
+        model(**batch).loss.backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
+        optimizer.step()
+        optimizer.zero_grad()
+
+    # Twice on the largest batch, which gives the optimizer its state, DDP its buckets and the heap its size.
+    for _ in range(2):
+        train_on(max(batches, key=lambda batch: batch["input_ids"].numel()))
+    wait_for_others()
+    start = time.perf_counter()
+    for batch in batches:
+        train_on(batch)
+    wait_for_others()
+    return time.perf_counter() - start
 
 
 def main() -> None:
@@ -38,21 +61,7 @@ def main() -> None:
     model = transformers.AutoModelForSequenceClassification.from_pretrained(
         args.model, num_labels=len(label_ids), attn_implementation="sdpa"
     ).train()
-    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
-
-    def train_on(batch: dict[str, Any]) -> None:
-        model(**batch).loss.backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
-        optimizer.step()
-        optimizer.zero_grad()
-
-    # Twice on the largest batch, so that the optimizer's state exists and the heap is at its full size.
-    for _ in range(2):
-        train_on(max(batches, key=lambda batch: batch["input_ids"].numel()))
-    start = time.perf_counter()
-    for batch in batches:
-        train_on(batch)
-    seconds = time.perf_counter() - start
+    seconds = training_seconds(model, batches)
     samples = sum(len(batch["labels"]) for batch in batches)
     recipe = {"steps": len(batches), "batch_size": args.batch_size, "max_length": args.max_length}
     layout = {"threads": torch.get_num_threads()}
