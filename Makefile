@@ -1,13 +1,29 @@
 # Shortcuts over CMake's presets. docs/development.md describes them.
 
 DEMO_MODEL := sentence-transformers/all-MiniLM-L6-v2
+PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 
-.PHONY: lockstep everything configure demo test bench check-peers peer-packages clean
+.PHONY: lockstep cuda installed-files install package everything configure demo test bench check-peers peer-packages clean
 .NOTPARALLEL:
 
 lockstep: configure
-	cmake --build build --parallel $(JOBS) --target lockstep_command lockstep
+	cmake --build build --parallel $(JOBS) --target lockstep_installed_files
+
+cuda: configure
+	cmake --build build --parallel $(JOBS) --target lockstep_command lockstep lockstep-cuda
+
+# The CUDA module goes along once `make cuda` has built it, so it must not be left stale.
+installed-files: configure
+	cmake --build build --parallel $(JOBS) --target lockstep_installed_files \
+		$(if $(wildcard build/liblockstep-cuda.so),lockstep-cuda)
+
+install: installed-files
+	cmake --install build --prefix '$(PREFIX)' --strip
+
+package: installed-files
+	@tools/install-packages.sh packaging
+	cpack --config build/CPackConfig.cmake
 
 everything: configure
 	cmake --build build --parallel $(JOBS)
@@ -35,4 +51,4 @@ peer-packages:
 	@tools/install-packages.sh python
 
 clean:
-	rm -rf build build-strict build-sanitize build-no-downloads
+	rm -rf $(filter-out $(subst /pyvenv.cfg,,$(wildcard build-*/pyvenv.cfg)),$(wildcard build build-*))

@@ -1,5 +1,9 @@
-foreach(name embed_latency generation_worker language_step optimizer_step pipeline_step profile trainer_loop vision_step)
-  add_executable(${name} ${name}.c support.c)
+# Every other source here is one program.
+file(GLOB programs CONFIGURE_DEPENDS *.c)
+list(FILTER programs EXCLUDE REGEX "/(support|allocations|small_models)\\.c$")
+foreach(source ${programs})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source} support.c)
   target_link_libraries(${name} PRIVATE lockstep_internal)
 endforeach()
 

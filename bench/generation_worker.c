@@ -42,8 +42,9 @@ static void list_ids(char *text, size_t size, const watch *seen) {
 }
 
 int main(int argc, char **argv) {
-    if (argc != 7) {
-        fprintf(stderr, "usage: generation_worker MODEL PROMPT LONG_PROMPT NEW_TOKENS BATCH THREADS\n");
+    if (argc != 7 && argc != 8) {
+        fprintf(stderr,
+                "usage: generation_worker MODEL PROMPT LONG_PROMPT NEW_TOKENS BATCH THREADS [PRECISION]\n");
         return 2;
     }
     int32_t new_tokens = parse_count(argv[4], MAX_TOKENS);
@@ -66,6 +67,7 @@ int main(int argc, char **argv) {
         ls_generate_options_init(&options, sizeof options);
         options.max_new_tokens = first ? 1 : new_tokens;
         options.ignore_end_of_text = true;
+        options.precision = argv[7];
         watch seen = {.started = now()};
         check(ls_generate(context, prompts, count, &options, on_token, &seen));
         char ids[12 * MAX_TOKENS] = "";

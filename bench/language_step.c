@@ -1,27 +1,15 @@
 /* lockstep's worker for language_training.py. A request takes one step or, if it names a folder, saves. */
 #include "support.h"
 
-enum {
-    RESIDENT_STEPS = 1000000 /* more than any comparison takes */
-};
-
 int main(int argc, char **argv) {
     if (argc != 6) {
         fprintf(stderr, "usage: language_step MODEL TEXT BATCH_SIZE BLOCK_LENGTH THREADS\n");
         return 2;
     }
-    ls_recipe recipe;
-    ls_layout layout;
-    ls_recipe_init(&recipe, sizeof recipe);
-    ls_layout_init(&layout, sizeof layout);
-    recipe.task = "lm";
-    recipe.sampler = "sequential";
-    recipe.schedule = "constant";
-    recipe.warmup_steps = 0;
-    recipe.max_steps = RESIDENT_STEPS;
-    recipe.batch_size = (int32_t)positive(argv[3]);
-    recipe.max_length = (int32_t)positive(argv[4]);
+    ls_recipe recipe = language_recipe(argv[3], argv[4]);
     recipe.epoch_size = recipe.batch_size; /* so that no batch is short */
+    ls_layout layout;
+    ls_layout_init(&layout, sizeof layout);
     layout.threads = (int32_t)positive(argv[5]);
     ls_trainer *trainer;
     check(ls_trainer_create(&trainer, load_model(argv[1]), one_document(argv[2]), NULL, &recipe, &layout));

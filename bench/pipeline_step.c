@@ -4,8 +4,7 @@
 #include "support.h"
 
 enum {
-    RESIDENT_STEPS = 1000000, /* more than any comparison takes */
-    REPORTED_STEP = 2         /* whose loss follows an update, and which every worker reaches */
+    REPORTED_STEP = 2 /* whose loss follows an update, and which every worker reaches */
 };
 
 static ls_model *model_of(const char *name, const char *tokenizer) {
@@ -40,19 +39,11 @@ int main(int argc, char **argv) {
         fprintf(stderr, "usage: pipeline_step MODEL TOKENIZER TEXT BATCH_SIZE BLOCK_LENGTH [ORDER CHUNKS]\n");
         return 2;
     }
-    ls_recipe recipe;
-    ls_layout layout;
-    ls_recipe_init(&recipe, sizeof recipe);
-    ls_layout_init(&layout, sizeof layout);
-    recipe.task = "lm";
-    recipe.sampler = "sequential";
-    recipe.schedule = "constant";
+    ls_recipe recipe = language_recipe(argv[4], argv[5]);
     recipe.learning_rate = 5e-5;
-    recipe.warmup_steps = 0;
-    recipe.max_steps = RESIDENT_STEPS;
-    recipe.batch_size = (int32_t)positive(argv[4]);
-    recipe.max_length = (int32_t)positive(argv[5]);
     recipe.epoch_size = (int64_t)recipe.batch_size * 32; /* so that no batch is short */
+    ls_layout layout;
+    ls_layout_init(&layout, sizeof layout);
     layout.threads = 2;
     if (argc == 8) {
         layout.stages = 2;

@@ -144,7 +144,7 @@ static ls_value declare(small_model *model, const char *layer, const char *name,
     snprintf(parameter.names[0], LS_MAX_NAME, "%s.%s", layer, name);
     parameter.parts = 1;
     model->bounds[model->graph.parameter_count] = fan_in ? 1 / sqrtf((float)fan_in) : 0;
-    return ls_graph_parameter(&model->graph, &parameter);
+    return ls_graph_declare(&model->graph, &parameter);
 }
 
 static ls_parameter matrix(size_t height, size_t width) {
@@ -244,9 +244,4 @@ ls_status small_model_load(small_model *model, const char *name, const char *dat
     }
     return ls_fail(LS_ERR_ARGUMENT, "there is no small model called \"%s\"; there are lstm, mlp and cnn",
                    name);
-}
-
-void small_model_release(small_model *model) {
-    ls_graph_release(&model->graph);
-    ls_samples_release(&model->samples);
 }

@@ -22,9 +22,8 @@ typedef struct small_model {
 } small_model;
 
 /* `name` is "lstm", "mlp" or "cnn". `data_folder` holds mnist/ and cifar10/; the LSTM's data comes from
- * `seed`. Release *model with small_model_release(), whether or not this succeeds. */
+ * `seed`. It lasts as long as the program. */
 LS_NODISCARD ls_status small_model_load(small_model *model, const char *name, const char *data_folder,
                                         uint64_t seed);
-void small_model_release(small_model *model);
 
 #endif

@@ -27,6 +27,19 @@ ls_dataset *one_document(const char *path) {
     return data;
 }
 
+ls_recipe language_recipe(const char *batch_size, const char *block_length) {
+    ls_recipe recipe;
+    ls_recipe_init(&recipe, sizeof recipe);
+    recipe.task = "lm";
+    recipe.sampler = "sequential";
+    recipe.schedule = "constant";
+    recipe.warmup_steps = 0;
+    recipe.max_steps = 1000000;
+    recipe.batch_size = (int32_t)positive(batch_size);
+    recipe.max_length = (int32_t)positive(block_length);
+    return recipe;
+}
+
 ls_dataset *table_data(const char *path, size_t samples) {
     ls_table *table;
     ls_dataset *data;

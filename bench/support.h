@@ -22,6 +22,9 @@ ls_model *load_model(const char *name);
 /* A file's whole text. */
 ls_dataset *one_document(const char *path);
 
+/* Trains a language model on blocks in order, at a constant rate, for longer than any comparison takes. */
+ls_recipe language_recipe(const char *batch_size, const char *block_length);
+
 /* At most `samples` of a table's labelled texts. */
 ls_dataset *table_data(const char *path, size_t samples);
 

@@ -2,6 +2,7 @@
  * and print its record. `resident` is a worker that takes STEPS steps for each request, in the way that it
  * names. */
 #include "allocations.h"
+#include "device/cpu/instruments.h"
 #include "small_models.h"
 #include "support.h"
 #include "train/tensors.h"
@@ -68,9 +69,9 @@ static void add_callback(ls_trainer *trainer) {
         ls_trainer_add_callback(trainer, &(ls_callback){sizeof(ls_callback), count_event, .user = &events}));
 }
 
-/* Returns the seconds that it took to reach `last_step`. */
+/* Returns the seconds that it took to reach `last_step`, without those of tuning. */
 static double train(ls_trainer *trainer, bool fits, int64_t last_step) {
-    double started = now();
+    double started = ls_device_clock(trainer->frame.device);
     if (fits) {
         ls_fit_options options;
         ls_fit_options_init(&options, sizeof options);
@@ -82,7 +83,7 @@ static double train(ls_trainer *trainer, bool fits, int64_t last_step) {
             check(ls_trainer_update(trainer));
         }
     }
-    return now() - started;
+    return ls_device_clock(trainer->frame.device) - started;
 }
 
 /* Of every weight, running statistic and step's loss. */
@@ -121,14 +122,16 @@ static void serve(ls_trainer *trainer, int64_t steps) {
         int64_t first_step = trainer->progress.step;
         double seconds = train(trainer, fits, first_step + steps);
         reply(&asked, seconds, take_peak_bytes(),
-              "\"layout\": {\"loop\": \"%s\"}, \"recipe\": {\"steps\": %" PRId64 "}", fits ? "fit" : "plain",
+              "\"layout\": {\"loop\": \"%s\", \"tune\": %s}, \"recipe\": {\"steps\": %" PRId64 "}",
+              fits ? "fit" : "plain", trainer->layout.tune ? "true" : "false",
               trainer->progress.step - first_step);
     }
 }
 
 int main(int argc, char **argv) {
-    if (argc != 6) {
-        fputs("usage: trainer_loop lstm|mlp|cnn|minilm fit|plain|resident DATA_FOLDER STEPS THREADS\n",
+    bool tunes = argc == 7 && strcmp(argv[6], "tune") == 0;
+    if (argc != 6 && !tunes) {
+        fputs("usage: trainer_loop lstm|mlp|cnn|minilm fit|plain|resident DATA_FOLDER STEPS THREADS [tune]\n",
               stderr);
         return 2;
     }
@@ -141,6 +144,7 @@ int main(int argc, char **argv) {
     ls_layout_init(&layout, sizeof layout);
     recipe.max_steps = resides ? RESIDENT_STEPS : steps + 1;
     layout.threads = (int32_t)positive(argv[5]);
+    layout.tune = tunes;
 
     ls_trainer *trainer = strcmp(model, "minilm") == 0
                               ? minilm_trainer(resides ? two_texts() : banking77(data), recipe, &layout)

@@ -116,3 +116,13 @@ void buffer_add_float(buffer *out, float value) {
     else
         buffer_add_string(out, "null");
 }
+
+void buffer_add_floats(buffer *out, const float *values, size_t count) {
+    buffer_add_string(out, "[");
+    for (size_t i = 0; i < count; i++) {
+        if (i)
+            buffer_add_string(out, ", ");
+        buffer_add_float(out, values[i]);
+    }
+    buffer_add_string(out, "]");
+}

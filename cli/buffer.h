@@ -41,4 +41,7 @@ void buffer_add_json(buffer *out, json_t *value);
 /* Adds a decimal that reads back to the same f32. JSON has no NaN or infinity: they become null. */
 void buffer_add_float(buffer *out, float value);
 
+/* A JSON array of those. */
+void buffer_add_floats(buffer *out, const float *values, size_t count);
+
 #endif

@@ -23,8 +23,7 @@ void flag_advance(flag_cursor *at) {
     at->current = at->section->tables[at->table];
 }
 
-/* Finds the flag that `argument` names, with or without "=value". */
-static const flag *find_flag(const command *chosen, const char *argument) {
+const flag *flag_find(const command *chosen, const char *argument) {
     size_t length = strcspn(argument, "=");
     for (flag_cursor at = flag_first(chosen); at.current; flag_advance(&at))
         if (strlen(at.current->name) == length && strncmp(at.current->name, argument, length) == 0)
@@ -37,8 +36,7 @@ static _Noreturn void refuse_unknown_flag(const command *chosen, const char *arg
     spelling guess = {.typed = name};
     spelling_consider(&guess, "--help");
     for (flag_cursor at = flag_first(chosen); at.current; flag_advance(&at))
-        if (at.current->kind != FLAG_PLANNED)
-            spelling_consider(&guess, at.current->name);
+        spelling_consider(&guess, at.current->name);
     if (guess.nearest)
         fail(EXIT_BAD_INPUT, "%s has no flag %s; did you mean %s?", chosen->name, name, guess.nearest);
     fail(EXIT_BAD_INPUT, "%s has no flag %s; see 'lockstep help %s'", chosen->name, name, chosen->name);
@@ -123,7 +121,7 @@ static char parse_character(const flag *which, const char *value) {
     return *value;
 }
 
-static void append(string_list *list, const char *value) {
+static void string_list_add(string_list *list, const char *value) {
     list->items = must_have(realloc(list->items, (list->count + 1) * sizeof *list->items));
     list->items[list->count++] = value;
 }
@@ -142,7 +140,7 @@ static void set_value(struct settings *given, const flag *which, const char *val
         *(const char **)field = value;
         break;
     case FLAG_LIST:
-        append(field, value);
+        string_list_add(field, value);
         break;
     case FLAG_CHARACTER:
         *(char *)field = parse_character(which, value);
@@ -165,24 +163,16 @@ static void set_value(struct settings *given, const flag *which, const char *val
     case FLAG_BYTES:
         *(uint64_t *)field = parse_bytes(which, value);
         break;
-    case FLAG_FIXED:
-        if (strcmp(value, which->placeholder) != 0)
-            fail(EXIT_BAD_INPUT, "%s %s is not available in this version, which has only %s", which->name,
-                 value, which->placeholder);
-        break;
     case FLAG_SWITCH:
-    case FLAG_PLANNED:
         fail(EXIT_BAD_INPUT, "%s takes no value", which->name);
     }
 }
 
 /* Reads the flag at arguments[0], and returns how many arguments it took. */
 static size_t read_flag(const command *chosen, char **arguments, struct settings *given) {
-    const flag *which = find_flag(chosen, arguments[0]);
+    const flag *which = flag_find(chosen, arguments[0]);
     if (!which)
         refuse_unknown_flag(chosen, arguments[0]);
-    if (which->kind == FLAG_PLANNED)
-        fail(EXIT_BAD_INPUT, "%s is not available in this version", which->name);
 
     const char *equals = strchr(arguments[0], '=');
     if (equals) {
@@ -193,14 +183,16 @@ static size_t read_flag(const command *chosen, char **arguments, struct settings
         *(bool *)field_of(given, which) = true;
         return 1;
     }
-    if (!arguments[1] || find_flag(chosen, arguments[1]))
+    if (!arguments[1] || flag_find(chosen, arguments[1]))
         fail(EXIT_BAD_INPUT, "%s needs a value: %s %s", which->name, which->name, which->placeholder);
     set_value(given, which, arguments[1]);
     return 2;
 }
 
 static bool is_set(struct settings *given, const flag *which) {
-    return *(const char **)field_of(given, which) != NULL;
+    const void *field = field_of(given, which);
+    return which->kind == FLAG_LIST ? ((const string_list *)field)->count > 0
+                                    : *(const char *const *)field != NULL;
 }
 
 static void require(const command *chosen, const flag *which, struct settings *given) {
@@ -213,15 +205,20 @@ bool flags_parse(const command *chosen, char **arguments, struct settings *given
     bool flags_ended = false;
     while (*arguments) {
         const char *argument = *arguments;
-        if (flags_ended || argument[0] != '-' || argument[1] == '\0') {
-            if (!chosen->operand.name || is_set(given, &chosen->operand))
+        bool asks_help = strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0;
+        bool passes_on = chosen->operand_rule == OPERANDS_TAKE_UNKNOWN && is_set(given, &chosen->operand) &&
+                         !asks_help && !flag_find(chosen, argument);
+        if (flags_ended || passes_on || argument[0] != '-' || argument[1] == '\0') {
+            if (!chosen->operand.name ||
+                (chosen->operand.kind != FLAG_LIST && is_set(given, &chosen->operand)))
                 fail(EXIT_BAD_INPUT, "unexpected argument '%s'; usage: lockstep %s %s", argument,
                      chosen->name, chosen->usage);
             set_value(given, &chosen->operand, *arguments++);
+            flags_ended |= chosen->operand_rule == OPERAND_ENDS_FLAGS || strcmp(argument, "--") == 0;
         } else if (strcmp(argument, "--") == 0) {
             flags_ended = true;
             arguments++;
-        } else if (strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0) {
+        } else if (asks_help) {
             return false;
         } else {
             arguments += read_flag(chosen, arguments, given);

@@ -6,6 +6,7 @@
 
 struct settings;
 
+/* Release `items` with free(). */
 typedef struct string_list {
     const char **items;
     size_t count;
@@ -23,9 +24,7 @@ typedef enum flag_kind {
     FLAG_UINT64,
     FLAG_DOUBLE,
     FLAG_SECONDS, /* double, from a time such as 90, 45m or 1:30:00 */
-    FLAG_BYTES,   /* uint64_t, from a size such as 800M */
-    FLAG_FIXED,   /* no field: this version has one value, the placeholder */
-    FLAG_PLANNED  /* no field: the name is reserved, and refused */
+    FLAG_BYTES    /* uint64_t, from a size such as 800M */
 } flag_kind;
 
 typedef struct flag {
@@ -44,10 +43,18 @@ typedef struct flag_section {
     const flag *tables[5];
 } flag_section;
 
+/* What a command does with arguments that are not its own flags. */
+typedef enum operand_rule {
+    OPERANDS_AMONG_FLAGS,
+    OPERAND_ENDS_FLAGS,   /* the first begins another program's command line */
+    OPERANDS_TAKE_UNKNOWN /* from the first on, flags that it lacks are operands too */
+} operand_rule;
+
 typedef struct command {
     const char *name, *summary;
     const char *usage, *description, *examples;
-    flag operand; /* the argument that is no flag, if it has a name */
+    flag operand; /* the argument that is no flag, if it has a name; several, if it is a FLAG_LIST */
+    operand_rule operand_rule;
     const flag_section *sections;
     void (*run)(const struct settings *given);
 } command;
@@ -61,6 +68,9 @@ typedef struct flag_cursor {
 
 flag_cursor flag_first(const command *chosen);
 void flag_advance(flag_cursor *at);
+
+/* The flag that `argument` names, with or without "=value"; NULL if the command has none. */
+const flag *flag_find(const command *chosen, const char *argument);
 
 /* Reads a number of 0 or more, or ends the command with a usage error that names the flag. */
 double flag_parse_number(const char *name, const char *value);

@@ -30,8 +30,9 @@ static void add_wrapped(buffer *page, const char *words, size_t indent) {
 }
 
 /* The values come from the library, so that the help cannot go stale. */
-static void add_default(buffer *text, const flag *which, const settings *defaults) {
+void help_add_meaning(buffer *text, const flag *which, const settings *defaults) {
     const void *field = (const char *)defaults + which->field;
+    buffer_add_string(text, which->help);
     if (which->otherwise)
         buffer_printf(text, " (default: %s)", which->otherwise);
     else if (which->kind == FLAG_NAME && *(const char *const *)field)
@@ -48,8 +49,7 @@ static void add_default(buffer *text, const flag *which, const settings *default
 
 static void add_flag(buffer *page, const flag *which, const settings *defaults) {
     buffer text = {0};
-    buffer_add_string(&text, which->help);
-    add_default(&text, which, defaults);
+    help_add_meaning(&text, which, defaults);
     int room = HELP_COLUMN - 3 - (int)strlen(which->name);
     buffer_printf(page, "  %s %-*s", which->name, room > 0 ? room : 0,
                   which->placeholder ? which->placeholder : "");
@@ -59,11 +59,18 @@ static void add_flag(buffer *page, const flag *which, const settings *defaults) 
     buffer_free(&text);
 }
 
+void help_add_usage(buffer *text, const command *chosen) {
+    buffer_printf(text, "lockstep %s %s%s", chosen->name, chosen->usage,
+                  strstr(chosen->usage, "[FLAGS]") ? "" : " [FLAGS]");
+}
+
 void print_help(const command *chosen) {
     settings defaults;
     settings_init(&defaults);
     buffer page = {0};
-    buffer_printf(&page, "Usage: lockstep %s %s [FLAGS]\n\n", chosen->name, chosen->usage);
+    buffer_add_string(&page, "Usage: ");
+    help_add_usage(&page, chosen);
+    buffer_add_string(&page, "\n\n");
     add_wrapped(&page, chosen->description, 0);
     if (chosen->operand.help) {
         buffer_add_string(&page, "\n");
@@ -75,8 +82,7 @@ void print_help(const command *chosen) {
         if (at.section != section)
             buffer_printf(&page, "\n%s:\n", at.section->heading);
         section = at.section;
-        if (at.current->kind != FLAG_PLANNED)
-            add_flag(&page, at.current, &defaults);
+        add_flag(&page, at.current, &defaults);
     }
     buffer_printf(&page, "\nExamples:\n%s", chosen->examples);
     print_and_free(&page);
@@ -96,6 +102,7 @@ void print_overview(const command *const *commands) {
                       "  lockstep train --model sentence-transformers/all-MiniLM-L6-v2 \\\n"
                       "      --train train.csv --eval test.csv --out model\n"
                       "  lockstep predict --model model new.csv\n\n"
-                      "'lockstep help COMMAND' lists a command's flags; --version prints the version.\n");
+                      "'lockstep help COMMAND' lists a command's flags; --version prints the version.\n"
+                      "'lockstep help --completion SHELL' prints completion for bash, zsh or fish.\n");
     print_and_free(&page);
 }

@@ -1,5 +1,6 @@
 #include "job.h"
 
+#include "dump.h"
 #include "job_recipe.h"
 #include "message.h"
 #include "stamp.h"
@@ -29,8 +30,12 @@ const flag job_flags[] = {
     {"--resume", NULL, FLAG_SWITCH, SETTING(resume),
      .help = "continue an interrupted job; start afresh if there is none"},
     {"--overwrite", NULL, FLAG_SWITCH, SETTING(overwrite), .help = "discard an interrupted job's work"},
+    {"--max-rows", "N", FLAG_INT64, SETTING(max_rows), .least = 1,
+     .help = "read only the first N records, for a trial", .otherwise = "all"},
     {"--shard", "I/N", FLAG_NAME, SETTING(shard),
      .help = "do only the I-th of N runs of rows, from 1/N to N/N; end to end, the outputs are the whole"},
+    DUMP_FLAG("the model's"),
+    DUMP_HASHES_FLAG,
     {0},
 };
 
@@ -57,6 +62,8 @@ static void check_flags(const settings *given, shard part) {
         fail(EXIT_BAD_INPUT, "%s needs --out", given->resume ? "--resume" : "--shard");
     if (given->resume && given->overwrite)
         fail(EXIT_BAD_INPUT, "give --resume or --overwrite, not both");
+    if (given->resume && (given->dump || given->dump_hashes))
+        fail(EXIT_BAD_INPUT, "a dump would lack the rows that --resume skips; give one or the other");
     if (part.count > 1 && !stream_can_rewind(given))
         fail(EXIT_BAD_INPUT,
              "--shard counts the rows first, so FILE must be a regular file, not standard input "
@@ -151,6 +158,7 @@ void job_load_model(job *work) {
         pinned.hub.revision = commit;
     json_decref(asked);
     work->engine = runner_open(&pinned);
+    dump_context(work->engine.context, work->flow.given);
     json_decref(earlier);
 }
 

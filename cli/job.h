@@ -56,6 +56,6 @@ void job_close(job *work);
 
 extern const flag job_flags[];
 
-#define JOB_HEADING "Long jobs (with --out)"
+#define JOB_HEADING "Long jobs (with --out), and trials"
 
 #endif

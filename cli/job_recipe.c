@@ -18,7 +18,7 @@ json_t *json_for_argument(const char *argument) {
 /* Defaults are filled in, so that spelling one out is no change. The flags that say how the input is parsed
  * are left out: they matter only through the rows, which are hashed. */
 json_t *job_recipe_of_rank(const char *command_name, const ls_model *model, const settings *given) {
-    const ls_text_options *text = &given->text;
+    const ls_inference_options *text = &given->text;
     char fingerprint[LS_FINGERPRINT_SIZE];
     check(ls_model_fingerprint(model, fingerprint));
 

@@ -1,8 +1,12 @@
 /* The lockstep command: finds the subcommand, reads its flags and runs it. */
 #include "commands/commands.h"
+#include "completion.h"
+#include "dump.h"
 #include "help.h"
+#include "manual.h"
 #include "message.h"
 #include "output.h"
+#include "profile.h"
 #include "record.h"
 #include "spelling.h"
 #include "team.h"
@@ -11,20 +15,10 @@
 #include <string.h>
 
 static const command *const commands[] = {
-    &train_command,
-    &eval_command,
-    &predict_command,
-    &embed_command,
-    &rerank_command,
-    &tokenize_command,
-    &parity_command,
-    &download_command,
-    &info_command,
-    &generate_command,
-    NULL,
+    &train_command,    &eval_command,   &predict_command,  &embed_command, &rerank_command,
+    &tokenize_command, &verify_command, &diff_command,     &flaky_command, &parity_command,
+    &download_command, &info_command,   &generate_command, &serve_command, NULL,
 };
-
-static const char *const planned_commands[] = {"verify", "diff", "flaky", "serve"};
 
 static const command *find_command(const char *name) {
     spelling guess = {.typed = name};
@@ -33,9 +27,6 @@ static const command *find_command(const char *name) {
             return *each;
         spelling_consider(&guess, (*each)->name);
     }
-    for (size_t i = 0; i < COUNT(planned_commands); i++)
-        if (strcmp(planned_commands[i], name) == 0)
-            fail(EXIT_BAD_INPUT, "%s is not available in this version", name);
     spelling_consider(&guess, "--help");
     spelling_consider(&guess, "--version");
     if (guess.nearest)
@@ -55,6 +46,20 @@ static void print_version(void) {
     print_and_free(&line);
 }
 
+/* `topic` ends with NULL. */
+static void help(char **topic) {
+    if (!*topic || asks_for_help(*topic))
+        print_overview(commands);
+    else if (strcmp(*topic, "--man") == 0)
+        print_manual(commands);
+    else if (strcmp(*topic, "--completion") == 0)
+        print_completion(commands, topic[1]);
+    else if (strncmp(*topic, "--completion=", strlen("--completion=")) == 0)
+        print_completion(commands, strchr(*topic, '=') + 1);
+    else
+        print_help(find_command(*topic));
+}
+
 /* What only looks at a host, or fills its cache, may run on each. */
 static void join_ranks(const command *chosen) {
     if (chosen == &info_command || chosen == &download_command)
@@ -63,7 +68,9 @@ static void join_ranks(const command *chosen) {
     if (!team_ranks())
         return;
     team_compare(must_have(json_pack("{ss}", "the command", chosen->name)));
-    if (chosen == &rerank_command || chosen == &tokenize_command || chosen == &parity_command)
+    if (chosen == &rerank_command || chosen == &tokenize_command || chosen == &parity_command ||
+        chosen == &verify_command || chosen == &diff_command || chosen == &flaky_command ||
+        chosen == &serve_command)
         fail(EXIT_BAD_INPUT, "%s cannot share its work among ranks; run it as one process", chosen->name);
 }
 
@@ -78,7 +85,10 @@ static void run(const command *chosen, char **arguments) {
     if (runs) {
         if (given.quiet)
             be_quiet();
+        profile_start(&given);
         chosen->run(&given);
+        dump_finish();
+        profile_finish(&given);
         if (team_is_first())
             write_record(chosen, &given);
     } else if (team_is_first()) {
@@ -88,19 +98,23 @@ static void run(const command *chosen, char **arguments) {
     settings_free(&given);
 }
 
+/* jansson's parser can crash when an allocation fails, so none may return to it. */
+static void *allocate_for_json(size_t size) {
+    return must_have(malloc(size));
+}
+
 int main(int argc, char **argv) {
     process_start();
+    json_set_alloc_funcs(allocate_for_json, free);
     if (argc < 2) {
         print_overview(commands);
         return EXIT_BAD_INPUT;
     }
     if (strcmp(argv[1], "--version") == 0)
         print_version();
-    else if (!asks_for_help(argv[1]))
-        run(find_command(argv[1]), argv + 2);
-    else if (argc > 2 && !asks_for_help(argv[2]))
-        print_help(find_command(argv[2]));
+    else if (asks_for_help(argv[1]))
+        help(argv + 2);
     else
-        print_overview(commands);
+        run(find_command(argv[1]), argv + 2);
     return team_leave(0, NULL);
 }

@@ -103,22 +103,25 @@ ls_layout resolve_layout(const settings *given) {
 
 runner runner_open(const settings *given) {
     ls_layout layout = resolve_layout(given);
-    runner engine = {.model = load_model(find_model(given->model, given->hub).path)};
+    runner engine = {.folder = find_model(given->model, given->hub)};
+    engine.model = load_model(engine.folder.path);
     check(ls_context_create(&engine.context, engine.model, &layout));
     return engine;
 }
 
+size_t runner_max_length(const runner *engine, const settings *given) {
+    return given->text.max_length ? (size_t)given->text.max_length : ls_model_max_length(engine->model);
+}
+
 uint64_t runner_cut(const runner *engine) {
-    return engine->cut_earlier + ls_context_truncated(engine->context);
+    return engine->cut_earlier + ls_context_truncated_count(engine->context);
 }
 
 void runner_close(runner *engine, const settings *given) {
     uint64_t cut = runner_cut(engine);
-    size_t limit =
-        given->text.max_length ? (size_t)given->text.max_length : ls_model_max_length(engine->model);
     if (cut)
         warning("%" PRIu64 " text%s cut at the maximum length, %zu tokens (--max-length)", cut,
-                cut == 1 ? " was" : "s were", limit);
+                cut == 1 ? " was" : "s were", runner_max_length(engine, given));
     ls_context_free(engine->context);
     ls_model_free(engine->model);
 }

@@ -30,12 +30,16 @@ ls_layout resolve_layout(const settings *given);
 
 /* A model and a context for it. */
 typedef struct runner {
+    model_folder folder;
     ls_model *model;
     ls_context *context;
     uint64_t cut_earlier; /* texts that other ranks cut, or the runs that this one resumes */
 } runner;
 
 runner runner_open(const settings *given);
+
+/* The length in tokens at which texts are cut. */
+size_t runner_max_length(const runner *engine, const settings *given);
 
 /* How many texts have been cut at the maximum length. */
 uint64_t runner_cut(const runner *engine);

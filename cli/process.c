@@ -13,6 +13,7 @@
 static _Atomic(const char *) unfinished_file, lock_file;
 static _Atomic(const char *) last_words, advice;
 static _Atomic(void (*)(void *)) cancel_work;
+static _Atomic(void (*)(void)) more_to_clean;
 static _Atomic(void *) held_work;
 static atomic_bool holding, pausing, silent;
 static atomic_int received;
@@ -24,6 +25,9 @@ static void remove_file(const char *path) {
 
 void process_clean_up(void) {
     progress_clear();
+    void (*clean_up)(void) = atomic_exchange(&more_to_clean, NULL);
+    if (clean_up)
+        clean_up();
     remove_file(atomic_exchange(&unfinished_file, NULL));
     remove_file(atomic_exchange(&lock_file, NULL));
 }
@@ -103,6 +107,10 @@ void process_set_last_words(const char *line) {
 
 void process_set_lock_file(const char *path) {
     lock_file = path;
+}
+
+void process_set_clean_up(void (*clean_up)(void)) {
+    more_to_clean = clean_up;
 }
 
 void process_set_advice(const char *line) {

@@ -23,6 +23,9 @@ void process_set_last_words(const char *line);
 void process_set_lock_file(const char *path);
 void process_set_advice(const char *line);
 
+/* Also calls this, if the process ends early. It need not be safe in a handler, so hold the signals. */
+void process_set_clean_up(void (*clean_up)(void));
+
 /* While this is on, a signal ends the process with EXIT_PAUSED: for work that is always safe to resume. */
 void process_pause_on_signals(bool on);
 

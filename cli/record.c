@@ -7,10 +7,6 @@
 
 #include <stdlib.h>
 
-enum {
-    RECORD_FORMAT = 1
-};
-
 static json_t *load_object(const char *folder, const char *name) {
     buffer path = {0};
     buffer_printf(&path, "%s/%s", folder, name);
@@ -66,7 +62,7 @@ static json_t *describe_pipeline(const ls_layout *layout) {
 
 /* The names are those of run.json. */
 static json_t *describe_inference(const command *finished, const settings *given) {
-    const ls_text_options *text = &given->text;
+    const ls_inference_options *text = &given->text;
     ls_layout layout = resolve_layout(given);
     json_t *record = json_object();
     json_put(record, "versions",
@@ -80,9 +76,11 @@ static json_t *describe_inference(const command *finished, const settings *given
                        text->precision ? text->precision : "f32"));
     add_task_flags(json_object_get(record, "recipe"), given);
     json_put(record, "layout",
-             json_pack("{s:s, s:s, s:i, s:o, s:b}", "device", "cpu", "isa", layout.isa, "threads",
+             json_pack("{s:s, s:s, s:i, s:o, s:b}", "device", layout.device, "isa", layout.isa, "threads",
                        layout.threads, "micro_batch", count_or_null(layout.micro_batch), "fuse",
                        !layout.no_fuse));
+    json_put(json_object_get(record, "layout"), "tune", json_boolean(layout.tune || layout.tune_seconds > 0));
+    json_put(json_object_get(record, "layout"), "profile", json_boolean(given->profile));
     json_put(json_object_get(record, "layout"), "pipeline", describe_pipeline(&layout));
     return record;
 }

@@ -6,6 +6,10 @@
 
 #define RECORD_VARIABLE "LOCKSTEP_RECORD"
 
+enum {
+    RECORD_FORMAT = 1 /* that of run.json too */
+};
+
 /* Call it once `finished` has succeeded. Does nothing unless the variable is set and the command runs a
  * model. */
 void write_record(const command *finished, const settings *given);

@@ -110,7 +110,7 @@ bool relay_hand_out(relay *link, stream *flow) {
     link->message.size = 0;
     if (team_is_first() && flow->count)
         pack_block(&link->message, flow);
-    ls_text block = team_gather((ls_text){link->message.data, link->message.size})[0];
+    ls_text block = team_gather((ls_text){link->message.data, link->message.size});
     link->is_out = block.size > 0;
     if (!link->is_out) {
         buffer_free(&link->message);
@@ -139,10 +139,10 @@ uint64_t relay_collect(relay *link, stream *flow, uint64_t cut) {
         pending->size = 0;
         return 0;
     }
-    const ls_text *all = team_gather((ls_text){0});
+    team_gather((ls_text){0});
     uint64_t cut_elsewhere = 0;
     for (size_t rank = 1; rank < ls_ranks_count(team_ranks()); rank++) {
-        ls_text rest = all[rank], results = take_bytes(&rest, rest.size - sizeof(uint64_t));
+        ls_text rest = team_gathered(rank), results = take_bytes(&rest, rest.size - sizeof(uint64_t));
         buffer_add(pending, results.data, results.size);
         output_flush_if_full(&flow->out);
         cut_elsewhere += take_number(&rest);

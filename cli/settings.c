@@ -3,10 +3,10 @@
 #include <stdlib.h>
 
 void settings_init(settings *given) {
-    *given = (settings){.parity = PARITY_DEFAULTS, .threshold = LS_AUTO};
+    *given = (settings){.parity = PARITY_DEFAULTS, .serve = SERVE_DEFAULTS, .threshold = LS_AUTO};
     ls_hub_options_init(&given->hub, sizeof given->hub);
     ls_table_options_init(&given->table, sizeof given->table);
-    ls_text_options_init(&given->text, sizeof given->text);
+    ls_inference_options_init(&given->text, sizeof given->text);
     ls_recipe_init(&given->recipe, sizeof given->recipe);
     given->recipe.task = NULL; /* so that train can tell whether it was given */
     ls_layout_init(&given->layout, sizeof given->layout);
@@ -26,6 +26,10 @@ void settings_free(settings *given) {
     free(given->train.rates.items);
     free(given->train.lora_targets.items);
     free(given->train.decays.items);
+    free(given->verify.job.items);
+    free(given->verify.layouts.items);
+    free(given->diff.paths.items);
+    free(given->flaky.command.items);
     generate_settings_free(&given->generate);
 }
 
@@ -109,7 +113,13 @@ const flag inference_flags[] = {
     {"--max-length", "N", FLAG_INT32, SETTING(text.max_length), .least = 1,
      .help = "cut texts to this many tokens", .otherwise = "the model's"},
     {"--precision", "P", FLAG_NAME, SETTING(text.precision),
-     .help = "f32, bf16 or f16: what weights and activations are rounded to", .otherwise = "f32"},
+     .help = "f32, bf16, f16 or int8: what weights and activations are rounded to", .otherwise = "f32"},
+    {0},
+};
+
+const flag new_token_flags[] = {
+    {"--max-new-tokens", "N", FLAG_INT32, SETTING(generate.max_new_tokens), .least = 1,
+     .help = "for seq2seq, write at most this many tokens", .otherwise = "until the text ends"},
     {0},
 };
 
@@ -125,8 +135,16 @@ const flag layout_flags[] = {
     {"--micro-batch", "N", FLAG_INT32, SETTING(layout.micro_batch), .least = 1,
      .help = "the most samples in one pass; fewer need less memory", .otherwise = "by their size"},
     {"--no-fuse", NULL, FLAG_SWITCH, SETTING(layout.no_fuse), .help = "run each operation on its own"},
-    {"--device", "cpu", FLAG_FIXED, .help = "where the model runs"},
-    {.name = "--tune", .kind = FLAG_PLANNED},
+    {"--device", "D", FLAG_NAME, SETTING(layout.device),
+     .help = "where the model runs: cpu, cuda, or cuda:N for GPU number N; cuda is experimental, and has not "
+             "run on a GPU",
+     .otherwise = "cpu"},
+    {"--tune", NULL, FLAG_SWITCH, SETTING(layout.tune),
+     .help = "time other ways to cut up each product, use the fastest, and remember it for the next --tune"},
+    {"--tune-time", "T", FLAG_SECONDS, SETTING(layout.tune_seconds), .least = 1,
+     .help = "tune, for at most this long", .otherwise = "30 seconds, with --tune"},
+    {"--profile", NULL, FLAG_SWITCH, SETTING(profile),
+     .help = "at the end, list each operation's time and arithmetic rate on standard error"},
     {0},
 };
 

@@ -2,9 +2,11 @@
 #ifndef CLI_SETTINGS_H
 #define CLI_SETTINGS_H
 
+#include "check_settings.h"
 #include "flags.h"
 #include "generate/settings.h"
 #include "parity/settings.h"
+#include "serve/settings.h"
 #include "train/options.h"
 
 #include <lockstep/lockstep.h>
@@ -13,7 +15,7 @@ typedef struct settings {
     const char *model, *tokenizer, *file, *eval_file, *out;
     ls_hub_options hub;
     ls_table_options table;
-    ls_text_options text;
+    ls_inference_options text;
     ls_recipe recipe;
     ls_layout layout;
     string_list text_columns, pair_columns, negative_columns, kept_columns;
@@ -25,7 +27,13 @@ typedef struct settings {
     train_settings train;
     generate_settings generate;
     parity_settings parity;
-    bool resume, skip_bad_rows, overwrite, offsets, json, quiet;
+    serve_settings serve;
+    verify_settings verify;
+    diff_settings diff;
+    flaky_settings flaky;
+    const char *dump, *dump_hashes;
+    int64_t max_rows; /* 0: all */
+    bool resume, skip_bad_rows, overwrite, offsets, json, quiet, profile, plan;
 } settings;
 
 /* For a flag's `field`. */
@@ -46,6 +54,7 @@ extern const flag prompt_flags[];    /* for embeddings */
 extern const flag pair_prompt_flags[];
 extern const flag label_flags[];     /* and where its labels are */
 extern const flag inference_flags[]; /* the part of the recipe that applies outside train */
+extern const flag new_token_flags[]; /* for seq2seq */
 extern const flag layout_flags[];
 extern const flag pipeline_flags[];
 extern const flag inference_layout_flags[];

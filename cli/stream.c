@@ -15,7 +15,7 @@ void stream_open(stream *flow, const settings *given, json_t *earlier) {
 
 static ls_status check_image(void *user, ls_text bytes) {
     (void)user;
-    return ls_image_check((ls_encoded_image){bytes.data, bytes.size});
+    return ls_check_image((ls_bytes){bytes.data, bytes.size});
 }
 
 void stream_open_input(stream *flow, const settings *given, input_request request) {
@@ -53,15 +53,34 @@ static bool passes_check(stream *flow, const ls_text *fields) {
     return status == LS_OK;
 }
 
+/* An empty text gets a result like any other, which would hide a wrong column or a missing key. */
+static void notice_empty_text(stream *flow, const ls_text *fields) {
+    if (!fields) {
+        if (flow->empty_texts)
+            warning("%s: %" PRIu64 " empty text%s, first at line %" PRIu64, flow->in.name, flow->empty_texts,
+                    plural(flow->empty_texts), flow->first_empty_line);
+        return;
+    }
+    const column_list *columns = &flow->in.columns[ROLE_TEXT];
+    for (size_t i = 0; i < columns->count; i++)
+        if (!is_blank(fields[columns->items[i]]))
+            return;
+    if (!flow->empty_texts++)
+        flow->first_empty_line = ls_table_line(flow->in.table);
+}
+
 /* NULL at the end. */
 static const ls_text *next_record(stream *flow) {
     const ls_text *fields = NULL;
-    if (flow->rows + flow->count < flow->limit) {
+    uint64_t done = flow->rows + flow->count, most = (uint64_t)flow->given->max_rows;
+    if (done < flow->limit && (!most || done < most)) {
         do
             fields = flow->rereading ? input_reread(&flow->in) : input_next(&flow->in);
         while (fields && !passes_check(flow, fields));
         if (!fields && flow->limit != UINT64_MAX)
             fail_changed(flow);
+        if (flow->in.table && !flow->rereading)
+            notice_empty_text(flow, fields);
     }
     flow->ended = !fields;
     if (fields && flow->read) {

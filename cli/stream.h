@@ -45,6 +45,7 @@ typedef struct stream {
     bool ended;
     bool rereading;   /* the faults of the input have been reported already */
     uint64_t skipped; /* the rows before the first block */
+    uint64_t empty_texts, first_empty_line;
     progress meter;
 } stream;
 

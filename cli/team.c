@@ -13,7 +13,7 @@
 
 static struct {
     ls_ranks *ranks;
-    ls_text *gathered; /* for each rank */
+    ls_bytes *gathered; /* for each rank */
     void (*finish_mpi)(void);
     bool busy;
 } team;
@@ -92,7 +92,7 @@ typedef struct report {
  * becomes true if it is on any rank. */
 static int hold_meeting(int status, const char *line, bool *leaves) {
     report own = {status, line != NULL, *leaves};
-    if (ls_ranks_gather(team.ranks, (ls_text){(const char *)&own, sizeof own}, team.gathered) != LS_OK) {
+    if (ls_ranks_gather(team.ranks, (ls_bytes){&own, sizeof own}, team.gathered) != LS_OK) {
         team.busy = true;
         fail(EXIT_TROUBLE, "%s", line ? line : ls_last_error());
     }
@@ -123,10 +123,14 @@ void team_meet(void) {
     process_exit(status);
 }
 
-const ls_text *team_gather(ls_text own) {
+ls_text team_gathered(size_t rank) {
+    return (ls_text){team.gathered[rank].data, team.gathered[rank].size};
+}
+
+ls_text team_gather(ls_text own) {
     team_meet();
-    check(ls_ranks_gather(team.ranks, own, team.gathered));
-    return team.gathered;
+    check(ls_ranks_gather(team.ranks, (ls_bytes){own.data, own.size}, team.gathered));
+    return team_gathered(0);
 }
 
 json_t *team_take_from_first(json_t *value) {
@@ -134,7 +138,7 @@ json_t *team_take_from_first(json_t *value) {
     if (team_is_first())
         buffer_add_json(&text, json_incref(value));
     json_decref(value);
-    ls_text first = team_gather((ls_text){text.data, text.size})[0];
+    ls_text first = team_gather((ls_text){text.data, text.size});
     buffer_free(&text);
     return must_have(json_loadb(first.data, first.size, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL));
 }
@@ -144,7 +148,7 @@ void team_compare(json_t *own) {
     buffer text = {0}, changes = {0};
     buffer_add_json(&text, own);
     json_t *here = must_have(json_loadb(text.data, text.size, JSON_ALLOW_NUL, NULL));
-    ls_text first = team_gather((ls_text){text.data, text.size})[0];
+    ls_text first = team_gather((ls_text){text.data, text.size});
     json_t *there = must_have(json_loadb(first.data, first.size, JSON_ALLOW_NUL, NULL));
     job_recipe_add_differences(&changes, there, here);
     if (changes.size)

@@ -22,8 +22,10 @@ void team_meet(void);
 
 /* These three need ranks, and begin with a meeting. */
 
-/* Returns what each rank gave, which lasts until the next meeting. */
-const ls_text *team_gather(ls_text own);
+/* Every rank gives its bytes, and gets the first rank's. The second call gives any rank's. They last until
+ * the team's next use. */
+ls_text team_gather(ls_text own);
+ls_text team_gathered(size_t rank);
 
 /* Returns the first rank's `value`, for the caller to release. Takes over `value`, which may be NULL on the
  * other ranks. */

@@ -29,7 +29,7 @@ static void copy_standard_input(void) {
         size_t size = team_is_first() ? fread(own, 1, PIECE_BYTES, stdin) : 0;
         if (ferror(stdin))
             fail_with_errno("read", "standard input");
-        piece = team_gather((ls_text){own, size})[0];
+        piece = team_gather((ls_text){own, size});
         if (write(copy, piece.data, piece.size) != (ssize_t)piece.size)
             fail_with_errno("keep", "standard input");
     } while (piece.size == PIECE_BYTES);

@@ -4,10 +4,10 @@ target_compile_definitions(lockstep_internal PUBLIC LS_DOWNLOADS=$<BOOL:${LOCKST
 if(LOCKSTEP_DOWNLOADS)
   # libcurl is not linked. With the 30 libraries that it needs it would add milliseconds to every start, so
   # http.c loads it for the first download.
-  pkg_check_modules(CURL REQUIRED libcurl)
-  pkg_check_modules(NETTLE REQUIRED IMPORTED_TARGET nettle)
-  target_include_directories(lockstep_internal SYSTEM PRIVATE ${CURL_INCLUDE_DIRS})
-  target_link_libraries(lockstep_internal PUBLIC PkgConfig::NETTLE ${CMAKE_DL_LIBS})
+  pkg_check_modules(LOCKSTEP_CURL REQUIRED libcurl)
+  pkg_check_modules(LOCKSTEP_NETTLE REQUIRED IMPORTED_TARGET nettle)
+  target_include_directories(lockstep_internal SYSTEM PRIVATE ${LOCKSTEP_CURL_INCLUDE_DIRS})
+  target_link_libraries(lockstep_internal PUBLIC PkgConfig::LOCKSTEP_NETTLE ${CMAKE_DL_LIBS})
 else()
   get_target_property(offline_sources lockstep_internal SOURCES)
   list(FILTER offline_sources EXCLUDE REGEX "/src/formats/hub/online/")

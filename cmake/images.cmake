@@ -4,11 +4,11 @@ target_compile_definitions(lockstep_internal PUBLIC LS_IMAGES=$<BOOL:${LOCKSTEP_
 
 if(LOCKSTEP_IMAGES)
   # Unlike libcurl these are linked: they bring in no further libraries.
-  pkg_check_modules(DECODERS IMPORTED_TARGET libjpeg spng)
-  if(NOT DECODERS_FOUND)
+  pkg_check_modules(LOCKSTEP_DECODERS IMPORTED_TARGET libjpeg spng)
+  if(NOT LOCKSTEP_DECODERS_FOUND)
     message(FATAL_ERROR "Images need libjpeg-turbo and libspng; install them, or pass -DLOCKSTEP_IMAGES=OFF")
   endif()
-  target_link_libraries(lockstep_internal PUBLIC PkgConfig::DECODERS)
+  target_link_libraries(lockstep_internal PUBLIC PkgConfig::LOCKSTEP_DECODERS)
 else()
   get_target_property(other_sources lockstep_internal SOURCES)
   list(FILTER other_sources EXCLUDE REGEX "/src/formats/image/(jpeg|png)\\.c$")

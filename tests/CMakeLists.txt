@@ -18,3 +18,11 @@ endforeach()
 
 add_executable(dump_pass dump_pass.c)
 target_link_libraries(dump_pass PRIVATE test_support)
+
+add_subdirectory(fuzz)
+
+target_sources(test_faults PRIVATE faults/faults.c)
+foreach(call json_loadb mmap64 munmap open64 fopen64 opendir read pread64 write fsync flock mkdir mkdtemp mkostemp64
+             rename renameat renameat2)
+  target_link_options(test_faults PRIVATE LINKER:--wrap=${call})
+endforeach()

@@ -11,7 +11,7 @@ static ls_status dump(const ls_preprocessor *preprocessor, const char *path, flo
     size_t size;
     LS_TRY(ls_read_file(path, LS_MAX_IMAGE_BYTES, &bytes, &size));
     ls_picture picture;
-    ls_status status = ls_picture_decode(&picture, (ls_encoded_image){bytes, size});
+    ls_status status = ls_picture_decode(&picture, (ls_bytes){bytes, size});
     if (status == LS_OK)
         status = ls_preprocess(values, preprocessor, &picture, ls_usual_framing(preprocessor, &picture));
     ls_free(picture.pixels);

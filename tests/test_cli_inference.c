@@ -264,6 +264,17 @@ static void guessed_text_and_blank_lines_are_mentioned(void **state) {
                         "");
 }
 
+static void empty_texts_are_counted_in_a_warning(void **state) {
+    (void)state;
+    write_scratch("holes.jsonl",
+                  "{\"id\": 1, \"text\": \"good\"}\n{\"id\": 2}\n{\"id\": 3, \"text\": \" \"}\n");
+    assert_contains(assert_succeeds(run_lockstep("embed", "--model", CLASSIFIER, "holes.jsonl"))->err,
+                    "holes.jsonl: 2 empty texts, first at line 2");
+    const outcome *joined = assert_succeeds(run_lockstep("predict", "--model", CLASSIFIER, "holes.jsonl",
+                                                         "--text-column=text", "--text-column=id"));
+    assert_null(strstr(joined->err, "empty"));
+}
+
 static void empty_input_gives_no_rows(void **state) {
     (void)state;
     write_scratch("none.json", "[]\n");
@@ -312,6 +323,7 @@ int main(void) {
         cmocka_unit_test(tokenize_cuts_nothing),
         cmocka_unit_test(a_bad_row_stops_the_command_unless_it_may_be_skipped),
         cmocka_unit_test(guessed_text_and_blank_lines_are_mentioned),
+        cmocka_unit_test(empty_texts_are_counted_in_a_warning),
         cmocka_unit_test(empty_input_gives_no_rows),
         cmocka_unit_test(json_lines_are_not_written_as_json),
         cmocka_unit_test(a_models_warnings_are_printed),

@@ -163,8 +163,8 @@ static void a_bad_row_can_be_mended_or_skipped(void **state) {
 
 static void the_count_of_cut_texts_covers_every_run(void **state) {
     (void)state;
-    char *unbroken =
-        strdup(strstr(assert_succeeds(run_job(&MATRIX, "in.csv", "--out=cut.npy"))->err, "warning"));
+    const char *end = strstr(assert_succeeds(run_job(&MATRIX, "in.csv", "--out=cut.npy"))->err, "Wrote");
+    char *unbroken = strdup(strstr(end, "warning"));
     assert_contains(unbroken, "texts were cut");
     leave_unfinished(&MATRIX);
     assert_contains(assert_succeeds(run_job(&MATRIX, "in.csv", "--resume"))->err, unbroken);

@@ -9,8 +9,8 @@ static const char CLASSIFIER[] = LS_FIXTURES "/bert-classifier";
 
 static void every_command_has_help_that_fits_a_terminal(void **state) {
     (void)state;
-    static const char *const names[] = {"train",    "eval",   "predict",  "embed",
-                                        "tokenize", "parity", "download", "info"};
+    static const char *const names[] = {"train",  "eval",     "predict", "embed", "tokenize",
+                                        "parity", "download", "info",    "serve"};
     for (size_t i = 0; i < LS_COUNT(names); i++) {
         assert_contains(assert_succeeds(run_lockstep("--help"))->out, names[i]);
         char *page = ls_format("%s", assert_succeeds(run_lockstep("help", names[i]))->out);
@@ -31,7 +31,24 @@ static void help_gives_the_defaults_of_the_library(void **state) {
     const outcome *result = assert_succeeds(run_lockstep("train", "-h"));
     assert_contains(result->out, line);
     assert_null(strstr(result->out, "(default: -1"));
-    assert_null(strstr(result->out, "--tune"));
+}
+
+static void the_manual_page_and_the_completions_have_flags_defaults_and_choices(void **state) {
+    (void)state;
+    const char *page = assert_succeeds(run_lockstep("help", "--man"))->out;
+    assert_contains(page, ".SH lockstep train\n");
+    assert_contains(
+        page, ".TP\n\\fB\\-\\-revision\\fR \\fIR\\fR\na branch, tag or commit on the hub (default: main)\n");
+    assert_null(strstr(page, "\n'")); /* which roff would take for a request */
+
+    static const char *const shells[] = {"--completion=bash", "--completion=zsh", "--completion=fish"};
+    for (size_t i = 0; i < LS_COUNT(shells); i++) {
+        const char *script = assert_succeeds(run_lockstep("help", shells[i]))->out;
+        assert_contains(script, "batch-size");
+        assert_contains(script, "adamw adam sgd lars lamb");
+    }
+    assert_refused(run_lockstep("help", "--completion", "csh"), 2, "takes bash, zsh or fish, not 'csh'");
+    assert_refused(run_lockstep("help", "--completion"), 2, "--completion needs a value");
 }
 
 static void misspelt_names_get_a_hint(void **state) {
@@ -42,13 +59,6 @@ static void misspelt_names_get_a_hint(void **state) {
     assert_refused(run_lockstep("train", "--batch_size", "3"), 2, "did you mean --batch-size?");
     assert_refused(run_lockstep("embed", "--lr", "1"), 2,
                    "embed has no flag --lr; see 'lockstep help embed'");
-}
-
-static void what_is_not_built_yet_is_refused_as_such(void **state) {
-    (void)state;
-    assert_refused(run_lockstep("serve", "--port", "1"), 2, "serve is not available in this version");
-    assert_refused(run_lockstep("train", "--tune"), 2, "--tune is not available in this version");
-    assert_refused(run_lockstep("embed", "--device", "cuda"), 2, "--device cuda is not available");
 }
 
 static void numbers_are_read_strictly(void **state) {
@@ -130,8 +140,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_command_has_help_that_fits_a_terminal),
         cmocka_unit_test(help_gives_the_defaults_of_the_library),
+        cmocka_unit_test(the_manual_page_and_the_completions_have_flags_defaults_and_choices),
         cmocka_unit_test(misspelt_names_get_a_hint),
-        cmocka_unit_test(what_is_not_built_yet_is_refused_as_such),
         cmocka_unit_test(numbers_are_read_strictly),
         cmocka_unit_test(incomplete_command_lines_say_what_is_missing),
         cmocka_unit_test(missing_files_and_models_are_bad_input),

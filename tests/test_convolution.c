@@ -132,12 +132,12 @@ static void results_equal_their_definitions(void **state) {
            taps = s->window.height * s->window.width * s->channels;
     ls_graph g = {0};
     ls_image x = {ls_float_input(&g, LS_INPUT_FEATURES, LS_ROWS_SAMPLE, image_size), s->height, s->width};
-    ls_value filters = ls_graph_parameter(&g, &(ls_parameter){{"filters"},
-                                                              1,
-                                                              s->filters,
-                                                              taps,
-                                                              .filter_height = s->window.height,
-                                                              .filter_width = s->window.width});
+    ls_value filters = ls_graph_declare(&g, &(ls_parameter){{"filters"},
+                                                            1,
+                                                            s->filters,
+                                                            taps,
+                                                            .filter_height = s->window.height,
+                                                            .filter_width = s->window.width});
     ls_image y = ls_convolve(&g, x, filters, 0, s->window.stride, s->window.padding);
     assert_ok(ls_graph_differentiate(&g, y.value));
 

@@ -75,7 +75,7 @@ static const json_t *use_case(size_t index) {
     return c;
 }
 
-static ls_metrics *evaluate(const ls_model *model, const ls_text_options *options) {
+static ls_metrics *evaluate(const ls_model *model, const ls_inference_options *options) {
     ls_context *context;
     ls_metrics *metrics;
     assert_ok(ls_context_create(&context, model, &plan.layout));

@@ -24,7 +24,7 @@ static const size_t offsets[SAMPLES + 1] = {0, 1, 18, 18 + LONGEST, 21 + LONGEST
 
 /* Parameters of one name hold the same values. */
 static ls_value parameter(ls_graph *g, char name, size_t height, size_t width) {
-    return ls_graph_parameter(
+    return ls_graph_declare(
         g, &(ls_parameter){{{name}}, 1, height, width, .role = height > 1 ? LS_ROLE_MATRIX : LS_ROLE_BIAS});
 }
 

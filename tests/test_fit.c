@@ -152,7 +152,7 @@ static void test_and_predict_agree_with_the_saved_model(void **state) {
     assert_same_bits(got, wanted, 6, "probabilities");
 
     ls_metrics *tested, *evaluated;
-    assert_ok(ls_trainer_test(&tested, trainer, plan.eval));
+    assert_ok(ls_trainer_evaluate(&tested, trainer, plan.eval));
     assert_ok(ls_evaluate(&evaluated, context, plan.eval, NULL));
     assert_true(ls_metrics_value(tested, "loss") == ls_metrics_value(evaluated, "loss"));
     assert_true(ls_metrics_value(tested, "loss") == ls_metrics_value(ls_trainer_metrics(trainer), "loss"));

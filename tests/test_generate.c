@@ -330,7 +330,7 @@ static void what_cannot_be_done_is_refused(void **state) {
     all = (results){0};
     assert_ok(ls_generate(context, prompts, 2, &options, note, &all));
     assert_same_result(&all.of[1], &all.of[0]);
-    assert_int_equal(ls_context_truncated(context), 1);
+    assert_int_equal(ls_context_truncated_count(context), 1);
 
     const size_t size = sizeof options;
     const struct {

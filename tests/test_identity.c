@@ -1,4 +1,5 @@
 /* The same bits however a job is run. The model is made here, with sizes that cross every block boundary. */
+#include "core/float_env.h"
 #include "support/models.h"
 #include "train/trainer.h"
 
@@ -141,13 +142,18 @@ static uint64_t finish(ls_trainer *trainer) {
 #define PINNED_NUMERICS 1
 #define PINNED_HASH 0x4041dd4964ab7639
 
-static void fifty_steps_give_the_pinned_bits_under_every_layout(void **state) {
+static void fifty_steps_give_the_pinned_bits(void **state) {
+    (void)state;
+    assert_int_equal(ls_numerics_version(), PINNED_NUMERICS);
+    assert_int_equal(finish(start(usual_recipe(), layout_of(NULL, 2, 0, false))), PINNED_HASH);
+}
+
+static void every_layout_gives_the_pinned_bits(void **state) {
     (void)state;
     const ls_layout layouts[] = {
-        layout_of(NULL, 1, 0, false), layout_of(NULL, 2, 0, false), layout_of(NULL, 3, 4, false),
-        layout_of(NULL, 2, 8, true),  layout_of(NULL, 7, 0, true),  layout_of("portable", 2, 0, false),
+        layout_of(NULL, 1, 0, false), layout_of(NULL, 3, 4, false),       layout_of(NULL, 2, 8, true),
+        layout_of(NULL, 7, 0, true),  layout_of("portable", 2, 0, false),
     };
-    assert_int_equal(ls_numerics_version(), PINNED_NUMERICS);
     for (size_t i = 0; i < LS_COUNT(layouts); i++)
         assert_int_equal(finish(start(usual_recipe(), layouts[i])), PINNED_HASH);
 }
@@ -235,11 +241,13 @@ static void the_callers_floating_point_mode_is_ignored_and_kept(void **state) {
     fesetround(FE_UPWARD);
 #if defined(__x86_64__)
     _mm_setcsr(_mm_getcsr() | 0x8040); /* flush subnormals */
+#elif defined(__aarch64__)
+    __asm__ volatile("msr fpcr, %0" : : "r"(UINT64_C(0x1C) << 22 | FE_UPWARD)); /* FZ, DN and AHP */
 #endif
     ls_trainer *trainer = start(recipe, layout);
     train_to_the_end(trainer);
     int mode = fegetround();
-    fesetenv(FE_DFL_ENV);
+    ls_float_env_enter();
     assert_int_equal(mode, FE_UPWARD);
     assert_int_equal(finish(trainer), usual);
 }
@@ -290,9 +298,13 @@ static void an_embedding_is_the_same_alone_or_in_any_batch(void **state) {
     ls_model_free(fresh);
 }
 
-int main(void) {
+/* An argument picks tests by name, with * as a wildcard: an emulator has no time for them all. */
+int main(int argc, char **argv) {
+    if (argc > 1)
+        cmocka_set_test_filter(argv[1]);
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(fifty_steps_give_the_pinned_bits_under_every_layout),
+        cmocka_unit_test(fifty_steps_give_the_pinned_bits),
+        cmocka_unit_test(every_layout_gives_the_pinned_bits),
         cmocka_unit_test(the_recipe_does_change_the_bits),
         cmocka_unit_test(a_batch_of_many_spans_equals_its_chunks),
         cmocka_unit_test(huge_gradients_move_to_a_coarser_grid_whatever_was_guessed),

@@ -6,17 +6,17 @@
 
 #define IMAGES LS_FIXTURES "/images"
 
-static ls_encoded_image read_image(const char *name) {
+static ls_bytes read_image(const char *name) {
     ls_path path;
     char *bytes;
     size_t size;
     assert_ok(ls_path_format(&path, IMAGES "/kinds/%s", name));
     assert_ok(ls_read_file(path.text, SIZE_MAX, &bytes, &size));
-    return (ls_encoded_image){bytes, size};
+    return (ls_bytes){bytes, size};
 }
 
 static ls_picture decode(const char *name) {
-    ls_encoded_image image = read_image(name);
+    ls_bytes image = read_image(name);
     ls_picture picture;
     assert_ok(ls_picture_decode(&picture, image));
     ls_free((void *)image.data);
@@ -74,11 +74,11 @@ static void an_image_that_is_cut_short_is_refused(void **state) {
     (void)state;
     const char *const names[] = {"subsampling2.jpg", "progressive.jpg", "orientation6.jpg", "exif.png"};
     for (size_t i = 0; i < LS_COUNT(names); i++) {
-        ls_encoded_image whole = read_image(names[i]);
+        ls_bytes whole = read_image(names[i]);
         size_t trailer = strstr(names[i], ".png") ? 80 : 2;
         for (size_t size = 4; size < whole.size - trailer; size++) {
             char *part = ls_copy_string(whole.data, size);
-            assert_fails(ls_image_check((ls_encoded_image){part, size}), LS_ERR_BAD_ROW, "is cut short");
+            assert_fails(ls_check_image((ls_bytes){part, size}), LS_ERR_BAD_ROW, "is cut short");
             ls_free(part);
         }
         ls_free((void *)whole.data);
@@ -87,24 +87,24 @@ static void an_image_that_is_cut_short_is_refused(void **state) {
 
 static void a_jpeg_that_ends_properly_but_lacks_pixels_is_refused(void **state) {
     (void)state;
-    ls_encoded_image image = read_image("subsampling2.jpg");
+    ls_bytes image = read_image("subsampling2.jpg");
     image.size -= 10;
     memcpy((char *)image.data + image.size - 2, "\xFF\xD9", 2);
-    assert_fails(ls_image_check(image), LS_ERR_BAD_ROW, "premature end of data segment");
+    assert_fails(ls_check_image(image), LS_ERR_BAD_ROW, "premature end of data segment");
     ls_free((void *)image.data);
 }
 
 static void orientation_is_found_after_a_million_empty_segments(void **state) {
     (void)state;
     const size_t padding = 4000000;
-    ls_encoded_image plain = read_image("orientation6.jpg");
+    ls_bytes plain = read_image("orientation6.jpg");
     char *bytes = ls_alloc(plain.size + padding, 1);
     memcpy(bytes, plain.data, 2);
     for (size_t at = 0; at < padding; at += 4)
         memcpy(bytes + 2 + at, (const uint8_t[]){0xFF, 0xE1, 0, 2}, 4);
     memcpy(bytes + 2 + padding, (const char *)plain.data + 2, plain.size - 2);
     ls_picture picture;
-    assert_ok(ls_picture_decode(&picture, (ls_encoded_image){bytes, plain.size + padding}));
+    assert_ok(ls_picture_decode(&picture, (ls_bytes){bytes, plain.size + padding}));
     assert_true(picture.orientation.transposed);
     ls_free(picture.pixels);
     ls_free(bytes);
@@ -144,7 +144,7 @@ static void a_mutated_image_is_read_or_refused(void **state) {
         size_t refused = 0;
         for (size_t mutant = 0; mutant < MUTANTS; mutant++) {
             ls_random_key key = ls_random_key_for(i, LS_RANDOM_AUGMENT, mutant);
-            ls_encoded_image image = read_image(names[i]);
+            ls_bytes image = read_image(names[i]);
             uint8_t *bytes = (uint8_t *)image.data;
             for (size_t change = 0; change <= mutant % 3; change++)
                 bytes[ls_random_below(key, change, 0, image.size)] = (uint8_t)ls_random_bits(key, change, 1);
@@ -184,25 +184,25 @@ static void other_formats_are_named(void **state) {
                                     {"1234ftypheic", "is HEIC"},    {"<html>404", "is HTML"},
                                     {"hello", "not a JPEG or PNG"}, {"", "is empty"}};
     for (size_t i = 0; i < LS_COUNT(cases); i++)
-        assert_fails(ls_image_check((ls_encoded_image){cases[i][0], strlen(cases[i][0])}), LS_ERR_BAD_ROW,
+        assert_fails(ls_check_image((ls_bytes){cases[i][0], strlen(cases[i][0])}), LS_ERR_BAD_ROW,
                      cases[i][1]);
 }
 
 static void a_huge_image_is_refused_from_its_header(void **state) {
     (void)state;
-    ls_encoded_image jpeg = read_image("grey.jpg");
+    ls_bytes jpeg = read_image("grey.jpg");
     uint8_t *frame = memmem(jpeg.data, jpeg.size, "\xFF\xC0", 2);
     memset(frame + 5, 0x40, 4);
-    assert_fails(ls_image_check(jpeg), LS_ERR_BAD_ROW, "16448 x 16448 pixels, and the limit is 128 million");
+    assert_fails(ls_check_image(jpeg), LS_ERR_BAD_ROW, "16448 x 16448 pixels, and the limit is 128 million");
     ls_free((void *)jpeg.data);
 
-    ls_encoded_image png = read_image("exif.png");
+    ls_bytes png = read_image("exif.png");
     uint8_t *header = (uint8_t *)png.data + 12;
     memset(header + 4, 0x7F, 8);
     unsigned long sum = crc32(0, header, 17);
     for (size_t i = 0; i < 4; i++)
         header[17 + i] = (uint8_t)(sum >> (24 - 8 * i));
-    assert_fails(ls_image_check(png), LS_ERR_BAD_ROW, "the limit is 128 million");
+    assert_fails(ls_check_image(png), LS_ERR_BAD_ROW, "the limit is 128 million");
     ls_free((void *)png.data);
 }
 
@@ -274,7 +274,7 @@ static void fingerprint(char hash[LS_HASH_TEXT_SIZE], const char *path) {
 static void the_fingerprint_follows_contents_and_not_paths(void **state) {
     (void)state;
     char original[LS_HASH_TEXT_SIZE], moved[LS_HASH_TEXT_SIZE], other[LS_HASH_TEXT_SIZE];
-    ls_encoded_image image = read_image("grey.jpg");
+    ls_bytes image = read_image("grey.jpg");
     fingerprint(original, IMAGES "/kinds/grey.jpg");
     fingerprint(moved, scratch_file("moved.jpg", image.data, image.size).text);
     fingerprint(other, IMAGES "/kinds/cmyk.jpg");
@@ -285,7 +285,7 @@ static void the_fingerprint_follows_contents_and_not_paths(void **state) {
 
 static void copies_are_one_item_and_a_changed_file_is_noticed(void **state) {
     (void)state;
-    ls_encoded_image grey = read_image("grey.jpg"), cmyk = read_image("cmyk.jpg");
+    ls_bytes grey = read_image("grey.jpg"), cmyk = read_image("cmyk.jpg");
     ls_path file = scratch_file("changing.jpg", grey.data, grey.size);
     const char *paths[] = {file.text, IMAGES "/kinds/rgb.jpg", IMAGES "/kinds/grey.jpg"};
     ls_dataset *dataset;

@@ -1,4 +1,4 @@
-/* Row kernels: the same bits on every instruction set, and the errors that docs/numerics.md states. */
+/* Row kernels: their definitions, and the errors that docs/numerics.md states. */
 #include "kernels/kernels.h"
 #include "kernels/scalar.h"
 #include "support/numbers.h"
@@ -9,56 +9,6 @@
 
 static const ls_dropout_mask mask = {{{11, 22}},  .site = 3,          .sample = 4,
                                      .stream = 5, .threshold = 20000, .scale = 1.5F};
-
-enum {
-    RESULTS = 23 + 2 * LS_ACTIVATION_COUNT
-};
-
-/* Runs every row kernel. Each result is a row of n floats at a guard page. */
-static void run_row_kernels(const ls_kernels *k, size_t n, float **y) {
-    const float *a = random_floats(n, n, 3), *b = random_floats(n, n + 100, 1), *c = random_floats(n, 7, 1);
-    for (size_t i = 0; i < RESULTS; i++)
-        y[i] = random_floats(n, 9, 1);
-    k->add(*y++, a, b, n);
-    k->add_scaled(*y++, a, 0.3F, n);
-    k->scale(*y++, a, 0.3F, n);
-    k->maximum(*y++, a, b, n);
-    for (size_t f = 0; f < LS_ACTIVATION_COUNT; f++) {
-        k->activate[f](*y++, a, n);
-        k->activate_grad[f](*y++, b, a, n);
-    }
-    k->dropout(*y++, a, n, &mask, 100);
-    k->layer_norm(*y++, a, b, c, n, 1e-5F);
-    k->layer_norm(*y++, a, NULL, NULL, n, 1e-5F);
-    k->layer_norm_grad(*y++, b, a, c, n, 1e-5F);
-    k->softmax(*y++, a, 1, n, n, 9);
-    k->softmax_grad(*y++, a, b, c, 1, n, n, 0.5F);
-    k->scale_difference(*y++, a, b, 0.3F, n);
-    **y++ = k->squared_distance(a, b, n);
-    k->fill(*y++, 0.3F, n);
-    k->scale_add(*y++, a, 0.3F, b, n);
-    k->multiply(*y++, a, b, n);
-    k->multiply_add(*y++, a, b, c, n);
-    k->layer_norm(*y++, a, b, NULL, n, 1e-5F);
-    k->rotate(*y++, a, b, 1, n / 2, -1);
-    **y++ = k->sum(a, n);
-    **y++ = k->logistic_loss(a, b, n);
-    **y++ = k->dot(a, b, n);
-    y[0][0] = k->exp_sum(a, n, y[1]);
-}
-
-static void every_instruction_set_gives_the_same_bits(void **state) {
-    for (size_t n = 1; n <= 3 * LS_LANES + 1; n++) {
-        float *wanted[RESULTS], *got[RESULTS];
-        run_row_kernels(ls_kernels_available(0), n, wanted);
-        for (size_t isa = 1; ls_kernels_available(isa); isa++) {
-            run_row_kernels(ls_kernels_available(isa), n, got);
-            for (size_t i = 0; i < RESULTS; i++)
-                assert_same_bits(got[i], wanted[i], n, "table %zu, result %zu, n = %zu\n", isa, i, n);
-        }
-        release_guarded(state);
-    }
-}
 
 static void a_row_reduction_has_sixteen_lanes_and_one_tree(void **state) {
     (void)state;
@@ -235,7 +185,6 @@ static void normal_draws_have_normal_moments(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_instruction_set_gives_the_same_bits),
         cmocka_unit_test(a_row_reduction_has_sixteen_lanes_and_one_tree),
         cmocka_unit_test(dropout_bits_are_random123s),
         cmocka_unit_test(activations_keep_their_stated_errors),

@@ -17,7 +17,7 @@ typedef ls_value loss_builder(ls_graph *graph, ls_value logits, ls_value targets
 
 static ls_value declare(ls_graph *graph, size_t height, size_t width, bool frozen) {
     ls_role role = height > 1 ? LS_ROLE_MATRIX : LS_ROLE_BIAS;
-    return ls_graph_parameter(
+    return ls_graph_declare(
         graph,
         &(ls_parameter){.parts = 1, .part_height = height, .width = width, .role = role, .frozen = {frozen}});
 }

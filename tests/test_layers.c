@@ -29,7 +29,7 @@ static float pattern(size_t stream, size_t index) {
 }
 
 static ls_value declare(ls_graph *g, ls_role role, size_t height, size_t width) {
-    return ls_graph_parameter(g, &(ls_parameter){{"tensor"}, 1, height, width, .role = role});
+    return ls_graph_declare(g, &(ls_parameter){{"tensor"}, 1, height, width, .role = role});
 }
 
 static ls_value dense(ls_graph *g, ls_value x, size_t width) {
@@ -46,12 +46,12 @@ static ls_value normalise(ls_graph *g, ls_value x, size_t channels) {
 }
 
 static ls_value filters(ls_graph *g, size_t count, size_t channels, size_t height, size_t width) {
-    return ls_graph_parameter(g, &(ls_parameter){{"filters"},
-                                                 1,
-                                                 count,
-                                                 channels * height * width,
-                                                 .filter_height = height,
-                                                 .filter_width = width});
+    return ls_graph_declare(g, &(ls_parameter){{"filters"},
+                                               1,
+                                               count,
+                                               channels * height * width,
+                                               .filter_height = height,
+                                               .filter_width = width});
 }
 
 static ls_value classify(ls_graph *g, ls_value x) {

@@ -82,8 +82,8 @@ static ls_trainer *new_trainer(void) {
 static double evaluate(const char *metric) {
     ls_context *context;
     ls_metrics *metrics;
-    ls_text_options options;
-    ls_text_options_init(&options, sizeof options);
+    ls_inference_options options;
+    ls_inference_options_init(&options, sizeof options);
     options.max_length = lm.recipe.max_length;
     assert_ok(ls_context_create(&context, lm.model, &lm.layout));
     assert_ok(ls_evaluate(&metrics, context, lm.data, &options));
@@ -109,7 +109,7 @@ static void training_follows_pytorch(void **state) {
         assert_close(trainer->progress.grad_norm / item_at("grad_norms", step), 1, 1e-5, "a step's norm");
     }
     ls_metrics *metrics;
-    assert_ok(ls_trainer_test(&metrics, trainer, lm.data));
+    assert_ok(ls_trainer_evaluate(&metrics, trainer, lm.data));
     assert_ok(ls_trainer_save(trainer, scratch_path(*state).text, false));
     ls_trainer_free(trainer);
     double after = ls_metrics_value(metrics, "loss");
@@ -130,25 +130,25 @@ static void texts_are_scored_as_pytorch_scores_them_and_alone_alike(void **state
     ls_text *texts = texts_of(json_object_get(lm.recorded, "documents"));
     texts[5] = text_of("");
     ls_context *context;
-    ls_text_options options;
-    ls_text_options_init(&options, sizeof options);
+    ls_inference_options options;
+    ls_inference_options_init(&options, sizeof options);
     options.max_length = lm.recipe.max_length;
     assert_ok(ls_context_create(&context, lm.model, NULL));
     float losses[TEXTS], alone;
     size_t counts[TEXTS], count;
-    assert_ok(ls_text_losses(context, NULL, 0, NULL, NULL, NULL));
-    assert_ok(ls_text_losses(context, texts, TEXTS, &options, losses, counts));
+    assert_ok(ls_score_texts(context, NULL, 0, NULL, NULL, NULL));
+    assert_ok(ls_score_texts(context, texts, TEXTS, &options, losses, counts));
     for (size_t i = 0; i < TEXTS; i++) {
         assert_close(losses[i], texts[i].size ? item_at("text_losses", i) : 0, 1e-5, "a text's loss");
         assert_int_equal(counts[i], texts[i].size ? (size_t)item_at("text_tokens", i) : 0);
-        assert_ok(ls_text_losses(context, &texts[i], 1, &options, &alone, &count));
+        assert_ok(ls_score_texts(context, &texts[i], 1, &options, &alone, &count));
         assert_same_bits(&alone, &losses[i], 1, "text %zu\n", i);
     }
-    uint64_t truncated = ls_context_truncated(context);
+    uint64_t truncated = ls_context_truncated_count(context);
     options.max_length = 3;
-    assert_ok(ls_text_losses(context, texts, 1, &options, &alone, &count));
+    assert_ok(ls_score_texts(context, texts, 1, &options, &alone, &count));
     assert_int_equal(count, 3);
-    assert_int_equal(ls_context_truncated(context), truncated + 1);
+    assert_int_equal(ls_context_truncated_count(context), truncated + 1);
     ls_context_free(context);
     ls_free(texts);
 }

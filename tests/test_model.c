@@ -123,7 +123,7 @@ static void a_context_survives_bad_calls(void **state) {
     (void)state;
     ls_model *model = load_fixture("bert-embedder");
     ls_context *context;
-    ls_text_options options;
+    ls_inference_options options;
     ls_text texts[] = {text_of("fine"), text_of("cut \xE2\x82")};
     float before[40], after[2 * 40];
     assert_ok(ls_context_create(&context, model, NULL));
@@ -132,7 +132,7 @@ static void a_context_survives_bad_calls(void **state) {
     assert_fails(ls_embed(context, texts, 2, NULL, after), LS_ERR_FORMAT,
                  "texts[1]: the text is not valid UTF-8");
     assert_fails(ls_embed(context, NULL, 1, NULL, after), LS_ERR_ARGUMENT, "ls_embed");
-    ls_text_options_init(&options, sizeof options);
+    ls_inference_options_init(&options, sizeof options);
     options.prompt_name = "title";
     assert_fails(ls_embed(context, texts, 1, &options, after), LS_ERR_NOT_FOUND,
                  "no prompt called \"title\"");

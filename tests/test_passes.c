@@ -91,11 +91,11 @@ static void frozen_lower_layers_have_no_backward_pass_and_keep_nothing(void **st
 }
 
 static ls_value matrix(ls_graph *g, size_t height, size_t width) {
-    return ls_graph_parameter(g, &(ls_parameter){{"matrix"}, 1, height, width, .role = LS_ROLE_MATRIX});
+    return ls_graph_declare(g, &(ls_parameter){{"matrix"}, 1, height, width, .role = LS_ROLE_MATRIX});
 }
 
 static ls_value vector(ls_graph *g, size_t width) {
-    return ls_graph_parameter(g, &(ls_parameter){{"vector"}, 1, 1, width, .role = LS_ROLE_BIAS});
+    return ls_graph_declare(g, &(ls_parameter){{"vector"}, 1, 1, width, .role = LS_ROLE_BIAS});
 }
 
 static void inputs_get_no_gradient_and_a_forward_sum_runs_once(void **state) {

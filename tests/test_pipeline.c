@@ -59,6 +59,14 @@ static void fifty_steps_with_dropout_keep_their_bits(void **state) {
     assert_same_bits_with(layouts, LS_COUNT(layouts), "classify");
 }
 
+static void small_first_and_last_chunks_keep_the_bits(void **state) {
+    (void)state;
+    plan.recipe.batch_size = 16;
+    plan.recipe.group_size = 1;
+    const ls_layout layouts[] = {{.stages = 2, .chunks = 8}, {.stages = 2, .chunks = 6}};
+    assert_same_bits_with(layouts, LS_COUNT(layouts), "classify");
+}
+
 static void every_order_chunk_count_and_recomputation_keeps_the_bits(void **state) {
     (void)state;
     static const char *const orders[] = {"fill-drain", "1f1b", "deferred"};
@@ -203,6 +211,7 @@ int main(void) {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, plan_tear_down)
     const struct CMUnitTest tests[] = {
         TEST(fifty_steps_with_dropout_keep_their_bits),
+        TEST(small_first_and_last_chunks_keep_the_bits),
         TEST(every_order_chunk_count_and_recomputation_keeps_the_bits),
         TEST(every_balance_keeps_the_bits),
         TEST(every_family_and_task_keeps_its_bits),

@@ -83,6 +83,19 @@ static void eight_groups_in_three_chunks_are_three_three_and_two(void **state) {
     ls_trainer_free(trainer);
 }
 
+static void a_deferring_pipeline_starts_and_ends_with_small_chunks(void **state) {
+    (void)state;
+    plan.recipe.batch_size = 16;
+    plan.layout.chunks = 8;
+    ls_trainer *trainer = new_trainer();
+    assert_ok(ls_trainer_step(trainer));
+    assert_memory_equal(trainer->pipeline->flow.bounds, ((size_t[]){0, 1, 3, 5, 8, 11, 13, 15, 16}),
+                        9 * sizeof(size_t));
+    assert_int_equal(ls_pipeline_largest_chunk(trainer->pipeline, 16), 3);
+    assert_int_equal(ls_pipeline_largest_chunk(trainer->pipeline, 56), 9); /* as 55 groups have */
+    ls_trainer_free(trainer);
+}
+
 /* What is really held, after a step of chunks of one sample. */
 static size_t activations(const char *order, int32_t chunks) {
     plan.layout.pipeline = order;
@@ -206,6 +219,7 @@ int main(void) {
         cmocka_unit_test(deferred_launches_merge_the_chunks_that_await_them),
         cmocka_unit_test(a_heavy_block_gets_a_stage_of_its_own),
         TEST(eight_groups_in_three_chunks_are_three_three_and_two),
+        TEST(a_deferring_pipeline_starts_and_ends_with_small_chunks),
         TEST(under_1f1b_memory_follows_the_stages_and_not_the_chunks),
         TEST(a_memory_limit_is_met_or_refused),
         TEST(what_cannot_work_is_refused_with_what_would),

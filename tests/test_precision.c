@@ -74,12 +74,12 @@ typedef struct inference {
     ls_model *model;
     const ls_text *texts;
     size_t count, width;
-    ls_status (*call)(ls_context *context, const ls_text *texts, size_t count, const ls_text_options *options,
-                      float *results);
+    ls_status (*call)(ls_context *context, const ls_text *texts, size_t count,
+                      const ls_inference_options *options, float *results);
 } inference;
 
 static float *infer(const inference *job, ls_context *context, const char *precision, size_t at_a_time) {
-    ls_text_options options = {.size = sizeof options, .precision = precision};
+    ls_inference_options options = {.size = sizeof options, .precision = precision};
     float *results = guarded(job->count * job->width * sizeof *results);
     for (size_t i = 0; i < job->count; i += at_a_time)
         assert_ok(job->call(context, job->texts + i, at_a_time, &options, results + i * job->width));
@@ -109,7 +109,7 @@ static void check_inference(const inference *job) {
         }
     }
     assert_same_bits(infer(job, context, "f32", job->count), wide, size, "f32 again\n");
-    ls_text_options unknown = {.size = sizeof unknown, .precision = "f8"};
+    ls_inference_options unknown = {.size = sizeof unknown, .precision = "f8"};
     assert_fails(job->call(context, NULL, 0, &unknown, NULL), LS_ERR_UNSUPPORTED, "\"f8\"");
     ls_context_free(context);
 }
@@ -145,7 +145,7 @@ static void evaluation_takes_the_precision_too(void **state) {
     double losses[2];
     for (size_t i = 0; i < LS_COUNT(losses); i++) {
         ls_metrics *metrics;
-        ls_text_options options = {.size = sizeof options, .precision = i ? "bf16" : "f32"};
+        ls_inference_options options = {.size = sizeof options, .precision = i ? "bf16" : "f32"};
         assert_ok(ls_evaluate(&metrics, context, data, &options));
         losses[i] = ls_metrics_value(metrics, "loss");
         ls_metrics_free(metrics);

@@ -90,7 +90,7 @@ static void pages_change_no_product(void **state) {
     }
 }
 
-static const int32_t bounds[] = {0, 3, 4, 300, 361, 874};
+static const int32_t bounds[] = {0, 3, 4, 300, 361, 874, 878, 905, 956};
 enum {
     GROUPS = LS_COUNT(bounds) - 1
 };

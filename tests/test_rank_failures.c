@@ -27,7 +27,7 @@ static void spoil_recipe_on_rank_0(size_t rank, run_plan *own) {
 
 static ls_status test_on_own_data(ls_trainer *trainer) {
     ls_metrics *metrics;
-    return ls_trainer_test(&metrics, trainer, rank_of(trainer) ? other_data : plan.eval);
+    return ls_trainer_evaluate(&metrics, trainer, rank_of(trainer) ? other_data : plan.eval);
 }
 
 static void a_mismatch_between_ranks_is_named(void **state) {
@@ -271,8 +271,9 @@ static void every_rank_gets_its_callbacks_state_back(void **state) {
 static ls_status gather_words(ls_ranks *ranks, void *user) {
     (void)user;
     static const char *const words[] = {"first", "", "the third"};
-    ls_text all[LS_COUNT(words)];
-    LS_TRY(ls_ranks_gather(ranks, text_of(words[ls_ranks_index(ranks)]), all));
+    const char *own = words[ls_ranks_index(ranks)];
+    ls_bytes all[LS_COUNT(words)];
+    LS_TRY(ls_ranks_gather(ranks, (ls_bytes){own, strlen(own)}, all));
     for (size_t i = 0; i < LS_COUNT(words); i++)
         if (all[i].size != strlen(words[i]) || memcmp(all[i].data, words[i], all[i].size) != 0)
             return ls_fail(LS_ERR_INTERNAL, "rank %zu's bytes are wrong", i);
@@ -282,8 +283,8 @@ static ls_status gather_words(ls_ranks *ranks, void *user) {
 static void every_rank_gathers_the_bytes_of_all(void **state) {
     (void)state;
     assert_ok(on_ranks(3, gather_words, NULL));
-    ls_text alone;
-    assert_ok(ls_ranks_gather(NULL, text_of("own"), &alone));
+    ls_bytes alone;
+    assert_ok(ls_ranks_gather(NULL, (ls_bytes){"own", 3}, &alone));
     assert_int_equal(alone.size, 3);
 }
 

@@ -156,12 +156,12 @@ static ls_status read_pattern(const void *user, size_t parameter, float *values)
 static ls_status create_with_batch_norm(ls_trainer **out, const run_plan *own) {
     ls_subject subject = {.samples.features.width = 40, .first_weights.read = read_pattern};
     ls_graph *g = &subject.graph;
-    ls_value weight = ls_graph_parameter(g, &(ls_parameter){{"matrix"}, 1, 40, 40, .role = LS_ROLE_MATRIX}),
+    ls_value weight = ls_graph_declare(g, &(ls_parameter){{"matrix"}, 1, 40, 40, .role = LS_ROLE_MATRIX}),
              vectors[4];
     static const ls_role roles[] = {LS_ROLE_SCALE, LS_ROLE_BIAS, LS_ROLE_RUNNING_MEAN,
                                     LS_ROLE_RUNNING_VARIANCE};
     for (size_t i = 0; i < LS_COUNT(roles); i++)
-        vectors[i] = ls_graph_parameter(g, &(ls_parameter){{"vector"}, 1, 1, 40, .role = roles[i]});
+        vectors[i] = ls_graph_declare(g, &(ls_parameter){{"vector"}, 1, 1, 40, .role = roles[i]});
     ls_value x = ls_linear(g, ls_float_input(g, LS_INPUT_FEATURES, LS_ROWS_SAMPLE, 40), weight, 0);
     ls_batch_norm_parameters norm = {
         .gamma = vectors[0], .beta = vectors[1], .running_mean = vectors[2], .running_variance = vectors[3]};

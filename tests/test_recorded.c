@@ -9,8 +9,8 @@ static void check_embeddings(ls_context *context, const ls_model *model, const j
     size_t count = json_array_size(wanted), width = ls_model_embedding_size(model);
     ls_text *texts = texts_of(json_object_get(recorded, "texts"));
     float *got = ls_alloc(count * width, sizeof *got);
-    ls_text_options options;
-    ls_text_options_init(&options, sizeof options);
+    ls_inference_options options;
+    ls_inference_options_init(&options, sizeof options);
     options.prompt_name = prompt_name;
     assert_ok(ls_embed(context, texts, count, &options, got));
     assert_rows_close(got, wanted, width, 1e-5);
@@ -40,7 +40,7 @@ static void outputs_match_the_recording(void **state) {
     ls_context *context;
     assert_ok(ls_context_create(&context, model, NULL));
     check_embeddings(context, model, recorded, NULL, json_object_get(recorded, "embeddings"));
-    assert_int_equal(ls_context_truncated(context), 1);
+    assert_int_equal(ls_context_truncated_count(context), 1);
     for (void *at = json_object_iter(prompted); at; at = json_object_iter_next(prompted, at))
         check_embeddings(context, model, recorded, json_object_iter_key(at), json_object_iter_value(at));
     if (json_object_get(recorded, "probabilities"))
@@ -123,7 +123,7 @@ static void training_follows_pytorch(void **state) {
     ls_context *context;
     ls_metrics *metrics;
     assert_ok(ls_trainer_create(&trainer, model, data, data, &recipe, NULL));
-    assert_ok(ls_trainer_test(&metrics, trainer, data));
+    assert_ok(ls_trainer_evaluate(&metrics, trainer, data));
     check_metrics(metrics, json_object_get(recorded, "eval"));
     assert_ok(ls_context_create(&context, model, NULL));
     assert_ok(ls_evaluate(&metrics, context, data, NULL));

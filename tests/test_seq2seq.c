@@ -165,8 +165,8 @@ static ls_metrics *evaluate(const char *folder, const json_t *notes) {
     ls_model *model = load_model(folder);
     ls_context *context = context_of(model);
     ls_dataset *data = pairs_of(notes);
-    ls_text_options options;
-    ls_text_options_init(&options, sizeof options);
+    ls_inference_options options;
+    ls_inference_options_init(&options, sizeof options);
     options.prompt = prompt_of(notes);
     ls_metrics *metrics;
     assert_ok(ls_evaluate(&metrics, context, data, &options));

@@ -93,6 +93,13 @@ static void one_column_keeps_its_commas(void **state) {
     assert_reads("a.csv", "text\nHi,a\nBye,b\nWell,a\n", "text/!2/!3/!4");
 }
 
+/* FF is a letter in windows-1251 and windows-1252. */
+static void one_column_drops_no_byte_of_another_encoding(void **state) {
+    (void)state;
+    assert_reads("a.csv", "text\nHi you\n\xFF\nHay\xFF\na\xFFz\nBye\n", "text/Hi you/!3/!4/!5/Bye");
+    assert_refused("a.csv", "text\nHay\xFF\n", LS_ERR_BAD_ROW, "UTF-8");
+}
+
 static void columns_get_distinct_names(void **state) {
     (void)state;
     assert_reads("a.csv", ",text,label\n0,x,a\n", "unnamed_1|text|label/0|x|a");
@@ -204,6 +211,7 @@ int main(void) {
         cmocka_unit_test(random_fields_survive_being_written_and_read),
         cmocka_unit_test(a_record_with_empty_text_is_kept),
         cmocka_unit_test(one_column_keeps_its_commas),
+        cmocka_unit_test(one_column_drops_no_byte_of_another_encoding),
         cmocka_unit_test(columns_get_distinct_names),
         cmocka_unit_test(a_row_of_the_wrong_width_is_an_error_and_the_rest_is_read),
         cmocka_unit_test(an_unclosed_csv_quote_swallows_no_other_row),

@@ -120,6 +120,18 @@ static void what_is_not_a_table_is_named(void **state) {
     assert_fails(first_fault(present, TABLE_OPTIONS(.delimiter = '"')), LS_ERR_ARGUMENT, "--delimiter");
 }
 
+static void a_code_fence_around_a_table_is_named(void **state) {
+    (void)state;
+    assert_refused("a.csv", "```csv\ntext\ngood\n```\n", LS_ERR_FORMAT,
+                   "line 1: this is a Markdown code fence");
+    assert_refused("a.tsv", "\r\n```\r\ntext\tlabel\r\na\tb\r\n```", LS_ERR_FORMAT,
+                   "line 2: this is a Markdown");
+    assert_refused("a.json", "```json\n[\"a\"]\n```\n", LS_ERR_FORMAT, "code fence");
+    assert_refused("a.jsonl", "```jsonl\n{\"text\": \"a\"}\n```\n", LS_ERR_FORMAT, "code fence");
+    assert_reads("a.txt", "```c\nx\n", "text/```c/x");
+    assert_reads_with("a.csv", "```c,code\n", TABLE_OPTIONS(.no_header = true), "1|2/```c|code");
+}
+
 static void a_line_past_the_limit_ends_the_reading(void **state) {
     (void)state;
     char *content = repeated("x\n", "0123456789abcdef", 1 << 20, "!\ny\n");
@@ -216,6 +228,7 @@ int main(void) {
         cmocka_unit_test(utf16_is_named_and_then_read),
         cmocka_unit_test(characters_that_straddle_two_reads_are_converted),
         cmocka_unit_test(what_is_not_a_table_is_named),
+        cmocka_unit_test(a_code_fence_around_a_table_is_named),
         cmocka_unit_test(a_line_past_the_limit_ends_the_reading),
         cmocka_unit_test(the_window_does_not_grow_with_the_file),
         cmocka_unit_test(a_row_on_a_pipe_does_not_wait_for_the_next),

@@ -10,7 +10,7 @@ enum {
 };
 
 #define NO_TOKENS "\xE2\x80\x8B" /* a zero-width space, which BERT's normaliser drops */
-#define LENGTH(tokens) (&(ls_text_options){sizeof(ls_text_options), .max_length = (tokens)})
+#define LENGTH(tokens) (&(ls_inference_options){sizeof(ls_inference_options), .max_length = (tokens)})
 
 /* The last phrase is left out unless it is asked for. */
 static const char *const phrases[][2] = {{"old river", "B-PLACE I-PLACE"},
@@ -185,7 +185,7 @@ static void long_sentences_count_in_full_when_held_out_or_tested_again(void **st
     for (size_t round = 0; round < 4; round++) {
         ls_dataset *test = data_with_tails(2 + round % 2);
         ls_metrics *metrics;
-        assert_ok(ls_trainer_test(&metrics, trainer, test));
+        assert_ok(ls_trainer_evaluate(&metrics, trainer, test));
         assert_int_equal(ls_metrics_class(metrics, 0)->support, (2 + round % 2) * SENTENCES);
         ls_metrics_free(metrics);
         ls_dataset_free(test);
@@ -224,7 +224,7 @@ static void a_long_text_has_the_same_entities_alone_and_in_any_batch(void **stat
         assert_null(ls_entities_get(all, i, e));
         ls_entities_free(one);
     }
-    assert_true(furthest > 50 && ls_context_truncated(together) == 0);
+    assert_true(furthest > 50 && ls_context_truncated_count(together) == 0);
     ls_entities_free(all);
     ls_context_free(alone);
     ls_context_free(together);

@@ -171,7 +171,7 @@ static void metrics_equal_scikit_learn_and_scipy(void **state) {
     ls_trainer *trainer = trainer_for(&l, layout_of(1, 0));
     ls_metrics *metrics;
     train_to_the_end(trainer);
-    assert_ok(ls_trainer_test(&metrics, trainer, l.data));
+    assert_ok(ls_trainer_evaluate(&metrics, trainer, l.data));
     check_metrics(metrics, &l);
     ls_model *trained = save_and_load(trainer);
     ls_context *context = context_for(trained, 2, 5);

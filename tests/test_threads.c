@@ -79,22 +79,32 @@ static void every_task_runs_once_whether_workers_spin_or_sleep(void **state) {
     ls_pool_free(pool);
 }
 
+/* A band's blocks come from left to right. */
 static void assert_blocks_cover(const ls_blocks *blocks) {
-    ls_range rows = {0, 0}, columns = {0, blocks->n};
+    struct {
+        ls_range rows;
+        size_t covered;
+    } bands[500] = {0};
     for (size_t i = 0; i < blocks->count; i++) {
-        bool new_band = columns.end == blocks->n;
-        size_t row = new_band ? rows.end : rows.begin, column = new_band ? 0 : columns.end;
-        ls_product_block_at(blocks, i, &rows, &columns);
-        assert_true(rows.begin == row && columns.begin == column && column % 16 == 0);
+        ls_range rows, columns;
+        size_t band = ls_product_block_at(blocks, i, &rows, &columns);
+        assert_in_range(band, 0, LS_MIN(blocks->bands, LS_COUNT(bands)) - 1);
+        assert_true(columns.begin == bands[band].covered && columns.begin % 16 == 0 && rows.begin % 6 == 0);
+        assert_true(columns.begin == 0 || memcmp(&rows, &bands[band].rows, sizeof rows) == 0);
         assert_in_range(rows.end - rows.begin, 1, 96);
         assert_in_range(columns.end - columns.begin, 1, 384);
+        bands[band].rows = rows;
+        bands[band].covered = columns.end;
     }
-    assert_true(rows.end == blocks->m && columns.end == blocks->n);
+    size_t row = 0;
+    for (size_t band = 0; band < blocks->bands; row = bands[band++].rows.end)
+        assert_true(bands[band].rows.begin == row && bands[band].covered == blocks->n);
+    assert_int_equal(row, blocks->m);
 }
 
 static void a_products_blocks_cover_it_and_keep_their_limits(void **state) {
     (void)state;
-    for (size_t threads = 1; threads <= 64; threads *= 2) {
+    for (size_t threads = 1; threads <= 64; threads += 1 + threads / 3) {
         for (size_t m = 1; m < 3000; m += 1 + m / 9) {
             for (size_t n = 1; n < 3000; n += 1 + n / 2) {
                 ls_blocks blocks = ls_product_blocks(m, n, 500, 96, 384, threads);

@@ -123,12 +123,15 @@ static void wholly_other_labels_get_a_new_last_layer(void **state) {
     assert_only_warning("last layer is replaced");
 }
 
-static void labels_that_differ_in_case_or_spacing_get_a_warning(void **state) {
+static void labels_that_differ_slightly_get_a_warning(void **state) {
     (void)state;
     use_model("bert-embedder");
     use_data(DATASET("t", "a", "Éclair shop", "b", "other", "c", "éclair  SHOP"));
     assert_labels("other,Éclair shop,éclair  SHOP");
-    assert_only_warning("\"Éclair shop\" and \"éclair  SHOP\" differ only in case or spacing");
+    assert_only_warning("\"Éclair shop\" and \"éclair  SHOP\" differ only in case, spacing");
+    use_data(DATASET("t", "a", "card", "b", "card.", "c", ".", "d", ","));
+    assert_labels(",,.,card,card.");
+    assert_only_warning("\"card\" and \"card.\" differ only in");
     use_data(DATASET("t", "a", "1.0", "b", "1", "c", "0"));
     assert_labels("0,1,1.0");
     assert_only_warning("\"1\" and \"1.0\"");
@@ -421,7 +424,7 @@ int main(void) {
         TEST(new_labels_go_in_byte_order_or_by_number),
         TEST(a_models_labels_keep_their_ids_and_weights),
         TEST(wholly_other_labels_get_a_new_last_layer),
-        TEST(labels_that_differ_in_case_or_spacing_get_a_warning),
+        TEST(labels_that_differ_slightly_get_a_warning),
         TEST(a_stray_label_gets_a_warning),
         TEST(bad_labels_are_refused_with_their_line),
         TEST(bad_settings_are_refused_by_name),

@@ -38,7 +38,7 @@ static ls_status read_logits(const void *user, size_t parameter, float *values) 
 static ls_plan compile(const problem *p, bool fuse) {
     ls_graph g = {0};
     ls_value table =
-        ls_graph_parameter(&g, &(ls_parameter){{"logits"}, 1, p->rows, p->classes, .role = LS_ROLE_MATRIX});
+        ls_graph_declare(&g, &(ls_parameter){{"logits"}, 1, p->rows, p->classes, .role = LS_ROLE_MATRIX});
     ls_value logits = ls_first_row(&g, ls_lookup(&g, ls_batch_input(&g, LS_INPUT_TOKEN_IDS), table, -1));
     ls_value weights = p->weights ? ls_float_input(&g, LS_INPUT_CLASS_WEIGHTS, LS_ROWS_FIXED, p->classes) : 0;
     ls_value losses =

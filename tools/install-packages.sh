@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs the Debian packages that are missing: tools/install-packages.sh build|python|checks...
+# Installs the Debian packages that are missing: tools/install-packages.sh GROUP...
 # LOCKSTEP_INSTALL=0 leaves the system alone.
 set -eu
 
@@ -10,12 +10,15 @@ packages_of() {
         echo gcc libc6-dev cmake ninja-build 'pkgconf|pkg-config' \
             libjansson-dev libutf8proc-dev libxxhash-dev zlib1g-dev libcsv-dev librandom123-dev libpcre2-dev \
             'libcurl4-openssl-dev|libcurl4-gnutls-dev' 'libcurl4|libcurl4t64' nettle-dev ca-certificates \
-            libjpeg-dev libspng-dev openmpi-bin libopenmpi-dev libcmocka-dev
+            libjpeg-dev libspng-dev libmicrohttpd-dev openmpi-bin libopenmpi-dev libcmocka-dev
         ;;
     python) echo python3 python3-venv ;;
     checks) echo make binutils clang libclang-rt-dev llvm clang-format clang-tidy shellcheck iproute2 ;;
+    packaging) echo dpkg-dev file ;;
+    installation) echo git zsh fish mmdebstrap ;;
+    emulation) echo gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user libsimde-dev clang ;;
     *)
-        echo "$0: there is no group $1; choose from build, python and checks" >&2
+        echo "$0: there is no group $1; choose from build, python, checks, packaging, installation and emulation" >&2
         return 2
         ;;
     esac

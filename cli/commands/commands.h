@@ -5,6 +5,7 @@
 #include "settings.h"
 
 extern const command train_command, eval_command, predict_command, embed_command, rerank_command,
-    tokenize_command, parity_command, download_command, info_command, generate_command;
+    tokenize_command, verify_command, diff_command, flaky_command, parity_command, download_command,
+    info_command, generate_command, serve_command;
 
 #endif

@@ -11,13 +11,9 @@ static void add_json_line(stream *flow, size_t row, const float *embedding, size
     buffer *line = &flow->out.pending;
     buffer_add_string(line, "{");
     kept_columns_add_json(&flow->kept, stream_kept_fields(flow, row), line);
-    buffer_add_string(line, "\"embedding\": [");
-    for (size_t i = 0; i < width; i++) {
-        if (i)
-            buffer_add_string(line, ", ");
-        buffer_add_float(line, embedding[i]);
-    }
-    buffer_add_string(line, "]}\n");
+    buffer_add_string(line, "\"embedding\": ");
+    buffer_add_floats(line, embedding, width);
+    buffer_add_string(line, "}\n");
 }
 
 static void embed_block(const job *work, float *embeddings) {

@@ -231,7 +231,7 @@ static const flag text_flags[] = {
     {"--max-length", "N", FLAG_INT32, SETTING(text.max_length), .least = 1,
      .help = "cut prompts to this many tokens", .otherwise = "refuse one that does not fit the model"},
     {"--precision", "P", FLAG_NAME, SETTING(text.precision),
-     .help = "f32, bf16 or f16: what weights and activations are rounded to", .otherwise = "f32"},
+     .help = "f32, bf16, f16 or int8: what weights and activations are rounded to", .otherwise = "f32"},
     {0},
 };
 

@@ -4,6 +4,7 @@
 #include "output.h"
 #include "report.h"
 
+#include <lockstep/profile.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/utsname.h>
@@ -39,7 +40,13 @@ static json_t *describe_cpu(void) {
     return json_from_bytes(uname(&system) == 0 ? system.machine : "unknown");
 }
 
-static json_t *describe_model(const settings *given) {
+static void add_line(void *page, const char *line) {
+    buffer_add_printable(page, line);
+    buffer_add_string(page, "\n");
+}
+
+/* Adds its plans to `plans`, if they were asked for. */
+static json_t *describe_model(const settings *given, buffer *plans) {
     model_folder folder = find_model(given->model, given->hub);
     ls_model *model = load_model(folder.path);
     json_t *facts = json_object(), *labels = json_array();
@@ -52,6 +59,10 @@ static json_t *describe_model(const settings *given) {
     for (size_t id = 0; id < ls_model_label_count(model); id++)
         json_push(labels, json_string(ls_model_label(model, id)));
     json_put(facts, "labels", labels);
+    if (given->plan) {
+        buffer_add_string(plans, "\n");
+        check(ls_model_list_plans(model, &given->layout, given->text.precision, add_line, plans));
+    }
     ls_model_free(model);
     return facts;
 }
@@ -82,9 +93,20 @@ static void add_facts(buffer *page, json_t *facts) {
     }
 }
 
+static void check_plan_flags(const settings *given) {
+    if (given->plan && !given->model)
+        fail(EXIT_BAD_INPUT, "--plan needs --model");
+    if (given->plan && given->json)
+        fail(EXIT_BAD_INPUT, "--plan is for reading, and has no --json");
+    if (!given->plan && (given->text.precision || given->layout.no_fuse || given->layout.recompute))
+        fail(EXIT_BAD_INPUT, "in info, --precision, --no-fuse and --recompute need --plan");
+}
+
 static void info(const settings *given) {
+    check_plan_flags(given);
+    buffer plans = {0};
     ls_layout layout = resolve_layout(given);
-    json_t *model = given->model ? describe_model(given) : NULL, *facts = json_object();
+    json_t *model = given->model ? describe_model(given, &plans) : NULL, *facts = json_object();
     json_put(facts, "version", json_string(ls_version()));
     json_put(facts, "numerics_version", json_integer(ls_numerics_version()));
     json_put(facts, "cpu", describe_cpu());
@@ -104,6 +126,8 @@ static void info(const settings *given) {
         add_facts(&page, model);
     }
     print_and_free(&page);
+    if (given->plan)
+        print_and_free(&plans);
     json_decref(facts);
     json_decref(model);
 }
@@ -114,19 +138,30 @@ static const flag info_flags[] = {
     {0},
 };
 
+static const flag plan_flags[] = {
+    {"--plan", NULL, FLAG_SWITCH, SETTING(plan),
+     .help = "list the launches that the model compiles to, and their memory, for inference and training"},
+    {"--precision", "P", FLAG_NAME, SETTING(text.precision), .help = "in this precision", .otherwise = "f32"},
+    {"--no-fuse", NULL, FLAG_SWITCH, SETTING(layout.no_fuse), .help = "with each operation on its own"},
+    {"--recompute", NULL, FLAG_SWITCH, SETTING(layout.recompute), .help = "with recomputation in training"},
+    {0},
+};
+
 static const flag_section sections[] = {
     {"Flags", {info_flags, hub_flags, message_flags}},
+    {"The compiled model", {plan_flags}},
     {0},
 };
 
 const command info_command = {
     .name = "info",
     .summary = "describe this build, this machine and a model",
-    .usage = "[--model M]",
+    .usage = "[--model M [--plan]]",
     .description = "Prints the version, the numerics version, the CPU, and the kernels and threads that "
                    "would be used. Releases with the same numerics version give the same bits.",
     .examples = "  lockstep info\n"
-                "  lockstep info --model model --json\n",
+                "  lockstep info --model model --json\n"
+                "  lockstep info --model model --plan\n",
     .sections = sections,
     .run = info,
 };

@@ -5,30 +5,19 @@
 #include "message.h"
 #include "predict/answers.h"
 
-static void refuse_flag_for(task kind, const char *name, bool is_given, bool applies) {
-    if (is_given && !applies)
-        fail(EXIT_BAD_INPUT, "the model is for the task %s, which takes no %s", task_name(kind), name);
-}
-
 static const answer_kind *choose_answers(const ls_model *model, const settings *given) {
-    static const answer_kind *const kinds[] = {
-        [TASK_CLASSIFY] = &class_answers, [TASK_MULTI_LABEL] = &label_set_answers,
-        [TASK_REGRESS] = &value_answers,  [TASK_TAG] = &entity_answers,
-        [TASK_LM] = &loss_answers,        [TASK_SEQ2SEQ] = &text_answers,
-        [TASK_IMAGE] = &class_answers};
     task kind = task_of(model);
     if (kind == TASK_EMBED)
         fail(EXIT_BAD_INPUT,
              "the model %s only makes embeddings, and has no head to classify, regress or tag with; use "
              "'lockstep embed', or train one first",
              given->model);
-    refuse_flag_for(kind, "--top-k", given->top_k,
-                    kind == TASK_CLASSIFY || kind == TASK_IMAGE || kind == TASK_MULTI_LABEL);
+    refuse_flag_for(kind, "--top-k", given->top_k, task_takes_top_k(kind));
     refuse_flag_for(kind, "--threshold", given->threshold != LS_AUTO, kind == TASK_MULTI_LABEL);
     refuse_flag_for(kind, "--label-separator", given->label_separator, kind == TASK_MULTI_LABEL);
     refuse_flag_for(kind, "--prompt", given->text.prompt, kind == TASK_SEQ2SEQ);
     refuse_flag_for(kind, "--max-new-tokens", given->generate.max_new_tokens, kind == TASK_SEQ2SEQ);
-    return kinds[kind];
+    return answer_kind_of(kind);
 }
 
 static void add_csv_header(stream *flow, const json_t *results) {
@@ -81,7 +70,7 @@ static void predict(const settings *typed) {
     if (own == TASK_SEQ2SEQ)
         work.extra_recipe = must_have(json_pack("{si}", "--max-new-tokens", given->generate.max_new_tokens));
     answers block = answers_create(flow, &work.engine);
-    kind->compute(&block);
+    check(kind->compute(&block));
 
     json_t *results = kind->names(&block, as_csv);
     job_keep_columns(&work, json_incref(results));
@@ -91,7 +80,7 @@ static void predict(const settings *typed) {
 
     job_start(&work);
     while (job_next(&work)) {
-        kind->compute(&block);
+        check(kind->compute(&block));
         for (size_t row = 0; row < flow->count; row++) {
             (as_csv ? add_csv_row : add_json_line)(flow, kind, &block, row);
             output_flush_if_full(&flow->out);
@@ -119,13 +108,11 @@ static const flag output_flags[] = {
 static const flag writing_flags[] = {
     {"--prompt", "TEXT", FLAG_TEXT, SETTING(text.prompt), .help = "for seq2seq, put this before each text",
      .otherwise = "the one that the model was trained with"},
-    {"--max-new-tokens", "N", FLAG_INT32, SETTING(generate.max_new_tokens), .least = 1,
-     .help = "for seq2seq, write at most this many tokens", .otherwise = "until the text ends"},
     {0},
 };
 
 static const flag_section sections[] = {
-    {"Model", {model_flags, hub_flags, inference_flags, writing_flags}},
+    {"Model", {model_flags, hub_flags, inference_flags, writing_flags, new_token_flags}},
     {"Input", {input_flags, pair_flags}},
     {"Output", {output_flags, message_flags}},
     {JOB_HEADING, {job_flags}},

@@ -1,5 +1,6 @@
 #include "commands/commands.h"
 #include "data/datasets.h"
+#include "dump.h"
 #include "message.h"
 #include "models.h"
 #include "progress.h"
@@ -178,6 +179,21 @@ static json_t *validate_before_tuning(ls_trainer *trainer) {
     return metrics_to_json(ls_trainer_metrics(trainer));
 }
 
+static void dump_next_step(ls_trainer *trainer, const settings *given) {
+    const ls_progress *run = ls_trainer_progress(trainer);
+    if (run->step == run->total_steps || !dump_start(given))
+        return;
+    ls_status status = ls_trainer_watch_backward(trainer, dump_value, NULL);
+    if (status == LS_ERR_CANCELLED) {
+        ls_trainer_cancel(trainer); /* again, so that the run pauses */
+        dump_abandon();
+        return;
+    }
+    check_and_unlock(trainer, status, NULL);
+    dump_finish();
+    process_hold_signals(cancel_trainer, trainer); /* which writing a file has undone */
+}
+
 /* Returns whether the run paused for a signal or for its time limit. */
 static bool fit(ls_trainer *trainer, const settings *given, const progress *whole) {
     ls_fit_options options = given->train.fit;
@@ -260,6 +276,7 @@ static void train(const settings *given) {
     if (ls_trainer_progress(trainer)->finished)
         note("The run in %s has finished; there is nothing to resume", given->out);
     else {
+        dump_next_step(trainer, given);
         before = validate_before_tuning(trainer);
         interrupted = fit(trainer, given, &whole);
     }

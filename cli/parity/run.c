@@ -1,12 +1,12 @@
 #include "parity/run.h"
 
+#include "children.h"
 #include "message.h"
 #include "parity/shell.h"
 #include "progress.h"
 #include "record.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -18,22 +18,13 @@ enum {
 
 /* A private folder that lasts for one run. Signals are held meanwhile, so that it is never left behind. */
 typedef struct mailbox {
-    char folder[PATH_MAX];
+    char *folder;
     buffer file;
 } mailbox;
 
 static void mailbox_open(mailbox *box) {
-    const char *parent = getenv("TMPDIR");
-    parent = parent && *parent ? parent : "/tmp";
-    *box = (mailbox){0};
-    buffer pattern = {0};
-    if (realpath(parent, box->folder)) /* The command may change its folder. */
-        buffer_printf(&pattern, "%s/lockstep-parity-XXXXXX", box->folder);
-    if (!pattern.data || !mkdtemp(pattern.data))
-        fail_with_errno("make a folder in", parent);
-    snprintf(box->folder, sizeof box->folder, "%s", pattern.data);
+    *box = (mailbox){.folder = make_work_folder(NULL, "lockstep-parity")};
     buffer_printf(&box->file, "%s/record.json", box->folder);
-    buffer_free(&pattern);
 }
 
 /* Returns the record, or else NULL with `problem` filled in if there is something else in its place. */
@@ -61,6 +52,7 @@ static void mailbox_close(mailbox *box) {
     int cause = errno;
     remove(box->file.data);
     rmdir(box->folder);
+    free(box->folder);
     buffer_free(&box->file);
     errno = cause;
 }

@@ -1,22 +1,24 @@
 /* Tagging: the entities of a text, or of a sentence that came as words. */
 #include "csv.h"
-#include "message.h"
 #include "predict/answers.h"
 
 #include <stdlib.h>
 
 /* A block may hold both kinds of record. Each call gets the other's as empty. */
-static void find_entities(answers *block) {
+static ls_status find_entities(answers *block) {
     const stream *flow = block->flow;
     ls_text *texts = allocate(flow->count, sizeof *texts);
     for (size_t row = 0; row < flow->count; row++)
         texts[row] = flow->word_counts[row] ? (ls_text){"", 0} : flow->texts[row];
     ls_entities_free(block->in_texts);
     ls_entities_free(block->in_words);
-    check(ls_tag_texts(&block->in_texts, block->context, texts, flow->count, &flow->given->text));
-    check(ls_tag_words(&block->in_words, block->context, flow->words.items, flow->word_counts, flow->count,
-                       &flow->given->text));
+    block->in_words = NULL;
+    ls_status status = ls_tag_texts(&block->in_texts, block->context, texts, flow->count, &flow->given->text);
     free(texts);
+    if (status != LS_OK)
+        return status;
+    return ls_tag_words(&block->in_words, block->context, flow->words.items, flow->word_counts, flow->count,
+                        &flow->given->text);
 }
 
 static const ls_entity *entity_at(const answers *block, size_t row, size_t index) {

@@ -11,10 +11,14 @@ static int likelier_first(const void *left, const void *right) {
     return a->id < b->id ? -1 : 1;
 }
 
+void sort_choices(choice *choices, size_t count) {
+    qsort(choices, count, sizeof *choices, likelier_first);
+}
+
 static void rank(answers *block, size_t row) {
     for (size_t id = 0; id < block->width; id++)
         block->choices[id] = (choice){id, block->outputs[row * block->width + id]};
-    qsort(block->choices, block->width, sizeof *block->choices, likelier_first);
+    sort_choices(block->choices, block->width);
 }
 
 static const char *label_at(const answers *block, size_t place) {

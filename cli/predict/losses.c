@@ -1,14 +1,13 @@
 /* Language models: how well each text is predicted. */
-#include "message.h"
 #include "predict/answers.h"
 
 #include <lockstep/language.h>
 #include <math.h>
 
-static void compute_losses(answers *block) {
+static ls_status compute_losses(answers *block) {
     const stream *flow = block->flow;
-    check(ls_text_losses(block->context, flow->texts, flow->count, &flow->given->text, block->losses,
-                         block->token_counts));
+    return ls_score_texts(block->context, flow->texts, flow->count, &flow->given->text, block->losses,
+                          block->token_counts);
 }
 
 static json_t *loss_names(const answers *block, bool as_csv) {

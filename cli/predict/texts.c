@@ -24,7 +24,7 @@ static ls_status keep_finished(void *user, const ls_continuation *continuation) 
     return LS_OK;
 }
 
-static void write_texts(answers *block) {
+static ls_status write_texts(answers *block) {
     const stream *flow = block->flow;
     const settings *given = flow->given;
     const char *prompt = given->text.prompt ? given->text.prompt : "";
@@ -51,8 +51,9 @@ static void write_texts(answers *block) {
         given->text.max_length ? given->text.max_length : (int32_t)ls_model_max_length(block->model);
     options.max_new_tokens = given->generate.max_new_tokens;
     options.precision = given->text.precision;
-    check(ls_generate(block->context, asked.texts, asked.count, &options, keep_finished, &asked));
+    ls_status status = ls_generate(block->context, asked.texts, asked.count, &options, keep_finished, &asked);
     buffer_free(&bytes);
+    return status;
 }
 
 static json_t *text_names(const answers *block, bool as_csv) {

@@ -1,4 +1,4 @@
-#include "settings.h"
+#include "dump.h"
 
 static const flag data_flags[] = {
     {"--train", "FILE", FLAG_NAME, SETTING(file), .required = true, .help = "labelled texts to learn from"},
@@ -18,6 +18,8 @@ static const flag output_flags[] = {
     {"--overwrite", NULL, FLAG_SWITCH, SETTING(overwrite),
      .help = "replace a model or an unfinished run that is there already"},
     {"--json", NULL, FLAG_SWITCH, SETTING(json), .help = "print the run's figures as one JSON object"},
+    DUMP_FLAG("the next step's"),
+    DUMP_HASHES_FLAG,
     {0},
 };
 

@@ -1,4 +1,7 @@
-/* Statuses, messages and text: what every other header uses. */
+/* Statuses, messages and text: what every other header uses.
+ *
+ * A struct that starts with `size` is set up by its _init function, and may gain fields in later releases.
+ * One that only the library makes may too. All others are final. */
 #ifndef LOCKSTEP_BASE_H
 #define LOCKSTEP_BASE_H
 
@@ -52,6 +55,12 @@ typedef struct ls_text {
     const char *data;
     size_t size;
 } ls_text;
+
+/* Bytes of any other kind. */
+typedef struct ls_bytes {
+    const void *data;
+    size_t size;
+} ls_bytes;
 
 /* Says why this thread's latest failed call failed. Valid until its next call into the library. */
 LS_API const char *ls_last_error(void);

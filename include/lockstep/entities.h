@@ -14,9 +14,9 @@ typedef struct ls_entities ls_entities;
 typedef struct ls_entity {
     const char *type;   /* "PER" for B-PER and I-PER. With plain tags, each word not tagged O is an entity */
     ls_text_span words; /* counted from 0 */
-    ls_text_span bytes,
-        chars;   /* in the text, or in the words joined by single spaces; chars are code points */
-    float score; /* the mean, over its words, of the probability of the word's tag */
+    ls_text_span bytes; /* in the text, or in the words joined by single spaces */
+    ls_text_span chars; /* the same in code points */
+    float score;        /* the mean, over its words, of the probability of the word's tag */
 } ls_entity;
 
 /* In both calls a word's tag is that of its first token. A text that exceeds the maximum length is read in
@@ -26,12 +26,12 @@ typedef struct ls_entity {
 
 /* The model's tokenizer decides what a word is. */
 LS_API LS_NODISCARD ls_status ls_tag_texts(ls_entities **out, ls_context *context, const ls_text *texts,
-                                           size_t count, const ls_text_options *options);
+                                           size_t count, const ls_inference_options *options);
 
 /* `words` are those of `count` sentences, end to end, and lengths[i] of them make sentence i. */
 LS_API LS_NODISCARD ls_status ls_tag_words(ls_entities **out, ls_context *context, const ls_text *words,
                                            const size_t *lengths, size_t count,
-                                           const ls_text_options *options);
+                                           const ls_inference_options *options);
 
 /* Accepts NULL. */
 LS_API void ls_entities_free(ls_entities *entities);

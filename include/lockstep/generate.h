@@ -21,7 +21,7 @@ typedef struct ls_generate_options {
 
     const ls_text *stops; /* the text ends before the first of these that appears in it */
     size_t stop_count;
-    const char *precision;   /* "f32", "bf16" or "f16"; NULL: "f32" */
+    const char *precision;   /* "f32", "bf16", "f16" or "int8"; NULL: "f32" */
     bool ignore_end_of_text; /* go on past it, as a benchmark must */
     bool no_cache;           /* layout: run the whole text again for each token */
 } ls_generate_options;
@@ -55,14 +55,14 @@ typedef struct ls_continuation {
 
 /* Hears of each new token, on the caller's thread. `continuation` is valid until it returns. It must not use
  * the context, except to cancel. Any status but LS_OK ends ls_generate() with that status. */
-typedef ls_status ls_continuation_callback(void *user, const ls_continuation *continuation);
+typedef ls_status ls_continuation_listener(void *user, const ls_continuation *continuation);
 
 /* Generates for each prompt. Several run at once, so their tokens interleave and they may end in any order,
  * but a prompt's result does not depend on the others. `options` may be NULL. With a `count` of 0 it only
  * prepares the weights, and checks the model and the options. */
 LS_API LS_NODISCARD ls_status ls_generate(ls_context *context, const ls_text *prompts, size_t count,
                                           const ls_generate_options *options,
-                                          ls_continuation_callback *callback, void *user);
+                                          ls_continuation_listener *callback, void *user);
 
 /* LS_ERR_BAD_ROW if ls_generate() would refuse this prompt, which it does only on reaching it. */
 LS_API LS_NODISCARD ls_status ls_check_prompt(ls_context *context, ls_text prompt,

@@ -7,7 +7,7 @@
 LS_BEGIN_DECLS
 
 /* Called now and then while `file` downloads, and once with done == total. Return false to cancel. */
-typedef bool ls_download_progress(void *user, const char *file, uint64_t done, uint64_t total);
+typedef bool ls_download_listener(void *user, const char *file, uint64_t done, uint64_t total);
 
 typedef struct ls_hub_options {
     size_t size;          /* set by ls_hub_options_init() */
@@ -15,7 +15,7 @@ typedef struct ls_hub_options {
     bool offline;         /* never use the network; HF_HUB_OFFLINE also turns this on */
     bool refresh;         /* ask the hub for the revision's newest commit even if the cache holds one */
     bool tokenizer_only;  /* leave out the weights */
-    ls_download_progress *progress;
+    ls_download_listener *progress;
     void *user;
 } ls_hub_options;
 

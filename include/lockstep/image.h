@@ -6,22 +6,14 @@
 
 LS_BEGIN_DECLS
 
-/* An image beyond one of these is refused from its header. */
+/* A larger file is refused. docs/images.md has the limits on pixels. */
 #define LS_MAX_IMAGE_BYTES (512 << 20)
-#define LS_MAX_IMAGE_PIXELS 128000000
-#define LS_MAX_IMAGE_SIDE 65500
-
-/* A file's bytes. */
-typedef struct ls_encoded_image {
-    const void *data;
-    size_t size;
-} ls_encoded_image;
 
 /* In every call here, an image that is damaged, too large or in another format is LS_ERR_BAD_ROW, and a build
  * without the decoders gives LS_ERR_UNSUPPORTED. */
 
 /* Decodes an image, and keeps nothing. */
-LS_API LS_NODISCARD ls_status ls_image_check(ls_encoded_image image);
+LS_API LS_NODISCARD ls_status ls_check_image(ls_bytes image);
 
 /* Adds image files, each with its class, to a data set that has no texts. Each is decoded once now, on the
  * threads of `layout`, and read again whenever it is used, so it must stay where and as it is.
@@ -32,11 +24,10 @@ LS_API LS_NODISCARD ls_status ls_dataset_add_images(ls_dataset *dataset, const c
                                                     const ls_layout *layout);
 
 /* As ls_predict() and ls_embed(). Of the options, only the precision applies. */
-LS_API LS_NODISCARD ls_status ls_predict_images(ls_context *context, const ls_encoded_image *images,
-                                                size_t count, const ls_text_options *options, float *outputs);
-LS_API LS_NODISCARD ls_status ls_embed_images(ls_context *context, const ls_encoded_image *images,
-                                              size_t count, const ls_text_options *options,
-                                              float *embeddings);
+LS_API LS_NODISCARD ls_status ls_predict_images(ls_context *context, const ls_bytes *images, size_t count,
+                                                const ls_inference_options *options, float *outputs);
+LS_API LS_NODISCARD ls_status ls_embed_images(ls_context *context, const ls_bytes *images, size_t count,
+                                              const ls_inference_options *options, float *embeddings);
 
 LS_END_DECLS
 

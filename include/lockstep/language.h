@@ -11,8 +11,8 @@ LS_BEGIN_DECLS
  *
  * losses: [count]: the mean cross-entropy of a text's tokens, in nats; 0 if it has none
  * token_counts: [count]: how many were scored */
-LS_API LS_NODISCARD ls_status ls_text_losses(ls_context *context, const ls_text *texts, size_t count,
-                                             const ls_text_options *options, float *losses,
+LS_API LS_NODISCARD ls_status ls_score_texts(ls_context *context, const ls_text *texts, size_t count,
+                                             const ls_inference_options *options, float *losses,
                                              size_t *token_counts);
 
 LS_END_DECLS

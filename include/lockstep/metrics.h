@@ -6,6 +6,7 @@
 
 LS_BEGIN_DECLS
 
+/* The calls below take NULL, which ls_trainer_metrics() may give, for a result that has no figures. */
 typedef struct ls_metrics ls_metrics;
 
 /* Only the library makes these, so later releases can add fields at the end. */

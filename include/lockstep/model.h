@@ -31,7 +31,7 @@ LS_API const char *ls_model_warning(const ls_model *model, size_t index);
 LS_API const char *ls_model_architecture(const ls_model *model);
 
 /* What the model's head does: "classify", "multi-label", "regress", "tag" or "lm"; "embed" if it has no head.
- * An encoder-decoder's is "seq2seq", and an image model's "image". */
+ * An encoder-decoder's is "seq2seq", an image model's "image", and that of a model of your own "graph". */
 LS_API const char *ls_model_task(const ls_model *model);
 
 LS_API uint64_t ls_model_parameter_count(const ls_model *model);

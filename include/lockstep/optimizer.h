@@ -45,7 +45,8 @@ typedef struct ls_optimizer ls_optimizer;
 
 /* `name` is "adamw", "adam", "sgd", "lars" or "lamb". `options` and `layout` may be NULL.
  * The list `weights` is copied. Its arrays must outlive the optimizer, and may not overlap. Master weights
- * are read from them now, and later steps overwrite whatever else is put in a 16-bit array that has them. */
+ * are read from them now, and later steps overwrite whatever else is put in a 16-bit array that has them.
+ * On success the caller releases *out with ls_optimizer_free(); on failure *out is NULL. */
 LS_API LS_NODISCARD ls_status ls_optimizer_create(ls_optimizer **out, const char *name,
                                                   const ls_float_array *weights, size_t count,
                                                   const ls_optimizer_options *options,

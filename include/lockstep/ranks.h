@@ -11,10 +11,10 @@ LS_BEGIN_DECLS
 typedef struct ls_ranks ls_ranks;
 
 /* Joins the processes of the MPI_Comm that `communicator` points to, or of MPI_COMM_WORLD if it is NULL. All
- * of them call it, once MPI is initialised. lockstep calls MPI only on the thread that calls lockstep. On
- * success the caller releases *out with ls_ranks_free(); on failure *out is NULL: LS_ERR_UNSUPPORTED
- * liblockstep-mpi.so cannot be loaded LS_ERR_ARGUMENT     MPI is not initialised, or the ranks run different
- * versions of lockstep */
+ * of them call it, once MPI is initialised. lockstep calls MPI only on the thread that calls lockstep.
+ * On success the caller releases *out with ls_ranks_free(); on failure *out is NULL:
+ *   LS_ERR_UNSUPPORTED  liblockstep-mpi.so cannot be loaded
+ *   LS_ERR_ARGUMENT     MPI is not initialised, or the ranks run different versions of lockstep */
 LS_API LS_NODISCARD ls_status ls_ranks_create(ls_ranks **out, const void *communicator);
 
 /* Every rank calls it, after freeing what uses `ranks` and before MPI is finalised. Accepts NULL. */
@@ -26,7 +26,7 @@ LS_API size_t ls_ranks_count(const ls_ranks *ranks);
 
 /* Every rank gives any number of bytes, and receives those of rank r in all[r]. They are owned by `ranks`
  * until its next use. LS_ERR_NETWORK means that the other ranks are out of reach for good. */
-LS_API LS_NODISCARD ls_status ls_ranks_gather(ls_ranks *ranks, ls_text own, ls_text *all);
+LS_API LS_NODISCARD ls_status ls_ranks_gather(ls_ranks *ranks, ls_bytes own, ls_bytes *all);
 
 LS_END_DECLS
 

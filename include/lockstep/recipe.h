@@ -31,7 +31,7 @@ typedef struct ls_recipe {
     const char *optimizer; /* "adamw", "adam", "sgd", "lars" or "lamb" */
     const char *schedule;  /* "linear", "cosine", "constant", "step" or "inverse_sqrt" */
     const char *sampler;   /* "random", "sequential", "subset", "weighted", "balanced", "bucketed" or
-                              "no-duplicates";   NULL: custom_sampler, or else the task's usual one */
+                              "no-duplicates"; NULL: custom_sampler, or else the task's usual one */
     const char *precision; /* "f32", "bf16" or "f16" */
     uint64_t seed;
     int64_t max_steps;         /* overrides epochs; LS_AUTO: no limit */
@@ -44,8 +44,8 @@ typedef struct ls_recipe {
     double max_grad_norm;      /* 0: no clipping */
     double dropout;            /* overrides every dropout; LS_AUTO: the model's own rates */
     int32_t batch_size;
-    int32_t group_size; /* samples whose gradients are summed in floating point; beyond that sums are exact.
- LS_AUTO: 4, or 1 for "lm" and 16 for "image" */
+    /* So many samples' gradients are summed in floating point; beyond that sums are exact. */
+    int32_t group_size; /* LS_AUTO: 4, or 1 for "lm" and 16 for "image" */
     int32_t max_length; /* in tokens; 0: ls_model_max_length() */
     bool new_head;      /* forget the model's labels, even if the data uses them */
 
@@ -82,7 +82,7 @@ typedef struct ls_recipe {
     bool keep_best;      /* end with the weights of the best validation */
 
     /* For embeddings. Scored pairs learn their cosine; other samples learn against the batch's negatives. */
-    const char *prompt, *prompt_name;           /* as in ls_text_options, for each sample's first text */
+    const char *prompt, *prompt_name;           /* as in ls_inference_options, for each sample's first text */
     const char *pair_prompt, *pair_prompt_name; /* and for its others */
     double similarity_scale; /* of the cosines, before the softmax over negatives; LS_AUTO: 20 */
     double max_score;        /* the score that means a cosine of 1; LS_AUTO: by the data */

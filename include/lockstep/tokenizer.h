@@ -38,7 +38,7 @@ typedef struct ls_encoding_options {
     bool add_prefix_space;  /* a byte-level tokenizer starts each text or word as if a space came before it */
 } ls_encoding_options;
 
-/* Sets the defaults. Pass sizeof *options. */
+/* Fills in the defaults. Pass sizeof *options. */
 LS_API void ls_encoding_options_init(ls_encoding_options *options, size_t size);
 
 /* Makes an empty encoding. Keeps `tokenizer`; `options` may be NULL.

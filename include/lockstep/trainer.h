@@ -29,8 +29,7 @@ typedef struct ls_progress {
     bool finished;                  /* by ls_trainer_finish() */
     uint64_t bytes_sent;            /* to other ranks, by this one, in the steps of this process */
     double seconds_waiting;         /* in MPI, likewise; they are part of `seconds` */
-    const double
-        *stages_busy; /* for each stage, the share of the pipeline's time that it has worked; or NULL */
+    const double *stages_busy;      /* each stage's working share of the pipeline's time; or NULL */
 } ls_progress;
 
 /* Owns a copy of the weights, the optimizer's state and threads. It serves one caller at a time. If its
@@ -56,7 +55,7 @@ LS_API const char *ls_trainer_label(const ls_trainer *trainer, size_t id);
 
 /* These three are owned by the trainer, and keep their addresses. The recipe has every LS_AUTO that has a
  * value filled in, and its lists emptied. The layout has what max_memory chose, and a pipeline's chunks,
- * order and balance. */
+ * order and balance. Their `size` is the library's, so set that of a copy to the copy's sizeof. */
 LS_API const ls_recipe *ls_trainer_recipe(const ls_trainer *trainer);
 LS_API const ls_layout *ls_trainer_layout(const ls_trainer *trainer);
 LS_API const ls_progress *ls_trainer_progress(const ls_trainer *trainer);
@@ -79,11 +78,11 @@ LS_API const ls_metrics *ls_trainer_metrics(const ls_trainer *trainer);
 
 /* Scores the current weights on other data, which has no effect on the run.
  * On success the caller releases *out with ls_metrics_free(); on failure *out is NULL. */
-LS_API LS_NODISCARD ls_status ls_trainer_test(ls_metrics **out, ls_trainer *trainer,
-                                              const ls_dataset *dataset);
+LS_API LS_NODISCARD ls_status ls_trainer_evaluate(ls_metrics **out, ls_trainer *trainer,
+                                                  const ls_dataset *dataset);
 
-/* As ls_predict(), or with `seconds` ls_predict_pairs(), by the current weights. It is not for tags or
- * embeddings. */
+/* As ls_predict(), or with `seconds` ls_predict_pairs(), by the current weights. It is for the tasks
+ * "classify", "multi-label" and "regress". */
 LS_API LS_NODISCARD ls_status ls_trainer_predict(ls_trainer *trainer, const ls_text *texts,
                                                  const ls_text *seconds, size_t count, float *outputs);
 

@@ -29,12 +29,13 @@ static ls_value absorb_or_copy(const ls_rewrite *rewrite, ls_value old) {
         return 0;
     ls_node node = ls_rewrite_node(rewrite, old);
     if (!reads_logits(node.op) || node.in[0])
-        return ls_graph_add(rewrite->graph, node);
+        return ls_graph_append(rewrite->graph, node);
     const ls_value *in = rewrite->old_nodes[rewrite->old_nodes[old].in[0]].in;
     ls_language_head head = {.x = rewrite->moved[in[0]],
                              .targets = node.in[1],
                              .table = rewrite->moved[in[1]],
                              .bias = rewrite->moved[in[2]],
+                             .table_type = rewrite->old_nodes[rewrite->old_nodes[old].in[0]].attr.weight_type,
                              .trains_table = is_trained(rewrite, in[1]),
                              .trains_bias = is_trained(rewrite, in[2]),
                              .marks = node.op == &ls_op_language_marks,

@@ -53,7 +53,7 @@ static ls_value join_or_copy(const ls_rewrite *rewrite, ls_value old) {
     if (own->absorbed)
         return 0;
     if (!own->chain.norm)
-        return ls_graph_add(rewrite->graph, ls_rewrite_node(rewrite, old));
+        return ls_graph_append(rewrite->graph, ls_rewrite_node(rewrite, old));
     ls_node norm = ls_rewrite_node(rewrite, own->chain.norm);
     ls_node node = ls_rewrite_node(rewrite, rewrite->old_nodes[own->chain.norm].in[LS_BATCH_NORM_X]);
     node.in[LS_CONVOLUTION_GAMMA] = norm.in[LS_BATCH_NORM_GAMMA];
@@ -64,7 +64,7 @@ static ls_value join_or_copy(const ls_rewrite *rewrite, ls_value old) {
     node.attr.epsilon = norm.attr.epsilon;
     if (own->chain.rectified)
         node.attr.activation = LS_RELU;
-    return ls_graph_add(rewrite->graph, node);
+    return ls_graph_append(rewrite->graph, node);
 }
 
 ls_status ls_join_epilogues(ls_program *program) {

@@ -2,13 +2,11 @@
  * row ops before it, so bias, dropout, residual and LayerNorm all ride on one product. */
 #include "compile/plan.h"
 
+#include "compile/passes.h"
 #include "graph/ops.h"
 
 static bool can_join(const ls_plan *plan, const ls_plan_launch *launch, const ls_node *node) {
-    const ls_node *first = &plan->graph.nodes[launch->stages[0]];
-    return launch->count < LS_MAX_STAGES && ls_op_works_by_row(node->op) &&
-           node->type.rows == first->type.rows &&
-           (first->op->kind == LS_OP_PRODUCT || ls_op_works_by_row(first->op));
+    return launch->count < LS_MAX_STAGES && ls_can_follow(&plan->graph.nodes[launch->stages[0]], node);
 }
 
 static void add_stage(ls_plan *plan, ls_value value) {

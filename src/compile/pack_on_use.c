@@ -10,7 +10,7 @@ static ls_value pack_and_copy(const ls_rewrite *rewrite, ls_value old) {
     /* A weight that packing would pad is larger than its type says, and keeps its copies. */
     if (node.op->kind == LS_OP_PRODUCT && weight.height % LS_LANES == 0 && weight.width % LS_LANES == 0)
         node.in[1] = ls_packed_view(rewrite->graph, node.in[1], node.op->views[1]);
-    return ls_graph_add(rewrite->graph, node);
+    return ls_graph_append(rewrite->graph, node);
 }
 
 ls_status ls_pack_on_use(ls_program *program) {

@@ -19,7 +19,7 @@ static bool sums_only_for_frozen(const ls_graph *graph, const ls_node *node) {
 
 static ls_value copy_if_needed(const ls_rewrite *rewrite, ls_value old) {
     const bool *needed = rewrite->state;
-    return needed[old] ? ls_graph_add(rewrite->graph, ls_rewrite_node(rewrite, old)) : 0;
+    return needed[old] ? ls_graph_append(rewrite->graph, ls_rewrite_node(rewrite, old)) : 0;
 }
 
 ls_status ls_prune(ls_program *program) {

@@ -95,12 +95,12 @@ static ls_value add_reading_remade(const ls_rewrite *rewrite, ls_value old) {
         if (!input->kept)
             node.in[i] = input->remade;
     }
-    return ls_graph_add(rewrite->graph, node);
+    return ls_graph_append(rewrite->graph, node);
 }
 
 static ls_value remake_inputs_and_copy(const ls_rewrite *rewrite, ls_value old) {
     if (old < rewrite->old_first_backward)
-        return ls_graph_add(rewrite->graph, ls_rewrite_node(rewrite, old));
+        return ls_graph_append(rewrite->graph, ls_rewrite_node(rewrite, old));
     fate *fates = rewrite->state;
     ls_value end = (ls_value)rewrite->old_first_backward;
     ls_value first = mark_due(&rewrite->old_nodes[old], fates, end);

@@ -21,7 +21,7 @@ static ls_value narrow_or_copy(const ls_rewrite *rewrite, ls_value old) {
         if (input->waits)
             node.in[i] = ls_widen(rewrite->graph, input->narrow);
     }
-    return ls_graph_add(rewrite->graph, node);
+    return ls_graph_append(rewrite->graph, node);
 }
 
 ls_status ls_store_narrow(ls_program *program) {

@@ -2,7 +2,6 @@
 
 #include "core/memory.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -31,6 +30,11 @@ bool ls_is_file(const char *path) {
 bool ls_is_folder(const char *path) {
     struct stat info;
     return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+}
+
+ls_status ls_open_folder(DIR **out, const char *path) {
+    *out = opendir(path);
+    return *out || errno == ENOENT || errno == ENOTDIR ? LS_OK : ls_fail_errno("read", path);
 }
 
 ls_status ls_make_folders(const char *path) {

@@ -4,6 +4,7 @@
 
 #include "core/status.h"
 
+#include <dirent.h>
 #include <limits.h>
 
 typedef struct ls_path {
@@ -16,6 +17,10 @@ LS_NODISCARD LS_PRINTF(2) ls_status ls_path_format(ls_path *path, const char *fo
 /* Both follow links. */
 bool ls_is_file(const char *path);
 bool ls_is_folder(const char *path);
+
+/* *out is NULL if there is no such folder. One that cannot be read is an error, and never passes for empty.
+ */
+LS_NODISCARD ls_status ls_open_folder(DIR **out, const char *path);
 
 /* Makes a folder and any missing parents. */
 LS_NODISCARD ls_status ls_make_folders(const char *path);

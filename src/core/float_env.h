@@ -9,7 +9,12 @@
 static inline fenv_t ls_float_env_enter(void) {
     fenv_t callers;
     fegetenv(&callers);
+#if defined(__aarch64__)
+    /* glibc's default would keep FPCR's switches for a default NaN and for Arm's own format of f16. */
+    fesetenv(&(const fenv_t){0});
+#else
     fesetenv(FE_DFL_ENV);
+#endif
     return callers;
 }
 

@@ -1,4 +1,5 @@
-/* Option structs start with the size that their caller was compiled with, so that they can grow. */
+/* Option structs start with the size that their caller was compiled with, so that they can grow. A new
+ * field starts at or after the old sizeof, never in its padding, so that the size tells who knows of it. */
 #ifndef LS_CORE_OPTIONS_H
 #define LS_CORE_OPTIONS_H
 

@@ -10,25 +10,29 @@
 
 enum {
     SPINS_PER_YIELD = 128, /* yielding lets a preempted thread finish when threads outnumber cores */
-    SPINS_BEFORE_SLEEP = 1 << 15
+    SPINS_BEFORE_SLEEP = 1 << 15,
+    CACHE_LINE = 64
 };
 
 typedef struct worker {
+    atomic_size_t unclaimed; /* of its share of the tasks */
     ls_pool *pool;
     size_t index;
     pthread_t thread;
+    char apart[CACHE_LINE]; /* from the next worker's counter */
 } worker;
 
 struct ls_pool {
-    /* A run's fields are stable from when `unclaimed` is set until `unfinished` reaches 0. */
+    /* A run's fields are stable from when a share is set until `unfinished` reaches 0. */
     ls_pool_task *task;
     void *job;
-    size_t count;
-    atomic_size_t unclaimed, unfinished, sleepers;
+    size_t count, threads;
+    atomic_size_t runs, sleepers;
     atomic_bool resting, stopping;
     pthread_mutex_t lock;
     pthread_cond_t wake;
-    size_t threads;
+    atomic_size_t unfinished;
+    char apart[CACHE_LINE];
     worker workers[];
 };
 
@@ -37,28 +41,37 @@ static void spin(size_t round) {
         sched_yield();
 #if defined(__x86_64__)
     __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb"); /* the nearest thing to a pause */
 #endif
 }
 
-/* Returns whether it ran any. */
-static bool run_unclaimed(ls_pool *pool, size_t thread) {
-    bool ran = false;
-    size_t left = atomic_load(&pool->unclaimed);
-    while (left > 0) {
-        if (!atomic_compare_exchange_weak(&pool->unclaimed, &left, left - 1))
-            continue;
-        pool->task(pool->job, pool->count - left, thread);
-        atomic_fetch_sub(&pool->unfinished, 1);
-        left = atomic_load(&pool->unclaimed);
-        ran = true;
-    }
-    return ran;
+static size_t share_start(const ls_pool *pool, size_t thread) {
+    return ls_ceil_div(pool->count * thread, pool->threads);
 }
 
-static void sleep_until_needed(ls_pool *pool) {
+/* Runs what is left of the thread's own share, and then of the others'. */
+static void run_unclaimed(ls_pool *pool, size_t thread) {
+    size_t done = 0;
+    for (size_t i = 0; i < pool->threads; i++) {
+        size_t owner = (thread + i) % pool->threads;
+        atomic_size_t *unclaimed = &pool->workers[owner].unclaimed;
+        for (size_t left = atomic_load(unclaimed); left > 0;) {
+            if (!atomic_compare_exchange_weak(unclaimed, &left, left - 1))
+                continue;
+            pool->task(pool->job, share_start(pool, owner + 1) - left, thread);
+            done++;
+            left = atomic_load(unclaimed);
+        }
+    }
+    if (done)
+        atomic_fetch_sub(&pool->unfinished, done);
+}
+
+static void sleep_until_needed(ls_pool *pool, size_t runs_seen) {
     pthread_mutex_lock(&pool->lock);
     atomic_fetch_add(&pool->sleepers, 1);
-    if (atomic_load(&pool->unclaimed) == 0 && !atomic_load(&pool->stopping))
+    if (atomic_load(&pool->runs) == runs_seen && !atomic_load(&pool->stopping))
         pthread_cond_wait(&pool->wake, &pool->lock);
     atomic_fetch_sub(&pool->sleepers, 1);
     pthread_mutex_unlock(&pool->lock);
@@ -74,13 +87,16 @@ static void *work(void *argument) {
     const worker *self = argument;
     ls_pool *pool = self->pool;
     ls_float_env_enter();
-    for (size_t idle = 0; !atomic_load(&pool->stopping);) {
-        if (run_unclaimed(pool, self->index)) {
+    for (size_t idle = 0, runs_seen = 0; !atomic_load(&pool->stopping);) {
+        size_t runs = atomic_load(&pool->runs);
+        if (runs != runs_seen) {
+            runs_seen = runs;
+            run_unclaimed(pool, self->index);
             idle = 0;
         } else if (++idle < SPINS_BEFORE_SLEEP && !atomic_load(&pool->resting)) {
             spin(idle);
         } else {
-            sleep_until_needed(pool);
+            sleep_until_needed(pool, runs_seen);
             idle = 0;
         }
     }
@@ -140,9 +156,13 @@ void ls_pool_run(ls_pool *pool, size_t count, ls_pool_task *task, void *job) {
     pool->task = task;
     pool->job = job;
     pool->count = count;
-    atomic_store(&pool->resting, false);
-    atomic_store(&pool->unfinished, count);
-    atomic_store(&pool->unclaimed, count);
+    atomic_store_explicit(&pool->resting, false, memory_order_relaxed);
+    atomic_store_explicit(&pool->unfinished, count, memory_order_relaxed);
+    for (size_t thread = 0; thread < pool->threads; thread++)
+        atomic_store_explicit(&pool->workers[thread].unclaimed,
+                              share_start(pool, thread + 1) - share_start(pool, thread),
+                              memory_order_release);
+    atomic_fetch_add(&pool->runs, 1);
     if (atomic_load(&pool->sleepers) > 0)
         wake_all(pool);
     run_unclaimed(pool, 0);

@@ -15,7 +15,9 @@ void ls_pool_free(ls_pool *pool);
 
 size_t ls_pool_threads(const ls_pool *pool);
 
-/* Runs tasks 0 to count - 1, each on whichever thread is free, and returns when all have ended. */
+/* Runs tasks 0 to count - 1, and returns when all have ended. Each thread has an even share of consecutive
+ * tasks, so that from run to run it meets the same rows in its cache. When they are done it helps the others.
+ */
 void ls_pool_run(ls_pool *pool, size_t count, ls_pool_task *task, void *job);
 
 /* Workers spin between runs. This sends them to sleep until the next one. */

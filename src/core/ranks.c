@@ -149,7 +149,7 @@ ls_status ls_ranks_collect(ls_ranks *ranks, ls_status status, const void *own, s
     return *ranks->lost ? fail_lost(ranks) : LS_OK;
 }
 
-ls_status ls_ranks_gather(ls_ranks *ranks, ls_text own, ls_text *all) {
+ls_status ls_ranks_gather(ls_ranks *ranks, ls_bytes own, ls_bytes *all) {
     LS_REQUIRE(all && (own.data || !own.size));
     *all = own;
     if (!ranks)
@@ -157,7 +157,7 @@ ls_status ls_ranks_gather(ls_ranks *ranks, ls_text own, ls_text *all) {
     LS_TRY(ls_ranks_conclude(ranks, ls_ranks_collect(ranks, LS_OK, own.data, own.size)));
     const char *next = ranks->gathered;
     for (size_t rank = 0; rank < ls_ranks_count(ranks); next += ranks->sizes[rank++])
-        all[rank] = (ls_text){next, (size_t)ranks->sizes[rank]};
+        all[rank] = (ls_bytes){next, (size_t)ranks->sizes[rank]};
     return LS_OK;
 }
 
@@ -175,8 +175,10 @@ static ls_status compare_versions(ls_ranks *ranks) {
 static ls_status share_cores(ls_ranks *ranks, ls_status status) {
     ls_core_claim own = ls_claim_cores(ranks->transport->host);
     LS_TRY(ls_ranks_collect(ranks, status, &own, sizeof own));
-    ranks->cores = ls_share_of_cores((const ls_core_claim *)(const void *)ranks->gathered,
-                                     ls_ranks_count(ranks), ls_ranks_index(ranks));
+    const ls_core_claim *claims = (const void *)ranks->gathered;
+    ranks->cores = ls_share_of_cores(claims, ls_ranks_count(ranks), ls_ranks_index(ranks));
+    for (size_t rank = 0; rank < ls_ranks_index(ranks); rank++)
+        ranks->place += claims[rank].host == own.host;
     return LS_OK;
 }
 

@@ -21,6 +21,7 @@ typedef struct ls_traffic {
 struct ls_ranks {
     ls_transport *transport;
     size_t cores; /* this rank's share of its host's */
+    size_t place; /* among its host's ranks */
     ls_traffic traffic;
     bool failed;    /* all have agreed that the running call did */
     char lost[256]; /* why the transport is of no more use; "" while it is */

@@ -5,6 +5,7 @@
 #include "text/unicode.h"
 
 #include <inttypes.h>
+#include <lockstep/graph.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -14,8 +15,16 @@
 #define MAX_SCORE 1e15 /* whose square f32 still holds */
 
 enum {
-    MAX_LABEL_BYTES = 1024
+    MAX_LABEL_BYTES = 1024,
+    MAX_ARRAY_ELEMENTS = 1 << 30
 };
+
+const char *ls_sample_kind_name(ls_sample_kind kind) {
+    static const char *const names[] = {[LS_SAMPLES_OF_TEXTS] = "texts",
+                                        [LS_SAMPLES_OF_IMAGES] = "images",
+                                        [LS_SAMPLES_OF_NUMBERS] = "numbers"};
+    return names[kind];
+}
 
 ls_status ls_dataset_create(ls_dataset **out, const char *name) {
     LS_REQUIRE(out);
@@ -77,6 +86,7 @@ typedef struct origin {
     uint64_t line;
     const uint64_t *lines;
     const char *file; /* NULL unless the sample is an image */
+    ls_sample_kind kind;
 } origin;
 
 /* Copies fields to *end of the bytes and to `to`, both past what the data set counts as its own so far. */
@@ -86,7 +96,7 @@ static ls_status copy_fields(ls_dataset *dataset, ls_field *to, size_t *end, con
         ls_text field = fields[i];
         uint64_t line = from.lines ? from.lines[i] : from.line;
         LS_REQUIRE(field.data || !field.size);
-        const char *fault = fault_of(&field, are_labels);
+        const char *fault = from.kind == LS_SAMPLES_OF_NUMBERS ? NULL : fault_of(&field, are_labels);
         if (fault && from.file)
             return ls_fail(LS_ERR_BAD_ROW, "%s: %s", from.file, fault);
         if (fault)
@@ -104,8 +114,11 @@ static ls_status copy_fields(ls_dataset *dataset, ls_field *to, size_t *end, con
 static ls_status add_sample(ls_dataset *dataset, const ls_text *texts, size_t text_count,
                             const ls_text *labels, size_t label_count, origin from) {
     LS_REQUIRE(dataset && texts && text_count > 0 && (labels || !label_count));
-    if (dataset->count ? !dataset->files != !from.file : dataset->files && !from.file)
-        return ls_fail(LS_ERR_ARGUMENT, "%s cannot hold both texts and images", dataset->name);
+    if ((dataset->count || dataset->files) && dataset->kind != from.kind)
+        return ls_fail(LS_ERR_ARGUMENT, "%s cannot hold both %s and %s", dataset->name,
+                       ls_sample_kind_name(LS_MIN(dataset->kind, from.kind)),
+                       ls_sample_kind_name(LS_MAX(dataset->kind, from.kind)));
+    dataset->kind = from.kind;
     if (from.file)
         LS_TRY(LS_RESERVE(dataset->files, dataset->file_capacity, dataset->count + 1));
     size_t end = dataset->byte_count;
@@ -158,12 +171,40 @@ ls_status ls_dataset_add_file(ls_dataset *dataset, const char *path, const char 
         return ls_fail_nomem();
     ls_status status =
         add_sample(dataset, &(ls_text){hash, strlen(hash)}, 1, &(ls_text){label, strlen(label)}, 1,
-                   (origin){.line = dataset->count + 1, .file = path});
+                   (origin){.line = dataset->count + 1, .file = path, .kind = LS_SAMPLES_OF_IMAGES});
     if (status == LS_OK)
         dataset->files[dataset->count - 1] = copy;
     else
         ls_free(copy);
     return status;
+}
+
+ls_status ls_sample_arrays(ls_text arrays[LS_SAMPLE_ARRAYS], const ls_sample *sample) {
+    const struct {
+        const char *name;
+        const void *data;
+        size_t count;
+    } given[] = {[LS_SAMPLE_IDS] = {"ids", sample->ids, sample->id_count},
+                 [LS_SAMPLE_FEATURES] = {"features", sample->features, sample->feature_count},
+                 [LS_SAMPLE_LABELS] = {"labels", sample->labels, sample->label_count},
+                 [LS_SAMPLE_TARGETS] = {"targets", sample->targets, sample->target_count}};
+    for (size_t i = 0; i < LS_SAMPLE_ARRAYS; i++) {
+        if (given[i].count > MAX_ARRAY_ELEMENTS)
+            return ls_fail(LS_ERR_ARGUMENT, "the sample has %zu %s, and may have at most %d", given[i].count,
+                           given[i].name, MAX_ARRAY_ELEMENTS);
+        if (given[i].count && !given[i].data)
+            return ls_fail(LS_ERR_ARGUMENT, "the sample has a count of %s, but they are NULL", given[i].name);
+        arrays[i] = (ls_text){given[i].data, given[i].count * sizeof(int32_t)};
+    }
+    return LS_OK;
+}
+
+ls_status ls_dataset_add_sample(ls_dataset *dataset, const ls_sample *sample, uint64_t line) {
+    LS_REQUIRE(dataset && sample);
+    ls_text arrays[LS_SAMPLE_ARRAYS];
+    LS_TRY(ls_sample_arrays(arrays, sample));
+    return add_sample(dataset, arrays, LS_SAMPLE_ARRAYS, NULL, 0,
+                      (origin){.line = line, .kind = LS_SAMPLES_OF_NUMBERS});
 }
 
 ls_place ls_dataset_label_place(const ls_dataset *dataset, size_t index) {

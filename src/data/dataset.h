@@ -7,6 +7,28 @@
 
 #include <lockstep/dataset.h>
 
+/* A data set holds one of these kinds. */
+typedef enum ls_sample_kind {
+    LS_SAMPLES_OF_TEXTS,
+    LS_SAMPLES_OF_IMAGES,
+    LS_SAMPLES_OF_NUMBERS
+} ls_sample_kind;
+
+/* "texts", "images" or "numbers" */
+const char *ls_sample_kind_name(ls_sample_kind kind);
+
+/* A sample of numbers has the bytes of these, unaligned, for its texts. */
+enum {
+    LS_SAMPLE_IDS,
+    LS_SAMPLE_FEATURES,
+    LS_SAMPLE_LABELS,
+    LS_SAMPLE_TARGETS,
+    LS_SAMPLE_ARRAYS
+};
+
+struct ls_sample;
+LS_NODISCARD ls_status ls_sample_arrays(ls_text arrays[LS_SAMPLE_ARRAYS], const struct ls_sample *sample);
+
 /* A text, or a label, in the data set's bytes. A NUL follows it. */
 typedef struct ls_field {
     size_t start, size;
@@ -29,6 +51,7 @@ typedef struct ls_image_survey {
 
 struct ls_dataset {
     char *name;
+    ls_sample_kind kind;
     json_t *columns; /* lists of names, by role */
     char *bytes;
     size_t byte_count, byte_capacity;

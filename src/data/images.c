@@ -57,7 +57,7 @@ static ls_status decode_file(ls_picture *picture, char hash[LS_HASH_TEXT_SIZE], 
     ls_hash_text(hash, XXH3_128bits(bytes, size));
     status = expected && strcmp(hash, expected) != 0
                  ? ls_fail(LS_ERR_FORMAT, "%s has changed since it was checked", path)
-                 : ls_picture_decode(picture, (ls_encoded_image){bytes, size});
+                 : ls_picture_decode(picture, (ls_bytes){bytes, size});
     ls_free(bytes);
     return status == LS_ERR_BAD_ROW ? ls_fail(status, "%s: %s", path, ls_last_error()) : status;
 }
@@ -213,7 +213,7 @@ static void add_item(ls_samples *samples, size_t item) {
     samples->offsets[++samples->count] = samples->tokens.count;
 }
 
-ls_status ls_samples_add_images(ls_samples *samples, ls_image_source *source, const ls_encoded_image *images,
+ls_status ls_samples_add_images(ls_samples *samples, ls_image_source *source, const ls_bytes *images,
                                 size_t count) {
     LS_TRY(start_adding(samples, source, count));
     source->in_memory = images;

@@ -16,7 +16,7 @@ typedef struct ls_image_source {
     bool crops, flips; /* at random, in training */
 
     ls_feature_maker maker;
-    const ls_encoded_image *in_memory; /* the items, if they are not files */
+    const ls_bytes *in_memory; /* the items, if they are not files */
     ls_image_file *files;
     size_t count, capacity;
     size_t thread_bytes; /* the most that a thread holds to decode and resize one of the files */
@@ -31,7 +31,7 @@ LS_NODISCARD ls_status ls_samples_add_image_files(ls_samples *samples, ls_image_
 
 /* Appends a sample for each image. They are borrowed. */
 LS_NODISCARD ls_status ls_samples_add_images(ls_samples *samples, ls_image_source *source,
-                                             const ls_encoded_image *images, size_t count);
+                                             const ls_bytes *images, size_t count);
 
 /* What training shows of the sample at `position` in the global batch of the step that has this key. */
 ls_framing ls_random_framing(const ls_image_source *source, const ls_picture *picture, ls_random_key step,

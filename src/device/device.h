@@ -9,7 +9,7 @@ enum {
     LS_MAX_STAGES = 16
 };
 
-/* A handle. It may outlive its device, and serves any device of the same kind. */
+/* A handle. It may outlive its device, and serves any device with the same memory. */
 typedef struct ls_buffer ls_buffer;
 struct ls_buffer {
     void (*release)(ls_buffer *buffer);
@@ -53,12 +53,29 @@ struct ls_device {
     ls_status (*download)(ls_device *device, void *data, ls_operand from, size_t bytes);
     ls_status (*clear)(ls_device *device, ls_operand at, size_t bytes);
     ls_status (*launch)(ls_device *device, const ls_launch *launch);
-    /* No launch is coming soon. */
+    /* No launch is coming soon. It waits for those before it, so that another device may use their buffers.
+     */
     void (*rest)(ls_device *device);
     void (*release)(ls_device *device);
+
+    /* These are zero unless it is a GPU. */
+    int gpu, gpus;                          /* its number, and how many the machine has */
+    ls_status (*finish)(ls_device *device); /* waits for all that came before */
+    size_t (*memory_left)(ls_device *device);
 };
 
 LS_NODISCARD ls_status ls_cpu_device_create(ls_device **out, const ls_kernels *kernels, size_t threads);
+
+/* `threads` are for the host's work. */
+LS_NODISCARD ls_status ls_cuda_device_create(ls_device **out, int gpu, size_t threads);
+
+static inline bool ls_device_is_gpu(const ls_device *device) {
+    return device->gpus > 0;
+}
+
+static inline ls_status ls_device_finish(ls_device *device) {
+    return device->finish ? device->finish(device) : LS_OK;
+}
 
 static inline void ls_buffer_free(ls_buffer *buffer) {
     if (buffer)

@@ -6,6 +6,7 @@
 #include "formats/inner_path.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -77,14 +78,14 @@ ls_status ls_checksums_write(const char *folder, const char *last) {
     return status;
 }
 
-/* An error of the disk's is damage; one of permissions or of memory is not. */
+/* An error of the disk's is damage; one of permissions, of memory or of open files is not. */
 static ls_status verify_file(const char *folder, const char *name, const char *wanted) {
     ls_path path;
     char hash[LS_HASH_TEXT_SIZE];
     if (ls_path_format(&path, "%s/%s", folder, name) != LS_OK || !ls_is_file(path.text))
         return ls_fail(LS_ERR_FORMAT, "%.100s is missing", name);
     ls_status status = ls_hash_file(path.text, hash);
-    LS_TRY(status == LS_ERR_IO ? LS_ERR_FORMAT : status);
+    LS_TRY(status == LS_ERR_IO && errno != EMFILE && errno != ENFILE ? LS_ERR_FORMAT : status);
     return strncmp(hash, wanted, LS_HASH_TEXT_SIZE - 1) == 0
                ? LS_OK
                : ls_fail(LS_ERR_FORMAT, "%s does not match its checksum", name);

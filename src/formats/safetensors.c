@@ -5,6 +5,7 @@
 #include "formats/safetensors_file.h"
 #include "formats/safetensors_index.h"
 
+#include <lockstep/inspect.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -30,9 +31,10 @@ static bool holds(const char *folder, const char *name) {
     return ls_path_format(&path, "%s/%s", folder, name) == LS_OK && ls_is_file(path.text);
 }
 
+/* With no folder, `name` is the whole path. */
 static ls_status add_file(ls_safetensors *weights, const char *folder, const char *name) {
     ls_path path;
-    LS_TRY(ls_path_format(&path, "%s/%s", folder, name));
+    LS_TRY(ls_path_format(&path, "%s%s%s", folder ? folder : "", folder ? "/" : "", name));
     ls_safetensors_file *file;
     LS_TRY(ls_safetensors_file_open(&file, path.text));
     weights->files[weights->file_count++] = file;
@@ -132,4 +134,29 @@ const ls_stored_tensor *ls_safetensors_find(const ls_safetensors *weights, const
     named_tensor key = {.name = name};
     const named_tensor *found = bsearch(&key, weights->tensors, weights->count, sizeof key, by_name);
     return found ? found->tensor : NULL;
+}
+
+ls_status ls_list_tensors(const char *path, ls_status (*visit)(void *user, const ls_listed_tensor *tensor),
+                          void *user) {
+    LS_REQUIRE(path && visit);
+    ls_safetensors *weights;
+    LS_TRY(ls_is_folder(path) ? ls_safetensors_open(&weights, path)
+                              : ls_safetensors_open_file(&weights, NULL, path));
+    ls_status status = LS_OK;
+    for (size_t i = 0; i < weights->count && status == LS_OK; i++) {
+        const ls_stored_tensor *stored = weights->tensors[i].tensor;
+        const ls_safetensors_entry *entry = (const ls_safetensors_entry *)stored;
+        ls_listed_tensor listed = {
+            .name = stored->name,
+            .dtype = stored->dtype,
+            .note = json_string_value(json_object_get(entry->file->metadata, stored->name)),
+            .rank = stored->rank,
+            .shape = stored->shape,
+            .path = stored->path,
+            .offset = entry->begin,
+            .size = entry->end - entry->begin};
+        status = visit(user, &listed);
+    }
+    ls_safetensors_close(weights);
+    return status;
 }

@@ -1,6 +1,7 @@
 #include "formats/safetensors_file.h"
 
 #include "core/memory.h"
+#include "formats/json.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -73,11 +74,9 @@ static ls_status parse_header(ls_safetensors_file *file, size_t size) {
     json_error_t error;
     ls_status status = ls_safetensors_file_read(file, sizeof(uint64_t), text, size);
     if (status == LS_OK)
-        file->header = json_loadb(text, size, JSON_REJECT_DUPLICATES, &error);
+        status = ls_json_parse(&file->header, (ls_text){text, size}, JSON_REJECT_DUPLICATES, &error);
     ls_free(text);
     LS_TRY(status);
-    if (!file->header && json_error_code(&error) == json_error_out_of_memory)
-        return ls_fail_nomem();
     if (!file->header)
         return ls_fail(LS_ERR_FORMAT, "%s has a malformed header: %s", file->path, error.text);
     if (!json_is_object(file->header))
@@ -178,6 +177,7 @@ static ls_status load(ls_safetensors_file *file, const char *path) {
     uint64_t header_size;
     LS_TRY(read_header_size(file, &header_size));
     LS_TRY(parse_header(file, (size_t)header_size));
+    file->metadata = json_incref(json_object_get(file->header, "__metadata__"));
     json_object_del(file->header, "__metadata__");
     file->entries = ls_alloc(json_object_size(file->header), sizeof *file->entries);
     if (!file->entries)
@@ -214,6 +214,7 @@ void ls_safetensors_file_close(ls_safetensors_file *file) {
     if (file->fd >= 0)
         close(file->fd);
     json_decref(file->header);
+    json_decref(file->metadata);
     ls_free(file->entries);
     ls_free(file->path);
     ls_free(file);

@@ -19,7 +19,8 @@ struct ls_safetensors_file {
     char *path;
     int fd;
     uint64_t size;
-    json_t *header; /* owns the entries' strings */
+    json_t *header;   /* owns the entries' strings */
+    json_t *metadata; /* NULL for none */
     ls_safetensors_entry *entries;
     size_t count;
     _Atomic(void *) mapping; /* made by the first view */

@@ -36,7 +36,8 @@ static const char *next_of_set(DIR *folder, ls_file_set set) {
 }
 
 ls_status ls_staging_check_absent(const char *folder, ls_file_set set) {
-    DIR *entries = opendir(folder);
+    DIR *entries;
+    LS_TRY(ls_open_folder(&entries, folder));
     const char *name = next_of_set(entries, set);
     ls_status status = name ? ls_fail(LS_ERR_EXISTS, "%s exists", name) : LS_OK;
     if (entries)

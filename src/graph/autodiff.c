@@ -8,7 +8,7 @@ ls_status ls_graph_differentiate(ls_graph *graph, ls_value losses) {
     if (!gradients)
         return ls_fail_nomem();
     graph->block = graph->nodes[losses].block;
-    gradients[losses] = ls_graph_add(graph, (ls_node){.op = &ls_op_loss_scale, .in = {losses}});
+    gradients[losses] = ls_graph_append(graph, (ls_node){.op = &ls_op_loss_scale, .in = {losses}});
     for (ls_value v = losses; v > 0 && graph->status == LS_OK; v--) {
         const ls_node node = graph->nodes[v]; /* a copy, since the list moves as it grows */
         if (!gradients[v] || node.op->kind == LS_OP_SOURCE)

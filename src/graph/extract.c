@@ -57,7 +57,7 @@ static void copy_node(ls_graph *to, ls_node node, fate *fates, fate *own, bool t
     bool identity = node.op == &ls_op_dropout && node.attr.dropout_rate == 0;
     bool narrowed = node.attr.first_row_only || node.attr.last_row_only;
     own->copies[narrowed ? own->demand : demand_on_tokens(node.op, own->demand)] =
-        identity ? node.in[0] : ls_graph_add(to, node);
+        identity ? node.in[0] : ls_graph_append(to, node);
 }
 
 ls_status ls_graph_extract(ls_graph *to, const ls_graph *from, ls_value *outputs, size_t count,

@@ -72,19 +72,19 @@ static ls_status append(ls_graph *graph, ls_node *node) {
     return LS_OK;
 }
 
-ls_value ls_graph_add(ls_graph *graph, ls_node node) {
+ls_value ls_graph_append(ls_graph *graph, ls_node node) {
     if (graph->status == LS_OK)
         graph->status = append(graph, &node);
     return graph->status == LS_OK ? (ls_value)(graph->node_count - 1) : 0;
 }
 
-ls_value ls_graph_parameter(ls_graph *graph, const ls_parameter *parameter) {
+ls_value ls_graph_declare(ls_graph *graph, const ls_parameter *parameter) {
     if (graph->status == LS_OK)
         graph->status = LS_RESERVE(graph->parameters, graph->parameter_capacity, graph->parameter_count + 1);
     if (graph->status != LS_OK)
         return 0;
     graph->parameters[graph->parameter_count] = *parameter;
     ls_type type = {LS_ROWS_FIXED, LS_F32, ls_parameter_height(parameter), parameter->width};
-    return ls_graph_add(
+    return ls_graph_append(
         graph, (ls_node){.op = &ls_op_parameter, .attr.parameter = graph->parameter_count++, .type = type});
 }

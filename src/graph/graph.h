@@ -114,13 +114,14 @@ typedef struct ls_attributes {
     int64_t padding_row;   /* of a table: it gets no gradient; -1 for none */
     float limit;
     ls_sweep sweep;
-    size_t pixels;           /* of an image */
-    size_t sample_tokens;    /* how many token rows the op makes of each sample row */
-    float momentum;          /* of running statistics */
-    size_t vector;           /* which of those that lie side by side in a row */
-    float smoothing;         /* of labels */
-    ls_float_type precision; /* to round to, or to widen from */
-    bool training;           /* set by ls_graph_extract() */
+    size_t pixels;             /* of an image */
+    size_t sample_tokens;      /* how many token rows the op makes of each sample row */
+    float momentum;            /* of running statistics */
+    size_t vector;             /* which of those that lie side by side in a row */
+    float smoothing;           /* of labels */
+    ls_float_type precision;   /* to round to, or to widen from */
+    ls_float_type weight_type; /* how the packed weight or the table that it reads is kept */
+    bool training;             /* set by ls_graph_extract() */
 } ls_attributes;
 
 typedef struct ls_op ls_op;
@@ -129,7 +130,7 @@ typedef struct ls_node {
     const ls_op *op;
     ls_value in[LS_MAX_INPUTS];
     ls_attributes attr;
-    ls_type in_type[LS_MAX_INPUTS], type; /* filled in by ls_graph_add() */
+    ls_type in_type[LS_MAX_INPUTS], type; /* filled in by ls_graph_append() */
     size_t block; /* likewise: the stretch of the model that it works for, forward or backward */
 } ls_node;
 
@@ -152,6 +153,8 @@ typedef struct ls_parameter {
     bool frozen[LS_MAX_PARTS];          /* never updated, and no part of the gradient's norm */
     bool batch_axis;                    /* a matrix is saved as [1, height, width] */
     size_t filter_height, filter_width; /* 0, unless each row is a filter: [channels, height, width] */
+    bool narrow_packing, narrow_values; /* it is never trained, and these copies of it may take 16 bits */
+    ls_float_type stored_type;          /* the narrowest type that is known to hold its values exactly */
 } ls_parameter;
 
 /* Writes the saved shape of a part, and returns its rank. */
@@ -202,10 +205,10 @@ typedef struct ls_graph {
 void ls_graph_release(ls_graph *graph);
 
 /* Checks and appends a node, of which only op, in and attr need be set. */
-ls_value ls_graph_add(ls_graph *graph, ls_node node);
+ls_value ls_graph_append(ls_graph *graph, ls_node node);
 
 /* Declares a parameter, and returns the node that stands for it. */
-ls_value ls_graph_parameter(ls_graph *graph, const ls_parameter *parameter);
+ls_value ls_graph_declare(ls_graph *graph, const ls_parameter *parameter);
 
 /* Whether a sample's values depend on the rest of its group. Batches then need `join_lone_sample`. */
 bool ls_graph_couples_samples(const ls_graph *graph);

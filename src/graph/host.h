@@ -3,6 +3,7 @@
 #define LS_GRAPH_HOST_H
 
 #include "core/pool.h"
+#include "core/split.h"
 #include "graph/graph.h"
 
 /* One chunk of a batch, and the values that are constant through its step. */
@@ -31,6 +32,7 @@ typedef struct ls_host {
         *offsets;    /* [samples + 1]: where each sample's tokens start; then the same for its source */
     char *workspace; /* the shared part, then each thread's */
     size_t workspace_size, shared_size, thread_size;
+    ls_blocking blocking; /* for this launch */
 } ls_host;
 
 /* A whole op. An absent operand is NULL. */

@@ -38,7 +38,7 @@ static ls_value declare(ls_graph *graph, const ls_lora_term *term, char letter, 
     const char *name = graph->parameters[term->parameter].names[term->part];
     ls_parameter factor = {.parts = 1, .part_height = height, .width = width, .role = LS_ROLE_MATRIX};
     snprintf(factor.names[0], LS_MAX_NAME, "%.*s.lora_%c.weight", ls_module_name_length(name), name, letter);
-    return ls_graph_parameter(graph, &factor);
+    return ls_graph_declare(graph, &factor);
 }
 
 /* A layer that is used several times, as ALBERT's are, has one A and one B for all of them. */
@@ -57,7 +57,7 @@ static ls_value add_term(ls_graph *graph, const ls_lora *lora, ls_lora_term *ter
 static ls_value copy_with_terms(const ls_rewrite *rewrite, ls_value old) {
     const ls_lora *lora = rewrite->state;
     ls_node node = ls_rewrite_node(rewrite, old);
-    ls_value y = ls_graph_add(rewrite->graph, node);
+    ls_value y = ls_graph_append(rewrite->graph, node);
     size_t parameter = rewrite->old_nodes[rewrite->old_nodes[old].in[1]].attr.parameter;
     for (size_t part = 0; is_linear(&node) && part < LS_MAX_PARTS; part++) {
         ls_lora_term *term = ls_lora_term_for(lora, parameter, part);

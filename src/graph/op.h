@@ -45,6 +45,8 @@ struct ls_op {
     ls_op_kind kind;
     ls_view views[LS_MAX_INPUTS];
     bool can_narrow, can_narrow_to_last; /* honours attr.first_row_only, and attr.last_row_only */
+    bool in_place; /* a rowwise op's result may overwrite an operand of its type, as any elementwise op's may
+                    */
 
     /* Checks the inputs' widths, and amends node->type, which starts as the first input's. Optional. */
     bool (*infer)(ls_node *node);

@@ -2,6 +2,8 @@
 #ifndef LS_KERNELS_EXACT_H
 #define LS_KERNELS_EXACT_H
 
+#include <math.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -57,10 +59,34 @@ typedef struct ls_total {
     int64_t not_finite;
 } ls_total;
 
+/* What a term adds to a limb, and to the next. */
+typedef struct ls_total_term {
+    bool finite;
+    unsigned limb;
+    int64_t low, high;
+} ls_total_term;
+
+static inline ls_total_term ls_total_term_of(float term) {
+    uint32_t bits = ls_float_bits(term), exponent = bits >> 23 & 0xFF, shift = exponent ? exponent - 1 : 0;
+    uint64_t significand = (bits & 0x7FFFFF) | (exponent ? 0x800000 : 0);
+    uint64_t placed = exponent < 0xFF ? significand << shift % 32 : 0;
+    int64_t sign = bits >> 31 ? -1 : 1;
+    ls_total_term parts = {exponent < 0xFF, shift / 32, sign * (int64_t)(placed & UINT32_MAX),
+                           sign * (int64_t)(placed >> 32)};
+    return parts;
+}
+
 void ls_total_add(ls_total *total, float term);
 void ls_total_merge(ls_total *total, const ls_total *other);
 
 /* NaN if any term was not finite. */
-double ls_total_value(const ls_total *total);
+static inline double ls_total_value(const ls_total *total) {
+    if (total->not_finite)
+        return NAN;
+    double value = 0;
+    for (int i = (int)(sizeof total->limbs / sizeof *total->limbs) - 1; i >= 0; i--)
+        value += (double)total->limbs[i] * ls_power_of_two(32 * i - 149);
+    return value;
+}
 
 #endif

@@ -23,6 +23,16 @@ typedef enum ls_activation {
     LS_ACTIVATION_COUNT
 } ls_activation;
 
+/* Steps that a product takes, in this order, while its outputs are still in registers. The pointers start at
+ * the block's corner. */
+typedef struct ls_product_finish {
+    const float *addend;        /* [m, n], or NULL */
+    const float *scale, *shift; /* [n], for one fused multiply-add; or both NULL */
+    bool rectify;
+    float *out; /* takes the result instead of c, and may be c or the addend */
+    size_t addend_row, out_row;
+} ls_product_finish;
+
 /* One block of a product: c[m, n] = (c +) a[m, k] b[k, n] (+ bias[n]), with k at most LS_BLOCK. */
 typedef struct ls_product_block {
     size_t m, n, k;
@@ -32,9 +42,10 @@ typedef struct ls_product_block {
     float *c;
     size_t c_row;
     bool accumulate;
-    const float *bias;   /* or NULL */
-    const float *b_next; /* what will be read after b, to prefetch */
-    size_t b_unread;     /* the rows that a panel has beyond k */
+    const float *bias;               /* or NULL */
+    const float *b_next;             /* what will be read after b, to prefetch */
+    const ls_product_finish *finish; /* or NULL */
+    size_t b_unread;                 /* the rows that a panel has beyond k */
 } ls_product_block;
 
 /* The exact sum, over a span of whole groups, of each group's product a^T b. The result is [m, n]. */
@@ -146,6 +157,9 @@ typedef struct ls_kernels {
                             float epsilon);
     /* softmax(scale x) for each of `rows` rows that lie `stride` apart. */
     void (*softmax)(float *y, const float *x, size_t rows, size_t stride, size_t n, float scale);
+    /* The same in place, on rows that are padded to whole vectors. Row r has `seen` + r elements, or n if
+     * that is fewer; the rest count as minus infinity. */
+    void (*softmax_scores)(float *x, size_t rows, size_t stride, size_t n, size_t seen, float scale);
     /* `kept` is the softmax p after dropout, and dy the gradient of that. */
     void (*softmax_grad)(float *dx, const float *dy, const float *p, const float *kept, size_t rows,
                          size_t stride, size_t n, float scale);
@@ -194,6 +208,10 @@ typedef struct ls_kernels {
     void (*narrow)(uint16_t *y, const float *x, size_t n, ls_float_type type);
     void (*widen)(float *y, const uint16_t *x, size_t n, ls_float_type type);
     void (*round_to)(float *y, const float *x, size_t n, ls_float_type type);
+
+    const struct ls_compact_kernels *compact; /* for int8 and 16-bit weights: kernels/compact.h */
+    /* Nothing but fused multiply-adds, to time the core's peak. Returns how many operations it did. */
+    double (*spin_fma)(size_t rounds);
 
     ls_update_kernels update;
 } ls_kernels;

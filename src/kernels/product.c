@@ -69,15 +69,19 @@ void ls_pack_transposed(const ls_kernels *kernels, ls_packed packed, const float
 /* The terms [begin, end), on adjacent columns. */
 static void multiply_terms(const ls_kernels *kernels, ls_product_block block, ls_packed b, size_t column,
                            size_t begin, size_t end) {
-    const float *bias = block.bias;
+    const ls_product_block whole = block;
+    /* The block to the right is the likeliest to come next. */
+    size_t right = column + ls_round_up(block.n, LS_LANES), next = right < b.n && !b.how.paging ? right : 0;
     for (size_t at = begin; at < end; at += block.k) {
         size_t start = at - at % LS_BLOCK;
         bool last = start + LS_BLOCK >= end;
         block.k = LS_MIN(end, start + LS_BLOCK) - at;
         block.b = panel_at(b, start, column) + (at - start) * LS_LANES;
         block.b_unread = block_depth(b, start) - block.k;
-        block.b_next = panel_at(b, last ? begin - begin % LS_BLOCK : start + LS_BLOCK, column);
-        block.bias = last ? bias : NULL;
+        block.b_next =
+            last ? panel_at(b, begin - begin % LS_BLOCK, next) : panel_at(b, start + LS_BLOCK, column);
+        block.bias = last ? whole.bias : NULL;
+        block.finish = last ? whole.finish : NULL;
         kernels->product_block(&block);
         block.accumulate = true;
         block.a += last ? 0 : block.k * block.a_step;

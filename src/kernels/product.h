@@ -42,7 +42,7 @@ void ls_append_columns(const ls_kernels *kernels, ls_packed packed, size_t first
                        size_t b_row, size_t count);
 
 /* Runs `block` over all of b's depth, on b's columns from `column`, a multiple of 16. It sets block's k, b
- * and b_next itself; the bias, like c, starts at that column. */
+ * and what to prefetch itself; the bias, like c, starts at that column. A paged b takes no finish. */
 void ls_multiply(const ls_kernels *kernels, ls_product_block block, ls_packed b, size_t column);
 
 /* The same on all of b's columns, where a holds only the terms [begin, end) and the others count as zero. The

@@ -110,7 +110,7 @@ static ls_value next_token(ls_builder *b, const ls_encoder *e) {
     ls_parameter bias = {{"final_logits_bias"}, 1, 1, e->vocabulary, .role = LS_ROLE_MATRIX,
                          .frozen = {true}};
     bool stored = b->tensors && ls_safetensors_find(b->tensors, bias.names[0]);
-    return ls_linear(b->graph, e->hidden, e->embeddings, stored ? ls_graph_parameter(b->graph, &bias) : 0);
+    return ls_linear(b->graph, e->hidden, e->embeddings, stored ? ls_graph_declare(b->graph, &bias) : 0);
 }
 
 static double deviation(ls_builder *b, const ls_parameter *parameter, size_t part) {

@@ -1,6 +1,6 @@
 #include "models/bert.h"
 
-static const ls_bert_defaults defaults = {
+const ls_bert_defaults ls_bert_base = {
     .vocabulary = 30522,
     .width = 768,
     .layers = 12,
@@ -88,7 +88,7 @@ ls_value ls_bert_embeddings(ls_builder *b, ls_value words, const char *scope, co
 }
 
 static ls_encoder encode(ls_builder *b) {
-    ls_bert_config c = ls_bert_read_config(b, &defaults);
+    ls_bert_config c = ls_bert_read_config(b, &ls_bert_base);
     ls_value x = ls_bert_words(b, "bert.embeddings.", &c, c.encoder.width);
     x = ls_bert_embeddings(b, x, "bert.embeddings.", &c, c.encoder.width);
     c.encoder.hidden = ls_block_layers(b, x, "bert.encoder.layer.", &c.stack);

@@ -12,6 +12,9 @@ typedef struct ls_bert_defaults {
     int64_t padding_row;
 } ls_bert_defaults;
 
+/* BERT's own, for the others to amend. */
+extern const ls_bert_defaults ls_bert_base;
+
 typedef struct ls_bert_config {
     ls_encoder encoder; /* all but its hidden values */
     ls_layer_stack stack;

@@ -34,7 +34,7 @@ static ls_value declare(ls_builder *b, ls_parameter parameter) {
         if (g->nodes[v].op == &ls_op_parameter &&
             strcmp(g->parameters[g->nodes[v].attr.parameter].names[0], parameter.names[0]) == 0)
             return v;
-    return ls_graph_parameter(b->graph, &parameter);
+    return ls_graph_declare(b->graph, &parameter);
 }
 
 ls_value ls_block_vector(ls_builder *b, const char *scope, const char *name, ls_role role, size_t width) {

@@ -149,7 +149,8 @@ typedef enum ls_family {
     LS_ENCODER,
     LS_DECODER,
     LS_ENCODER_DECODER,
-    LS_VISION
+    LS_VISION,
+    LS_OWN /* a user's graph */
 } ls_family;
 
 typedef struct ls_architecture {

@@ -1,19 +1,12 @@
 /* ELECTRA: BERT, with embeddings that may be narrower than its layers. */
 #include "models/bert.h"
 
-static const ls_bert_defaults defaults = {
-    .vocabulary = 30522,
-    .width = 256,
-    .layers = 12,
-    .heads = 4,
-    .intermediate = 1024,
-    .activation = "gelu",
-    .dropout = 0.1,
-    .attention_dropout = 0.1,
-};
-
 static ls_encoder encode(ls_builder *b) {
-    ls_bert_config c = ls_bert_read_config(b, &defaults);
+    ls_bert_defaults usual = ls_bert_base;
+    usual.width = 256;
+    usual.heads = 4;
+    usual.intermediate = 1024;
+    ls_bert_config c = ls_bert_read_config(b, &usual);
     size_t narrow = ls_config_size(b, "embedding_size", 128, LS_MAX_WIDTH);
     ls_value x = ls_bert_words(b, "electra.embeddings.", &c, narrow);
     x = ls_bert_embeddings(b, x, "electra.embeddings.", &c, narrow);

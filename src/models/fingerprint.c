@@ -112,14 +112,26 @@ static const ls_safetensors_file *next_weight_file(const ls_model *model, const 
     return next;
 }
 
-/* Whatever lies beside the file, weights included, is no part of such a model. */
-static ls_status add_bare_config(hasher *sum, const ls_model *model) {
+static ls_status add_weights(hasher *sum, const ls_model *model) {
+    for (const ls_safetensors_file *file = next_weight_file(model, ""); file;
+         file = next_weight_file(model, file->path))
+        LS_TRY(add_weight_file(sum, file));
+    return LS_OK;
+}
+
+static ls_status add_config(hasher *sum, const ls_model *model) {
     char *text = ls_json_dump(model->config);
     if (!text)
         return ls_fail_nomem();
     XXH3_128bits_update(sum->state, text, strlen(text));
     end_file(sum, "", strlen(text));
     ls_free(text);
+    return LS_OK;
+}
+
+/* Whatever lies beside the file, weights included, is no part of such a model. */
+static ls_status add_bare_config(hasher *sum, const ls_model *model) {
+    LS_TRY(add_config(sum, model));
     LS_TRY(add_modules(sum));
     if (model->architecture->family == LS_VISION)
         return add_file(sum, LS_PREPROCESSOR_FILE);
@@ -129,6 +141,10 @@ static ls_status add_bare_config(hasher *sum, const ls_model *model) {
 
 static ls_status add_model(hasher *sum, const ls_model *model) {
     XXH3_128bits_reset(sum->state);
+    if (model->own) {
+        LS_TRY(add_config(sum, model));
+        return model->tensors ? add_weights(sum, model) : LS_OK;
+    }
     if (!model->tensors)
         return add_bare_config(sum, model);
     LS_TRY(add_settings(sum));
@@ -137,10 +153,7 @@ static ls_status add_model(hasher *sum, const ls_model *model) {
     if (model->architecture->family == LS_VISION)
         LS_TRY(add_file(sum, LS_PREPROCESSOR_FILE));
     LS_TRY(add_modules(sum));
-    for (const ls_safetensors_file *file = next_weight_file(model, ""); file;
-         file = next_weight_file(model, file->path))
-        LS_TRY(add_weight_file(sum, file));
-    return LS_OK;
+    return add_weights(sum, model);
 }
 
 ls_status ls_model_fingerprint(const ls_model *model, char out[LS_FINGERPRINT_SIZE]) {
@@ -157,7 +170,7 @@ ls_status ls_model_fingerprint(const ls_model *model, char out[LS_FINGERPRINT_SI
 /* A snapshot is .../models--NAME/snapshots/COMMIT. */
 const char *ls_model_revision(const ls_model *model) {
     const char *repository = NULL, *folder = model->absolute_folder;
-    for (const char *found = folder; (found = strstr(found, "/models--")); found++)
+    for (const char *found = folder; found && (found = strstr(found, "/models--")); found++)
         repository = found;
     const char *rest = repository ? strchr(repository + 1, '/') : NULL;
     static const char snapshots[] = "/snapshots/";

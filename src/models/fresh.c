@@ -1,6 +1,6 @@
 /* The values that a tensor starts from, as transformers initialises it. */
 #include "kernels/scalar.h"
-#include "models/model.h"
+#include "models/own.h"
 
 #include <xxhash.h>
 
@@ -31,13 +31,13 @@ void ls_model_fresh_values(const ls_model *model, const ls_graph *graph, size_t 
                            float *values) {
     const ls_parameter *parameter = &graph->parameters[index];
     bool random = parameter->role == LS_ROLE_MATRIX;
-    float *next = values;
+    const float *own_start = model->own ? &model->own->starts[index] : NULL;
+    float constant = own_start ? *own_start : ls_role_fresh_value(parameter->role), *next = values;
     for (size_t part = 0; part < parameter->parts; part++) {
         ls_random_key key = ls_tensor_key(seed, parameter->names[part]);
-        double deviation = random ? deviation_of(model, parameter, part) : 0;
+        double deviation = !random ? 0 : own_start ? *own_start : deviation_of(model, parameter, part);
         for (size_t i = 0, size = ls_part_size(parameter, part); i < size; i++)
-            *next++ =
-                random ? (float)(deviation * ls_random_normal(key, i)) : ls_role_fresh_value(parameter->role);
+            *next++ = random ? (float)(deviation * ls_random_normal(key, i)) : constant;
     }
     if (random)
         clear_padding_row(graph, index, values);

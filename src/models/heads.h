@@ -10,7 +10,8 @@ typedef enum ls_head_kind {
     LS_HEAD_MULTI_LABEL,  /* sigmoid; binary cross-entropy on sample rows of LS_INPUT_TARGETS */
     LS_HEAD_REGRESSION,   /* the logits themselves; squared error on sample rows of LS_INPUT_TARGETS */
     LS_HEAD_TOKEN,        /* softmax for each token; cross-entropy on LS_INPUT_TAGS */
-    LS_HEAD_LANGUAGE /* logits over the vocabulary, and no probabilities; LS_INPUT_TAGS are the next tokens */
+    LS_HEAD_LANGUAGE, /* logits over the vocabulary, and no probabilities; LS_INPUT_TAGS are the next ids */
+    LS_HEAD_OWN       /* the loss of a user's graph, if it has one; both outputs are its operand */
 } ls_head_kind;
 
 typedef struct ls_head {

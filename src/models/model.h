@@ -23,11 +23,17 @@ typedef struct ls_stored_parameter {
     const ls_stored_tensor *parts[LS_MAX_PARTS];
 } ls_stored_parameter;
 
-/* The weights that all contexts share, in each precision, loaded by the first that needs them. */
+typedef struct ls_cached_weights {
+    ls_weights weights;
+    ls_float_type precision;
+    int gpu; /* -1 in the host's memory */
+    struct ls_cached_weights *next;
+} ls_cached_weights;
+
+/* The weights that all contexts share, in each precision and memory, loaded by the first that needs them. */
 typedef struct ls_weight_cache {
     pthread_mutex_t lock;
-    bool loaded[LS_PRECISIONS];
-    ls_weights weights[LS_PRECISIONS];
+    ls_cached_weights *first;
 } ls_weight_cache;
 
 struct ls_model {
@@ -35,7 +41,7 @@ struct ls_model {
     char *config_name;
     json_t *config;
     const ls_architecture *architecture;
-    ls_tokenizer *tokenizer;          /* NULL for an image model */
+    ls_tokenizer *tokenizer;          /* NULL unless it reads texts */
     ls_tokenizer *lowering_tokenizer; /* for embeddings, if the folder asks for one */
     char *tokenizer_folder;           /* absolute; NULL if there is none, and then */
     json_t *tokenizer_files;          /* has the built-in tokenizer's, by name */
@@ -47,6 +53,7 @@ struct ls_model {
 
     ls_graph graph; /* the encoder, then the embedding, then the head if there is one */
     ls_stored_parameter *stored;
+    ls_parameter *read_only; /* the graph's parameters, marked for inference */
     ls_encoder encoder;
     ls_sentence sentence;
     ls_head head;
@@ -56,12 +63,14 @@ struct ls_model {
     char *why_no_embedding;  /* a whole message */
     const char *why_no_head; /* completes "the model ..."; NULL if it has a head with labels */
     ls_weight_cache *cache;
+    struct ls_own_model *own; /* NULL unless a user defined it */
 };
 
-/* The model's graph in a precision. It borrows the nodes and parameters, and is not to be released. */
+/* The model's graph for inference. It borrows the nodes and parameters, and is not to be released. */
 static inline ls_graph ls_model_graph(const ls_model *model, ls_float_type precision) {
     ls_graph graph = model->graph;
     graph.precision = precision;
+    graph.parameters = model->read_only;
     return graph;
 }
 
@@ -73,8 +82,8 @@ LS_NODISCARD ls_status ls_model_weights(const ls_model *model, ls_device *device
 LS_NODISCARD ls_status ls_model_find(const ls_model *model, const ls_safetensors *tensors,
                                      const ls_parameter *parameter, ls_stored_parameter *stored);
 
-/* Whether the checkpoint has no tensor for a parameter, such as a pooler's, which then starts fresh. */
-bool ls_model_lacks(const ls_model *model, const ls_parameter *parameter);
+/* The type that all its parts are stored in, or else f32. */
+ls_float_type ls_stored_type(const ls_stored_parameter *stored);
 
 LS_NODISCARD ls_status ls_stored_read(const ls_stored_parameter *stored, float *values);
 
@@ -84,6 +93,10 @@ ls_random_key ls_tensor_key(uint64_t seed, const char *name);
 /* Initialises parameter `index` of a graph that was built from this model. */
 void ls_model_fresh_values(const ls_model *model, const ls_graph *graph, size_t index, uint64_t seed,
                            float *values);
+
+/* The first step of making any model, where `folder` may be NULL; and the one that follows its graph. */
+LS_NODISCARD ls_status ls_model_place(ls_model *model, const char *folder, const char *config_name);
+LS_NODISCARD ls_status ls_model_bind_parameters(ls_model *model);
 
 /* Two steps of loading. The first comes before a bare configuration's graph is built; `given` may be NULL. */
 LS_NODISCARD ls_status ls_model_choose_tokenizer(ls_model *model, const char *given);

@@ -8,17 +8,6 @@ enum {
     MAX_DISTANCE = 128
 };
 
-static const ls_bert_defaults defaults = {
-    .vocabulary = 30527,
-    .width = 768,
-    .layers = 12,
-    .heads = 12,
-    .intermediate = 3072,
-    .activation = "gelu",
-    .dropout = 0.1,
-    .attention_dropout = 0.1,
-};
-
 static const ls_layer_names names = {
     .qkv = {"attention.attn.q", "attention.attn.k", "attention.attn.v"},
     .attention_out = "attention.attn.o",
@@ -29,7 +18,9 @@ static const ls_layer_names names = {
 };
 
 static ls_encoder encode(ls_builder *b) {
-    ls_bert_config c = ls_bert_read_config(b, &defaults);
+    ls_bert_defaults usual = ls_bert_base;
+    usual.vocabulary = 30527;
+    ls_bert_config c = ls_bert_read_config(b, &usual);
     if (ls_config_size(b, "relative_attention_num_buckets", BUCKETS, LS_MAX_TABLE_ROWS) != BUCKETS)
         ls_config_refuse(b, LS_ERR_UNSUPPORTED, "relative_attention_num_buckets must be %d", BUCKETS);
     c.encoder.segments = 0;

@@ -1,20 +1,11 @@
 /* RoBERTa and XLM-R, which differ only in their tokenizers. */
 #include "models/bert.h"
 
-static const ls_bert_defaults defaults = {
-    .vocabulary = 50265,
-    .width = 768,
-    .layers = 12,
-    .heads = 12,
-    .intermediate = 3072,
-    .activation = "gelu",
-    .dropout = 0.1,
-    .attention_dropout = 0.1,
-    .padding_row = 1,
-};
-
-static ls_encoder encode_with(ls_builder *b, const ls_bert_defaults *usual) {
-    ls_bert_config c = ls_bert_read_config(b, usual);
+static ls_encoder encode_with(ls_builder *b, size_t usual_vocabulary) {
+    ls_bert_defaults usual = ls_bert_base;
+    usual.vocabulary = usual_vocabulary;
+    usual.padding_row = 1;
+    ls_bert_config c = ls_bert_read_config(b, &usual);
     ls_bert_count_positions_from_padding(b, &c);
     ls_value x = ls_bert_words(b, "roberta.embeddings.", &c, c.encoder.width);
     x = ls_bert_embeddings(b, x, "roberta.embeddings.", &c, c.encoder.width);
@@ -23,13 +14,11 @@ static ls_encoder encode_with(ls_builder *b, const ls_bert_defaults *usual) {
 }
 
 static ls_encoder encode_roberta(ls_builder *b) {
-    return encode_with(b, &defaults);
+    return encode_with(b, 50265);
 }
 
 static ls_encoder encode_xlm_roberta(ls_builder *b) {
-    ls_bert_defaults usual = defaults;
-    usual.vocabulary = 30522;
-    return encode_with(b, &usual);
+    return encode_with(b, ls_bert_base.vocabulary);
 }
 
 static ls_value classify(ls_builder *b, const ls_encoder *encoder, size_t labels) {

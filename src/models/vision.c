@@ -19,7 +19,7 @@ static ls_value declare(ls_builder *b, const char *scope, const char *name, cons
                         ls_parameter parameter) {
     parameter.parts = 1;
     snprintf(parameter.names[0], sizeof parameter.names[0], "%s%s.%s", scope, name, suffix);
-    return ls_graph_parameter(b->graph, &parameter);
+    return ls_graph_declare(b->graph, &parameter);
 }
 
 static ls_parameter vector(ls_role role, size_t width) {

@@ -21,7 +21,7 @@ static ls_value embedding_table(ls_builder *b, const char *name, size_t rows, si
     ls_parameter table = {
         .parts = 1, .part_height = rows, .width = width, .role = LS_ROLE_MATRIX, .batch_axis = true};
     snprintf(table.names[0], sizeof table.names[0], "vit.embeddings.%s", name);
-    return ls_graph_parameter(b->graph, &table);
+    return ls_graph_declare(b->graph, &table);
 }
 
 static ls_value embed_patches(ls_builder *b, size_t width) {

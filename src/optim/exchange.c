@@ -47,6 +47,53 @@ static ls_status locate(const ls_exchange *exchange, ls_operand operand, void *a
     return device->download(device, address, exchange->address, sizeof(void *));
 }
 
+/* Where the transport finds an array for good. */
+static ls_status reach(ls_exchange *exchange, ls_operand operand, size_t bytes, void *address) {
+    if (!exchange->shadows)
+        return locate(exchange, operand, address);
+    char *shadow = operand.buffer ? exchange->shadows + exchange->shadow_used : NULL;
+    memcpy(address, &shadow, sizeof shadow);
+    exchange->shadow_used += operand.buffer ? ls_round_up(bytes, sizeof(int64_t)) : 0;
+    return LS_OK;
+}
+
+/* The same until the next call, and with its contents. */
+static ls_status borrow(ls_exchange *exchange, ls_operand operand, size_t bytes, void *address) {
+    ls_device *device = exchange->frame->device;
+    if (!exchange->shadows)
+        return locate(exchange, operand, address);
+    LS_TRY(LS_RESERVE(exchange->spare, exchange->spare_capacity, bytes));
+    memcpy(address, &exchange->spare, sizeof exchange->spare);
+    return device->download(device, exchange->spare, operand, bytes);
+}
+
+/* These two keep a shadow up to date. No rank may be left waiting, so they go on after a failure, which a GPU
+ * then reports at every later call. */
+static void *to_shadow(const ls_exchange *exchange, void *shadow, ls_operand from, size_t bytes) {
+    ls_device *device = exchange->frame->device;
+    if (exchange->shadows)
+        device->download(device, shadow, from, bytes);
+    return shadow;
+}
+
+static void from_shadow(const ls_exchange *exchange, ls_operand to, const void *shadow, size_t bytes) {
+    ls_device *device = exchange->frame->device;
+    if (exchange->shadows)
+        device->upload(device, to, shadow, bytes);
+}
+
+static ls_status make_shadows(ls_exchange *exchange, size_t inbox_bytes) {
+    static const ls_view views[] = {LS_VIEW_SUMS, LS_VIEW_TOTALS, LS_VIEW_VALUE};
+    const ls_weights *weights = exchange->frame->weights;
+    exchange->shadow_bytes = inbox_bytes;
+    for (const ls_weight *weight = weights->list; weight < weights->list + weights->count; weight++)
+        for (size_t i = 0; i < LS_COUNT(views); i++)
+            if (weight->views[views[i]].buffer)
+                exchange->shadow_bytes += ls_round_up(ls_view_bytes(weight, views[i]), sizeof(int64_t));
+    exchange->shadows = ls_alloc_pages(exchange->shadow_bytes, false);
+    return exchange->shadows ? LS_OK : ls_fail_nomem();
+}
+
 ls_status ls_exchange_prepare(ls_exchange *exchange) {
     const ls_shards *shards = exchange->shards;
     const ls_weights *weights = exchange->frame->weights;
@@ -64,19 +111,27 @@ ls_status ls_exchange_prepare(ls_exchange *exchange) {
 
     exchange->window = LS_MAX(peers(exchange), (size_t)MIN_WINDOW);
     LS_TRY(ls_heap_take(&exchange->heap, device, sizeof(void *), false, &exchange->address));
-    LS_TRY(ls_heap_take(&exchange->heap, device, exchange->window * shards->parcel_size * sizeof(int64_t),
-                        true, &exchange->inbox));
+    size_t inbox_bytes = exchange->window * shards->parcel_size * sizeof(int64_t);
+    LS_TRY(ls_heap_take(&exchange->heap, device, inbox_bytes, true, &exchange->inbox));
+    if (ls_device_is_gpu(device))
+        LS_TRY(make_shadows(exchange, inbox_bytes));
     for (size_t i = 0; i < weights->count; i++) {
-        const ls_operand *views = weights->list[i].views;
-        LS_TRY(locate(exchange, views[LS_VIEW_SUMS], &exchange->weights[i].sums));
-        LS_TRY(locate(exchange, views[LS_VIEW_TOTALS], &exchange->weights[i].totals));
-        LS_TRY(locate(exchange, views[LS_VIEW_VALUE], &exchange->weights[i].values));
+        const ls_weight *weight = &weights->list[i];
+        ls_exchanged_weight *found = &exchange->weights[i];
+        LS_TRY(
+            reach(exchange, weight->views[LS_VIEW_SUMS], ls_view_bytes(weight, LS_VIEW_SUMS), &found->sums));
+        LS_TRY(reach(exchange, weight->views[LS_VIEW_TOTALS], ls_view_bytes(weight, LS_VIEW_TOTALS),
+                     &found->totals));
+        LS_TRY(reach(exchange, weight->views[LS_VIEW_VALUE], ls_view_bytes(weight, LS_VIEW_VALUE),
+                     &found->values));
     }
-    return locate(exchange, exchange->inbox, &exchange->inbox_address);
+    return reach(exchange, exchange->inbox, inbox_bytes, &exchange->inbox_address);
 }
 
 void ls_exchange_release(ls_exchange *exchange) {
     ls_heap_release(&exchange->heap);
+    ls_free_pages(exchange->shadows, exchange->shadow_bytes);
+    ls_free(exchange->spare);
     ls_free(exchange->weights);
     ls_free(exchange->own);
     ls_free(exchange->transfers);
@@ -86,6 +141,11 @@ void ls_exchange_release(ls_exchange *exchange) {
 static ls_operand sums_of(const ls_exchange *exchange, const ls_parcel *parcel) {
     return ls_operand_at(exchange->frame->weights->list[parcel->parameter].views[LS_VIEW_SUMS],
                          parcel->first * sizeof(int64_t));
+}
+
+static ls_operand values_of(const ls_exchange *exchange, const ls_parcel *parcel) {
+    return ls_operand_at(exchange->frame->weights->list[parcel->parameter].views[LS_VIEW_VALUE],
+                         parcel->first * sizeof(float));
 }
 
 static size_t room_of_arrival(const ls_exchange *exchange, size_t arrival) {
@@ -98,9 +158,11 @@ static void send_sums(ls_exchange *exchange, size_t launches_done) {
         const ls_exchanged_weight *weight = &exchange->weights[parcel->parameter];
         if (weight->ready > launches_done)
             return;
+        size_t bytes = parcel->count * sizeof(int64_t);
         if (!is_own(exchange, parcel))
-            ls_ranks_send(exchange->ranks, &exchange->transfers[exchange->sent], weight->sums + parcel->first,
-                          parcel->count * sizeof(int64_t), parcel->owner);
+            ls_ranks_send(exchange->ranks, &exchange->transfers[exchange->sent],
+                          to_shadow(exchange, weight->sums + parcel->first, sums_of(exchange, parcel), bytes),
+                          bytes, parcel->owner);
     }
 }
 
@@ -125,6 +187,8 @@ static ls_status add_arrivals(ls_exchange *exchange, bool wait) {
         ls_stage stage = {
             .in = {ls_operand_at(exchange->inbox, room_of_arrival(exchange, next) * sizeof(int64_t))},
             .out = sums_of(exchange, parcel)};
+        from_shadow(exchange, stage.in[0], exchange->inbox_address + room_of_arrival(exchange, next),
+                    parcel->count * sizeof(int64_t));
         if (status == LS_OK)
             status = launch(exchange, &ls_op_add_sums, parcel->count, stage);
     }
@@ -169,18 +233,23 @@ ls_status ls_exchange_backward(ls_exchange *exchange) {
     return LS_OK;
 }
 
+static void sum_words(const ls_exchange *exchange, ls_operand array, int64_t *words, size_t bytes) {
+    ls_ranks_combine(exchange->ranks, to_shadow(exchange, words, array, bytes), bytes / sizeof *words,
+                     LS_COMBINE_SUM);
+    from_shadow(exchange, array, words, bytes);
+}
+
 static void sum_replicated(const ls_exchange *exchange, size_t sparse_rows) {
     const ls_weights *weights = exchange->frame->weights;
     for (size_t i = 0; i < weights->count; i++) {
-        const ls_parameter *parameter = weights->list[i].parameter;
-        if (weights->list[i].sparse)
-            ls_ranks_combine(exchange->ranks, exchange->weights[i].sums,
-                             LS_MIN(sparse_rows, ls_parameter_height(parameter)) * parameter->width,
-                             LS_COMBINE_SUM);
+        const ls_weight *weight = &weights->list[i];
+        size_t rows = LS_MIN(sparse_rows, ls_parameter_height(weight->parameter));
+        if (weight->sparse)
+            sum_words(exchange, weight->views[LS_VIEW_SUMS], exchange->weights[i].sums,
+                      rows * weight->parameter->width * sizeof(int64_t));
         if (exchange->weights[i].totals)
-            ls_ranks_combine(exchange->ranks, exchange->weights[i].totals,
-                             (ls_parameter_size(parameter) + 1) * (sizeof(ls_total) / sizeof(int64_t)),
-                             LS_COMBINE_SUM);
+            sum_words(exchange, weight->views[LS_VIEW_TOTALS], exchange->weights[i].totals,
+                      ls_view_bytes(weight, LS_VIEW_TOTALS));
     }
 }
 
@@ -194,10 +263,12 @@ ls_status ls_exchange_finish(ls_exchange *exchange, size_t sparse_rows) {
 
 ls_status ls_exchange_rows(ls_exchange *exchange, ls_operand rows, size_t bytes_each, const size_t *cuts) {
     char *first = NULL;
-    LS_TRY(ls_ranks_agree(exchange->ranks, locate(exchange, rows, &first)));
+    size_t bytes = cuts[ls_ranks_count(exchange->ranks)] * bytes_each;
+    LS_TRY(ls_ranks_agree(exchange->ranks, borrow(exchange, rows, bytes, &first)));
     for (size_t rank = 0; rank < ls_ranks_count(exchange->ranks); rank++)
         ls_ranks_broadcast(exchange->ranks, first + cuts[rank] * bytes_each,
                            (cuts[rank + 1] - cuts[rank]) * bytes_each, rank);
+    from_shadow(exchange, rows, first, bytes);
     return LS_OK;
 }
 
@@ -215,10 +286,10 @@ static ls_status drop_repeated_totals(const ls_exchange *exchange, ls_operand to
 ls_status ls_exchange_totals(ls_exchange *exchange, ls_operand totals, size_t bytes_each) {
     int64_t *words = NULL;
     LS_TRY(drop_repeated_totals(exchange, totals, bytes_each));
-    LS_TRY(ls_ranks_agree(exchange->ranks, locate(exchange, totals, &words)));
-    ls_ranks_combine(exchange->ranks, words,
-                     exchange->frame->weights->count * LS_MAX_PARTS * bytes_each / sizeof *words,
-                     LS_COMBINE_SUM);
+    size_t bytes = exchange->frame->weights->count * LS_MAX_PARTS * bytes_each;
+    LS_TRY(ls_ranks_agree(exchange->ranks, borrow(exchange, totals, bytes, &words)));
+    ls_ranks_combine(exchange->ranks, words, bytes / sizeof *words, LS_COMBINE_SUM);
+    from_shadow(exchange, totals, words, bytes);
     return LS_OK;
 }
 
@@ -233,8 +304,10 @@ ls_status ls_exchange_weights(ls_exchange *exchange) {
                              parcels[i].count * sizeof(float), parcels[i].owner);
     for (size_t copy = 0; copy < copies(exchange); copy++) {
         const ls_parcel *parcel = parcel_of_copy(exchange, copy);
-        ls_ranks_send(exchange->ranks, transfer_of_copy(exchange, copy),
-                      exchange->weights[parcel->parameter].values + parcel->first,
+        float *values = exchange->weights[parcel->parameter].values + parcel->first;
+        if (copy % peers(exchange) == 0)
+            to_shadow(exchange, values, values_of(exchange, parcel), parcel->count * sizeof(float));
+        ls_ranks_send(exchange->ranks, transfer_of_copy(exchange, copy), values,
                       parcel->count * sizeof(float), peer(exchange, copy));
     }
 
@@ -242,8 +315,12 @@ ls_status ls_exchange_weights(ls_exchange *exchange) {
     ls_status status = LS_OK;
     for (size_t i = 0; i < count; i++) {
         const ls_weight *weight = &exchange->frame->weights->list[parcels[i].parameter];
-        if (!is_own(exchange, &parcels[i]))
+        if (!is_own(exchange, &parcels[i])) {
             ls_ranks_wait(exchange->ranks, &exchange->transfers[i]);
+            from_shadow(exchange, values_of(exchange, &parcels[i]),
+                        exchange->weights[parcels[i].parameter].values + parcels[i].first,
+                        parcels[i].count * sizeof(float));
+        }
         if (status == LS_OK && (i + 1 == count || parcels[i + 1].parameter != parcels[i].parameter))
             status = ls_weight_pack(exchange->frame->device, weight, weight->views[LS_VIEW_VALUE]);
     }
@@ -252,12 +329,22 @@ ls_status ls_exchange_weights(ls_exchange *exchange) {
     return status;
 }
 
+void ls_exchange_from_first(const ls_exchange *exchange, size_t parameter, size_t floats) {
+    ls_operand array = exchange->frame->weights->list[parameter].views[LS_VIEW_VALUE];
+    float *values = exchange->weights[parameter].values;
+    size_t bytes = floats * sizeof *values;
+    ls_ranks_broadcast(exchange->ranks, to_shadow(exchange, values, array, bytes), bytes, 0);
+    from_shadow(exchange, array, values, bytes);
+}
+
 ls_status ls_exchange_gather(ls_exchange *exchange, size_t parameter, ls_operand array, ls_range elements,
                              float *to) {
     const ls_shards *shards = exchange->shards;
     bool receives = ls_is_first_rank(exchange->ranks);
     const float *from = NULL;
-    LS_TRY(ls_ranks_agree(exchange->ranks, locate(exchange, array, &from)));
+    LS_TRY(
+        ls_ranks_agree(exchange->ranks, borrow(exchange, ls_operand_at(array, elements.begin * sizeof *from),
+                                               (elements.end - elements.begin) * sizeof *from, &from)));
     for (const ls_parcel *parcel = shards->parcels; parcel < shards->parcels + shards->parcel_count;
          parcel++) {
         size_t begin = LS_MAX(parcel->first, elements.begin),
@@ -268,8 +355,8 @@ ls_status ls_exchange_gather(ls_exchange *exchange, size_t parameter, ls_operand
             ls_ranks_receive(exchange->ranks, exchange->transfers, to + (begin - elements.begin),
                              (end - begin) * sizeof *to, parcel->owner);
         else
-            ls_ranks_send(exchange->ranks, exchange->transfers, from + begin, (end - begin) * sizeof *from,
-                          0);
+            ls_ranks_send(exchange->ranks, exchange->transfers, from + (begin - elements.begin),
+                          (end - begin) * sizeof *from, 0);
         ls_ranks_wait(exchange->ranks, exchange->transfers);
     }
     return LS_OK;

@@ -1,6 +1,6 @@
 /* What ranks send each other in a step. Sums go to their rows' owners while the backward pass still runs, and
- * the updated rows come back. The transport is given the device's own addresses, so nothing is copied on the
- * way. */
+ * the updated rows come back. On the CPU the transport is given the device's own addresses, so nothing is
+ * copied on the way. A GPU's arrays have shadows in the host's memory. */
 #ifndef LS_OPTIM_EXCHANGE_H
 #define LS_OPTIM_EXCHANGE_H
 
@@ -28,6 +28,8 @@ typedef struct ls_exchange {
     size_t window;          /* so many arrivals can be under way, */
     ls_operand inbox;       /* each to a parcel's room here */
     int64_t *inbox_address;
+    char *shadows, *spare; /* for a GPU: of the weights and the inbox, and of any other array */
+    size_t shadow_bytes, shadow_used, spare_capacity;
 
     /* This attempt's progress. An arrival is another rank's sums for an own parcel. */
     size_t sent, delivered;  /* parcels */
@@ -57,6 +59,9 @@ LS_NODISCARD ls_status ls_exchange_totals(ls_exchange *exchange, ls_operand tota
 
 /* Gives every rank all the updated rows, and refreshes the packed copies of sharded parameters. */
 LS_NODISCARD ls_status ls_exchange_weights(ls_exchange *exchange);
+
+/* Gives every rank the first `floats` of the first rank's values of a parameter. */
+void ls_exchange_from_first(const ls_exchange *exchange, size_t parameter, size_t floats);
 
 /* `array` is f32, shaped as a sharded parameter, and each rank has its own rows of it. The first rank
  * receives the others' part of `elements`, in `to`, which has room for all of those. */

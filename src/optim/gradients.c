@@ -40,6 +40,7 @@ ls_status ls_gradients_prepare(ls_gradients *gradients) {
     gradients->table.exchange = gradients->exchange;
     LS_TRY(ls_heap_take(&gradients->heap, device, gradients->table.tensors * sizeof(ls_total), false,
                         &gradients->squares));
+    LS_TRY(ls_heap_take(&gradients->heap, device, sizeof(ls_total), false, &gradients->losses));
     return ls_heap_take(&gradients->heap, device, 2 * sizeof(float), false, &gradients->clip);
 }
 
@@ -132,19 +133,41 @@ static ls_status run_backward(const attempt *a, bool last_chunk) {
                                              : ls_frame_backward(gradients->frame, a->whole_batch);
 }
 
+/* Keeps a chunk's loss on the device, so that the host need not wait for it. */
+static ls_status put_loss_aside(const ls_gradients *gradients, bool first) {
+    const ls_frame *frame = gradients->frame;
+    if (first)
+        LS_TRY(frame->device->clear(frame->device, gradients->losses, sizeof(ls_total)));
+    ls_node add = {.op = &ls_op_add_sums,
+                   .type = {LS_ROWS_FIXED, LS_OPAQUE, 1, sizeof(ls_total) / sizeof(int64_t)}};
+    ls_stage stage = {
+        .node = &add, .in = {ls_frame_place(frame, frame->plan->outputs[0])}, .out = gradients->losses};
+    return frame->device->launch(frame->device, &(ls_launch){.stages = &stage, .count = 1});
+}
+
+static ls_status fetch_loss(attempt *a, ls_operand place) {
+    ls_device *device = a->gradients->frame->device;
+    ls_total loss;
+    LS_TRY(device->download(device, &loss, place, sizeof loss));
+    ls_total_merge(&a->loss, &loss);
+    return LS_OK;
+}
+
 /* Runs `samples` chunk by chunk, and adds to the sums and the loss. Nothing depends on the chunks or their
  * order. */
 static ls_status run_chunks(attempt *a, ls_range samples) {
     if (a->gradients->pipeline)
         return run_pipeline(a, samples, true);
-    while (samples.begin < samples.end) {
-        ls_total loss;
+    const ls_frame *frame = a->gradients->frame;
+    size_t chunks = 0;
+    for (; samples.begin < samples.end; chunks++) {
         LS_TRY(run_forward(a, &samples));
-        LS_TRY(run_backward(a, samples.begin == samples.end));
-        LS_TRY(ls_frame_output(a->gradients->frame, 0, &loss));
-        ls_total_merge(&a->loss, &loss);
+        bool last = samples.begin == samples.end;
+        LS_TRY(run_backward(a, last));
+        LS_TRY(last ? fetch_loss(a, ls_frame_place(frame, frame->plan->outputs[0]))
+                    : put_loss_aside(a->gradients, chunks == 0));
     }
-    return LS_OK;
+    return chunks > 1 ? fetch_loss(a, a->gradients->losses) : LS_OK;
 }
 
 /* Embeds every chunk, and finds the loss and the gradient of the whole batch's rows, as every rank does. The

@@ -23,6 +23,7 @@ typedef struct ls_gradients {
     ls_heap heap;
     ls_tensor_table table;
     ls_operand squares; /* an ls_total for each tensor */
+    ls_operand losses;  /* an ls_total of a batch's chunks but the last */
     ls_operand clip;    /* the factor, then the norm */
     uint32_t *largest;  /* for each parameter */
     int32_t *slots;     /* for each token id: see LS_VIEW_SLOTS */

@@ -139,6 +139,9 @@ static ls_status set_up(ls_optimizer *optimizer, const ls_float_array *weights, 
     LS_TRY(ls_layout_open_device(&device, &layout, given));
     optimizer->table =
         (ls_tensor_table){.device = device, .count = count, .tensors = count, .no_fuse = layout.no_fuse};
+    if (ls_device_is_gpu(device))
+        return ls_fail(LS_ERR_UNSUPPORTED,
+                       "an optimizer works on the caller's own arrays, so it runs on the CPU alone");
     LS_TRY(ls_kernels_choose(&kernels, layout.isa));
     LS_TRY(make_table(optimizer, weights, kernels));
     LS_TRY(ls_heap_take(&optimizer->heap, device, sizeof(float), false, &optimizer->rescale));

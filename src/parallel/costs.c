@@ -54,21 +54,25 @@ static ls_status prepare_stand_in(stand_in *s, const ls_trial *trial) {
     return device->clear(device, s->sums, sums); /* so that faulting it in is not timed */
 }
 
-/* The calling thread works or spins throughout a launch, and its own clock ignores other processes. */
+/* The calling thread works or spins throughout a launch, and its own clock ignores other processes. A
+ * GPU's time passes elsewhere. */
 static ls_status time_launches(const ls_trial *trial, double *least) {
+    ls_device *device = trial->frame->device;
+    clockid_t clock = ls_device_is_gpu(device) ? CLOCK_MONOTONIC : CLOCK_THREAD_CPUTIME_ID;
     const ls_plan *plan = trial->plan;
     ls_pass pass = {.group_size = trial->group_size,
                     .loss_scale = 1 / (float)ls_batch_tokens(&trial->chunk),
                     .grid = ls_grid_of(LS_FINEST_GRID)};
     for (size_t i = 0; i < plan->launch_count; i++)
         least[i] = INFINITY;
-    double began = ls_seconds(CLOCK_THREAD_CPUTIME_ID), now = began;
+    double began = ls_seconds(clock), now = began;
     for (size_t run = 0; run < MAX_RUNS && now - began < ENOUGH_SECONDS; run++) {
         LS_TRY(ls_frame_load(trial->frame, plan, &trial->chunk, pass));
         for (size_t i = 0; i < plan->launch_count; i++) {
-            double before = ls_seconds(CLOCK_THREAD_CPUTIME_ID);
+            double before = ls_seconds(clock);
             LS_TRY(ls_frame_run(trial->frame, i, i + 1, false));
-            now = ls_seconds(CLOCK_THREAD_CPUTIME_ID);
+            LS_TRY(ls_device_finish(device));
+            now = ls_seconds(clock);
             least[i] = LS_MIN(least[i], now - before);
         }
     }

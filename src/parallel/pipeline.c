@@ -2,6 +2,7 @@
 
 #include "core/clock.h"
 #include "core/ranks.h"
+#include "device/cpu/instruments.h"
 #include "runtime/layout.h"
 
 enum {
@@ -27,9 +28,14 @@ static ls_status read_order(ls_pipeline *pipeline) {
 /* The stages share the layout's threads, but each has at least one. */
 static ls_status open_device(ls_device **device, const ls_pipeline *pipeline, size_t stage) {
     ls_range own = ls_piece((size_t)pipeline->layout->threads, 1, pipeline->table.stages, stage);
-    ls_layout resolved, given = {.size = sizeof given,
-                                 .isa = pipeline->layout->isa,
-                                 .threads = (int32_t)LS_MAX(own.end - own.begin, (size_t)1)};
+    size_t threads = LS_MAX(own.end - own.begin, (size_t)1);
+    const ls_device *home = pipeline->flow.home->device;
+    if (ls_device_is_gpu(home)) { /* the stages take the GPUs in turn, unless the layout names one */
+        int step = ls_layout_gpu_number(pipeline->layout) < 0 ? (int)stage : 0;
+        return ls_cuda_device_create(device, (home->gpu + step) % home->gpus, threads);
+    }
+    ls_layout resolved,
+        given = {.size = sizeof given, .isa = pipeline->layout->isa, .threads = (int32_t)threads};
     return ls_layout_open_device(device, &resolved, &given);
 }
 
@@ -55,6 +61,7 @@ ls_status ls_pipeline_create(ls_pipeline **out, ls_layout *layout, const ls_fram
     for (size_t stage = 0; stage < stages; stage++) {
         pipeline->stages[stage].index = stage;
         LS_TRY(open_device(&pipeline->stages[stage].device, pipeline, stage));
+        ls_device_lend_instruments(home->device, pipeline->stages[stage].device, stage);
     }
     return ls_pool_create(&pipeline->drivers, stages);
 }
@@ -154,16 +161,47 @@ ls_status ls_pipeline_reserve(ls_pipeline *pipeline, ls_row_counts chunk, ls_row
     return LS_OK;
 }
 
-/* The chunks' numbers of groups differ by at most one, and the larger come first. */
-static void cut_chunks(ls_flow *flow, size_t most) {
+/* The stages wait while the first chunk fills the pipeline and while the last drains it, so where there are
+ * chunks enough to take up the rest, those two give up half their groups. */
+static size_t groups_given_up(const ls_pipeline *pipeline, size_t groups, size_t chunks) {
+    bool tapers = pipeline->table.order == LS_ORDER_DEFERRED && !pipeline->layout->micro_batch &&
+                  pipeline->table.stages > 1 && chunks >= 2 * pipeline->table.stages + 2;
+    return tapers ? groups / chunks / 2 : 0;
+}
+
+/* What does not divide evenly goes to the first chunks or, if the ends are small, to those in the middle. */
+static size_t groups_in_chunk(const ls_pipeline *pipeline, size_t groups, size_t chunks, size_t chunk) {
+    size_t given_up = groups_given_up(pipeline, groups, chunks), end = groups / chunks - given_up;
+    if (!given_up)
+        return end + (chunk < groups % chunks);
+    if (chunk == 0 || chunk == chunks - 1)
+        return end;
+    size_t rest = groups - 2 * end, larger = rest % (chunks - 2), first = (chunks - larger) / 2;
+    return rest / (chunks - 2) + (chunk >= first && chunk < first + larger);
+}
+
+/* A job with a few groups fewer may have smaller ends, and so a larger middle. */
+size_t ls_pipeline_largest_chunk(const ls_pipeline *pipeline, size_t most_groups) {
+    size_t largest = 0;
+    for (size_t fewer = 0; fewer < LS_MIN(most_groups, pipeline->most_chunks); fewer++) {
+        size_t groups = most_groups - fewer, chunks = LS_MIN(pipeline->most_chunks, groups);
+        largest = LS_MAX(largest, groups_in_chunk(pipeline, groups, chunks, 0));
+        largest = LS_MAX(largest, groups_in_chunk(pipeline, groups, chunks, (chunks - 1) / 2));
+    }
+    return largest;
+}
+
+static void cut_chunks(ls_pipeline *pipeline) {
+    ls_flow *flow = &pipeline->flow;
     const ls_pipeline_job *job = &flow->job;
     size_t groups = 0;
     for (size_t at = job->range.begin; at < job->range.end; groups++)
         at += ls_samples_chunk(job->samples, at, (ls_chunk_limits){.unit = job->unit}).samples;
-    flow->chunks = LS_MIN(most, groups);
+    flow->chunks = LS_MIN(pipeline->most_chunks, groups);
+    flow->bounds[0] = job->range.begin;
     for (size_t c = 0; c < flow->chunks; c++)
-        flow->bounds[c] =
-            job->range.begin + (c * (groups / flow->chunks) + LS_MIN(c, groups % flow->chunks)) * job->unit;
+        flow->bounds[c + 1] =
+            flow->bounds[c] + groups_in_chunk(pipeline, groups, flow->chunks, c) * job->unit;
     flow->bounds[flow->chunks] = job->range.end;
 }
 
@@ -171,7 +209,7 @@ static ls_status begin_job(ls_pipeline *pipeline, const ls_pipeline_job *job) {
     ls_flow *flow = &pipeline->flow;
     ls_timetable *table = &pipeline->table;
     flow->job = *job;
-    cut_chunks(flow, pipeline->most_chunks);
+    cut_chunks(pipeline);
     table->chunks = flow->chunks;
     table->deferring = flow->chunks - (flow->last.stages > 0);
     table->backward = job->backward;
@@ -247,8 +285,7 @@ ls_status ls_pipeline_run(ls_pipeline *pipeline, const ls_pipeline_job *job) {
     pipeline->seconds += ls_seconds(CLOCK_MONOTONIC) - began;
     for (size_t stage = 0; stage < stages; stage++) {
         pipeline->shares[stage] = pipeline->busy[stage] / pipeline->seconds;
-        if (job->backward)
-            LS_TRY(ls_pipeline_stage_merge(&pipeline->stages[stage], &pipeline->flow));
+        LS_TRY(ls_pipeline_stage_merge(&pipeline->stages[stage], &pipeline->flow));
     }
     if (pipeline->failure != LS_OK)
         return ls_fail(pipeline->failure, "%s", pipeline->message);

@@ -52,6 +52,9 @@ typedef struct ls_pipeline_shape {
 /* Balances the stages by those costs, and makes their plans. It can be called again. */
 LS_NODISCARD ls_status ls_pipeline_cut(ls_pipeline *pipeline, ls_pipeline_shape shape);
 
+/* The most groups that a chunk gets, in any job of up to so many. */
+size_t ls_pipeline_largest_chunk(const ls_pipeline *pipeline, size_t most_groups);
+
 /* The memory of a job's activations, given its largest chunk; and making room for them ahead of time. */
 size_t ls_pipeline_bytes(const ls_pipeline *pipeline, ls_row_counts chunk, ls_row_counts job);
 LS_NODISCARD ls_status ls_pipeline_reserve(ls_pipeline *pipeline, ls_row_counts chunk, ls_row_counts job);

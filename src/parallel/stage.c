@@ -82,8 +82,17 @@ size_t ls_pipeline_stage_own_sums(const ls_pipeline_stage *stage, const ls_flow 
     return bytes;
 }
 
-ls_status ls_pipeline_stage_merge(const ls_pipeline_stage *stage, const ls_flow *flow) {
-    for (size_t i = 0; i < stage->weights.count; i++) {
+static ls_mirror_job mirror_job(const ls_flow *flow) {
+    return (ls_mirror_job){flow->job.range, flow->job.backward, flow->job.whole_batch};
+}
+
+ls_status ls_pipeline_stage_merge(ls_pipeline_stage *stage, const ls_flow *flow) {
+    bool fetched = stage->fetched;
+    stage->fetched = false;
+    LS_TRY(ls_device_finish(stage->device));
+    if (stage->mirror.device)
+        return fetched ? ls_mirror_hand_over(&stage->mirror, mirror_job(flow)) : LS_OK;
+    for (size_t i = 0; i < stage->weights.count && flow->job.backward; i++) {
         const ls_weight *own = &stage->weights.list[i];
         ls_stage operands = {.in = {own->views[LS_VIEW_SUMS]},
                              .out = flow->home->weights->list[i].views[LS_VIEW_SUMS]};
@@ -111,13 +120,20 @@ ls_status ls_pipeline_stage_prepare(ls_pipeline_stage *stage, const ls_flow *flo
     for (; stage->in_flight < in_flight; stage->in_flight++)
         stage->frames[stage->in_flight] = stage->deferring;
     stage->deferring.elsewhere = stage->places;
-    return separate_sums(stage, &flow->usual);
+    if (stage->device->gpu == flow->home->device->gpu)
+        return separate_sums(stage, &flow->usual);
+    stage->mirror = (ls_mirror){.home = flow->home, .device = stage->device, .weights = &stage->weights};
+    LS_TRY(ls_mirror_add(&stage->mirror, &plans->chunk.graph));
+    if (flow->last.stages)
+        LS_TRY(ls_mirror_add(&stage->mirror, &flow->last.plans[stage->index].chunk.graph));
+    return ls_mirror_add(&stage->mirror, &plans->deferred.graph);
 }
 
 void ls_pipeline_stage_clear(ls_pipeline_stage *stage) {
     for (size_t i = 0; i < stage->in_flight; i++)
         ls_frame_release(&stage->frames[i]);
     ls_frame_release(&stage->deferring);
+    ls_mirror_release(&stage->mirror);
     ls_weights_release(&stage->weights);
     ls_buffer_free(stage->stash);
     ls_free(stage->frames);
@@ -189,15 +205,16 @@ static void find_places(ls_pipeline_stage *stage, const ls_flow *flow, size_t fi
                   ls_flow_extent(flow, (ls_range){0, first_chunk}), stage->places);
 }
 
-static ls_status load(ls_frame *frame, const ls_plan *plan, const ls_flow *flow, ls_range chunks) {
+static ls_status load(const ls_pipeline_stage *stage, ls_frame *frame, const ls_plan *plan,
+                      const ls_flow *flow, ls_range chunks) {
     ls_pass pass = flow->job.pass;
     pass.first_sample = flow->bounds[chunks.begin];
     ls_samples up_to_end = ls_samples_up_to(flow->job.samples, flow->bounds[chunks.end]);
     ls_batch chunk =
         ls_samples_chunk(&up_to_end, pass.first_sample, (ls_chunk_limits){.unit = up_to_end.count});
     chunk.pooling_start = flow->job.pooling_start;
-    frame->batch_rows = flow->home->batch_rows;
-    frame->batch_gradient = flow->home->batch_gradient;
+    frame->batch_rows = stage->mirror.device ? stage->mirror.batch_rows : flow->home->batch_rows;
+    frame->batch_gradient = stage->mirror.device ? stage->mirror.batch_gradient : flow->home->batch_gradient;
     return ls_frame_load(frame, plan, &chunk, pass);
 }
 
@@ -272,7 +289,7 @@ static ls_status run_chunk(ls_pipeline_stage *stage, const ls_flow *flow, ls_sti
     const ls_plan *plan = &v.partition->plans[stage->index].chunk;
     v.frame->elsewhere = last ? NULL : stage->places;
     if (!v.backward)
-        LS_TRY(load(v.frame, plan, flow, stint.chunks));
+        LS_TRY(load(stage, v.frame, plan, flow, stint.chunks));
     LS_TRY(copy_crossings(&v, false));
     LS_TRY(run_launches(v.frame, flow,
                         v.backward ? (ls_range){plan->forward_launches, plan->launch_count}
@@ -282,9 +299,12 @@ static ls_status run_chunk(ls_pipeline_stage *stage, const ls_flow *flow, ls_sti
 }
 
 ls_status ls_pipeline_stage_run(ls_pipeline_stage *stage, const ls_flow *flow, ls_stint stint) {
+    if (stage->mirror.device && !stage->fetched)
+        LS_TRY(ls_mirror_fetch(&stage->mirror, mirror_job(flow)));
+    stage->fetched = true;
     find_places(stage, flow, stint.chunks.begin);
     if (stint.duty != LS_DUTY_WEIGHTS)
         return run_chunk(stage, flow, stint);
-    LS_TRY(load(&stage->deferring, &flow->usual.plans[stage->index].deferred, flow, stint.chunks));
+    LS_TRY(load(stage, &stage->deferring, &flow->usual.plans[stage->index].deferred, flow, stint.chunks));
     return run_launches(&stage->deferring, flow, (ls_range){stint.launch, stint.launch + 1});
 }

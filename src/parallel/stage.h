@@ -4,6 +4,7 @@
 #define LS_PARALLEL_STAGE_H
 
 #include "data/samples.h"
+#include "parallel/mirror.h"
 #include "parallel/timetable.h"
 
 /* Samples to send through a pipeline. */
@@ -55,7 +56,10 @@ typedef struct ls_pipeline_stage {
     ls_device *device;
 
     ls_weights weights; /* the home's, but for sums of its own where a later stage adds to the same ones */
-    ls_frame *frames;   /* chunk c has number c % in_flight */
+    ls_mirror
+        mirror;   /* zero unless it is on another GPU, and then has its own of every weight that it uses */
+    bool fetched; /* for the running job */
+    ls_frame *frames; /* chunk c has number c % in_flight */
     size_t in_flight;
     ls_frame deferring;
     ls_buffer *stash; /* what the deferred launches read: for each such value, all the job's rows */
@@ -78,8 +82,9 @@ LS_NODISCARD ls_status ls_pipeline_stage_reserve(ls_pipeline_stage *stage, const
 /* It gives up between launches once the flow is stopping. */
 LS_NODISCARD ls_status ls_pipeline_stage_run(ls_pipeline_stage *stage, const ls_flow *flow, ls_stint stint);
 
-/* The size of the sums that the stage has of its own; and adding them to the home's, which clears them. */
+/* The size of the sums that the stage has of its own; and, after every job, giving the home what the stage
+ * has made, which clears those sums. */
 size_t ls_pipeline_stage_own_sums(const ls_pipeline_stage *stage, const ls_flow *flow);
-LS_NODISCARD ls_status ls_pipeline_stage_merge(const ls_pipeline_stage *stage, const ls_flow *flow);
+LS_NODISCARD ls_status ls_pipeline_stage_merge(ls_pipeline_stage *stage, const ls_flow *flow);
 
 #endif

@@ -10,15 +10,16 @@ void ls_timetable_start(ls_timetable *table) {
     }
 }
 
-/* Sums have no order, so even in fill-drain the last stage has no reason to hold a chunk. A deferring stage
- * runs further ahead, since until its first backward pass it has nothing else to fill the gap with. */
+/* Sums have no order, so even in fill-drain the last stage has no reason to hold a chunk. With no chunk to
+ * spare, 1F1B would stall whenever the stages' passes differ in length. A deferring stage runs further ahead,
+ * since until its first backward pass it has nothing else to fill the gap with. */
 size_t ls_timetable_in_flight(const ls_timetable *table, size_t stage) {
     size_t later = table->stages - 1 - stage;
     if (!table->backward || later == 0)
         return 1;
     if (table->order == LS_ORDER_FILL_DRAIN)
         return table->chunks;
-    return LS_MIN(table->chunks, (table->order == LS_ORDER_DEFERRED ? 2 * later : later) + 1);
+    return LS_MIN(table->chunks, table->order == LS_ORDER_DEFERRED ? 2 * later + 1 : later + 2);
 }
 
 size_t ls_timetable_window(const ls_timetable *table) {

@@ -2,6 +2,7 @@
 
 #include "core/clock.h"
 
+#include <errno.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -78,8 +79,13 @@ void ls_trace_stint(ls_trace *trace, size_t stage, ls_stint stint, double began,
             "\"args\":{\"chunk\":%zu,\"chunks\":%zu,\"cpu_us\":%lld}}",
             stage + 2, names[stint.duty], start, microseconds(ended - trace->origin) - start,
             stint.chunks.begin + 1, stint.chunks.end - stint.chunks.begin, microseconds(cpu_seconds));
+    if (fflush(trace->file) != 0) /* now, so that a killed run leaves whole events */
+        trace->error = errno;
 }
 
 ls_status ls_trace_flush(ls_trace *trace) {
-    return trace->file && fflush(trace->file) != 0 ? ls_fail_errno("write", trace->path) : LS_OK;
+    if (trace->file && fflush(trace->file) != 0)
+        trace->error = errno;
+    errno = trace->error;
+    return errno ? ls_fail_errno("write", trace->path) : LS_OK;
 }

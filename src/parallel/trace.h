@@ -13,6 +13,7 @@ typedef struct ls_trace {
     double origin; /* on the monotonic clock, as are all times here */
     size_t stages, stints;
     bool holds_earlier, begun; /* the file had a trace when it was opened; this one has been started */
+    int error;                 /* the errno of a write that failed, on whichever thread */
 } ls_trace;
 
 /* Refuses a file that holds anything but a trace, and leaves that until ls_trace_begin(). */

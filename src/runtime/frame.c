@@ -162,6 +162,10 @@ ls_status ls_frame_check_cancelled(const ls_frame *frame) {
     return cancelled ? ls_fail(LS_ERR_CANCELLED, "cancelled") : LS_OK;
 }
 
+static ls_status observe(const ls_frame *frame, size_t done) {
+    return frame->observer ? frame->observer->look(frame->observer, frame, done) : LS_OK;
+}
+
 ls_status ls_frame_run(ls_frame *frame, size_t begin, size_t end, bool whole_batch) {
     for (size_t i = begin; i < end; i++) {
         LS_TRY(ls_frame_check_cancelled(frame));
@@ -174,6 +178,7 @@ ls_status ls_frame_run(ls_frame *frame, size_t begin, size_t end, bool whole_bat
             stages[s] = bind(frame, planned->stages[s], whole_batch);
         ls_launch launch = {stages, planned->count, planned->tile_stages, &frame->pass, {frame->arena, 0}};
         LS_TRY(frame->device->launch(frame->device, &launch));
+        LS_TRY(observe(frame, i + 1));
     }
     return LS_OK;
 }
@@ -186,7 +191,8 @@ ls_status ls_frame_load(ls_frame *frame, const ls_plan *plan, const ls_batch *ch
     frame->plan = plan;
     frame->pass = pass;
     LS_TRY(reserve(frame, plan, pass.samples, pass.tokens, pass.source_tokens));
-    return upload_chunk(frame, chunk);
+    LS_TRY(upload_chunk(frame, chunk));
+    return observe(frame, 0);
 }
 
 ls_status ls_frame_forward(ls_frame *frame, const ls_plan *plan, const ls_batch *chunk, ls_pass pass) {
@@ -206,6 +212,8 @@ ls_status ls_frame_output(const ls_frame *frame, size_t index, void *to) {
 }
 
 void ls_frame_release(ls_frame *frame) {
+    if (frame->observer)
+        frame->observer->release(frame->observer);
     ls_buffer_free(frame->arena);
     ls_free(frame->staging);
     *frame = (ls_frame){0};

@@ -39,6 +39,16 @@ static inline size_t ls_batch_source_tokens(const ls_batch *batch) {
     return batch->source_offsets ? batch->source_offsets[batch->samples] - batch->source_offsets[0] : 0;
 }
 
+struct ls_frame;
+
+/* Looks at a frame once its chunk is loaded, and after each launch. `done` launches of the plan are behind.
+ */
+typedef struct ls_observer ls_observer;
+struct ls_observer {
+    ls_status (*look)(ls_observer *observer, const struct ls_frame *frame, size_t done);
+    void (*release)(ls_observer *observer);
+};
+
 /* Set device, weights and, if wanted, cancelled; zero the rest. */
 typedef struct ls_frame {
     ls_device *device;
@@ -47,6 +57,7 @@ typedef struct ls_frame {
     ls_operand batch_rows, batch_gradient; /* if the plan gathers: a row for each of the global batch's */
     ls_operand state[LS_STATES];           /* if the plan declares any */
     const ls_operand *elsewhere; /* optional: for each value, a place outside the arena, or no buffer */
+    ls_observer *observer;       /* optional; the frame releases it */
 
     const ls_plan *plan;
     ls_pass pass;

@@ -13,6 +13,11 @@ static inline bool ls_layout_is_piped(const ls_layout *layout) {
     return layout->stages > 1 || layout->chunks > 0;
 }
 
+bool ls_layout_on_gpu(const ls_layout *resolved);
+
+/* The N of "cuda:N", or -1 if the layout names no GPU by number. */
+int ls_layout_gpu_number(const ls_layout *resolved);
+
 /* A pipeline's chunks, before the batch has its say. */
 size_t ls_layout_chunks(const ls_layout *layout);
 

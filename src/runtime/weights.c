@@ -1,6 +1,8 @@
 #include "runtime/weights.h"
 
 #include "graph/ops.h"
+#include "graph/ops/pack.h"
+#include "graph/precision.h"
 #include "kernels/product.h"
 
 ls_status ls_launch_on_weight(ls_device *device, const ls_pass *pass, const ls_op *op,
@@ -15,9 +17,30 @@ ls_status ls_launch_on_weight(ls_device *device, const ls_pass *pass, const ls_o
     return device->launch(device, &(ls_launch){.stages = &stage, .count = 1, .pass = pass});
 }
 
+/* Absent if the view is kept in fewer than 32 bits. */
+static ls_operand wide_view(const ls_weight *weight, ls_view view) {
+    bool compact = view < LS_COUNT(weight->types) && weight->types[view] != LS_FLOAT32;
+    return compact ? (ls_operand){0} : weight->views[view];
+}
+
+static ls_status pack_compact_views(ls_device *device, const ls_weight *weight, ls_operand values) {
+    static const ls_view inputs[] = {LS_VIEW_PACKED, LS_VIEW_PACKED_TRANSPOSED, LS_VIEW_VALUE};
+    for (size_t i = 0; i < LS_COUNT(inputs); i++) {
+        ls_node node = {.op = &ls_op_pack_compact,
+                        .attr.weight_type = weight->types[inputs[i]],
+                        .type = {LS_ROWS_FIXED, LS_F32, ls_parameter_height(weight->parameter),
+                                 weight->parameter->width}};
+        ls_stage stage = {.node = &node, .out = values};
+        stage.in[i] = weight->views[inputs[i]];
+        if (node.attr.weight_type != LS_FLOAT32)
+            LS_TRY(device->launch(device, &(ls_launch){.stages = &stage, .count = 1}));
+    }
+    return LS_OK;
+}
+
 static ls_status pack_views(ls_device *device, const ls_weight *weight, ls_operand values, const ls_op *op,
                             ls_view plain, ls_view transposed) {
-    ls_stage stage = {.in = {weight->views[plain], weight->views[transposed]}, .out = values};
+    ls_stage stage = {.in = {wide_view(weight, plain), wide_view(weight, transposed)}, .out = values};
     if (!stage.in[0].buffer && !stage.in[1].buffer)
         return LS_OK;
     return ls_launch_on_weight(device, NULL, op, weight, ls_parameter_height(weight->parameter), stage);
@@ -30,6 +53,7 @@ static ls_status pack_filters(ls_device *device, const ls_weight *weight, ls_ope
 
 ls_status ls_weight_pack(ls_device *device, const ls_weight *weight, ls_operand values) {
     LS_TRY(pack_views(device, weight, values, &ls_op_pack, LS_VIEW_PACKED, LS_VIEW_PACKED_TRANSPOSED));
+    LS_TRY(pack_compact_views(device, weight, values));
     return pack_filters(device, weight, values);
 }
 
@@ -57,6 +81,9 @@ static void survey(const ls_graph *graph, size_t parameter, ls_weight *weight, b
                 continue;
             ls_view view = node->op->views[i];
             wanted[view] = true;
+            if (view < LS_COUNT(weight->types) &&
+                (node->attr.weight_type != LS_FLOAT32 || (i == 1 && ls_takes_weight_type(node))))
+                weight->types[view] = ls_view_type(graph, weight->parameter, view);
             weight->contributors += view == LS_VIEW_SUMS;
             if (view == LS_VIEW_TOTALS)
                 weight->momentum = node->attr.momentum;
@@ -69,27 +96,39 @@ static void survey(const ls_graph *graph, size_t parameter, ls_weight *weight, b
         wanted[LS_VIEW_VALUE] = wanted[LS_VIEW_GRADIENT] = true;
 }
 
+static size_t packed_bytes(size_t k, size_t n, ls_float_type type) {
+    return type == LS_FLOAT32 ? ls_packed_size(k, n) * sizeof(float)
+                              : ls_compact_bytes((ls_compact){NULL, k, n, type});
+}
+
+size_t ls_view_bytes(const ls_weight *weight, ls_view view) {
+    size_t height = ls_parameter_height(weight->parameter), width = weight->parameter->width;
+    const ls_float_type *types = weight->types;
+    const size_t bytes[LS_VIEW_COUNT] = {
+        [LS_VIEW_VALUE] =
+            height * width * (types[LS_VIEW_VALUE] == LS_FLOAT32 ? sizeof(float) : sizeof(uint16_t)),
+        [LS_VIEW_PACKED] = packed_bytes(height, width, types[LS_VIEW_PACKED]),
+        [LS_VIEW_PACKED_TRANSPOSED] = packed_bytes(width, height, types[LS_VIEW_PACKED_TRANSPOSED]),
+        [LS_VIEW_SUMS] = height * width * sizeof(int64_t),
+        [LS_VIEW_LARGEST] = sizeof(uint32_t),
+        [LS_VIEW_GRADIENT] = height * width * sizeof(float),
+        [LS_VIEW_SLOTS] = height * sizeof(int32_t),
+        [LS_VIEW_FILTERS] = ls_packed_size(height, width) * sizeof(float),
+        [LS_VIEW_FILTERS_TRANSPOSED] = ls_packed_size(width, height) * sizeof(float),
+        [LS_VIEW_TOTALS] = totals_bytes(weight->parameter),
+    };
+    return bytes[view];
+}
+
 static ls_status allocate_views(ls_weights *weights, ls_device *device, ls_weight *weight,
                                 const bool wanted[LS_VIEW_COUNT]) {
-    size_t height = ls_parameter_height(weight->parameter), width = weight->parameter->width;
-    const struct {
-        size_t bytes;
-        bool dense;
-    } views[LS_VIEW_COUNT] = {
-        [LS_VIEW_VALUE] = {height * width * sizeof(float), true},
-        [LS_VIEW_PACKED] = {ls_packed_size(height, width) * sizeof(float), true},
-        [LS_VIEW_PACKED_TRANSPOSED] = {ls_packed_size(width, height) * sizeof(float), true},
-        [LS_VIEW_SUMS] = {height * width * sizeof(int64_t), !weight->sparse && !weight->direct},
-        [LS_VIEW_GRADIENT] = {height * width * sizeof(float), !weight->sparse},
-        [LS_VIEW_SLOTS] = {height * sizeof(int32_t), true},
-        [LS_VIEW_FILTERS] = {ls_packed_size(height, width) * sizeof(float), true},
-        [LS_VIEW_FILTERS_TRANSPOSED] = {ls_packed_size(width, height) * sizeof(float), true},
-        [LS_VIEW_TOTALS] = {totals_bytes(weight->parameter), true},
-    };
-    for (size_t view = 0; view < LS_VIEW_COUNT; view++)
+    for (ls_view view = 0; view < LS_VIEW_COUNT; view++) {
+        bool dense = view == LS_VIEW_SUMS ? !weight->sparse && !weight->direct
+                                          : view != LS_VIEW_GRADIENT || !weight->sparse;
         if (wanted[view] && !weight->views[view].buffer)
-            LS_TRY(ls_heap_take(&weights->heap, device, views[view].bytes, views[view].dense,
+            LS_TRY(ls_heap_take(&weights->heap, device, ls_view_bytes(weight, view), dense,
                                 &weight->views[view]));
+    }
     return LS_OK;
 }
 
@@ -111,12 +150,12 @@ static ls_status renew_staging(loader *load, size_t bytes) {
     return load->staging ? LS_OK : ls_fail_nomem();
 }
 
-static ls_status fill(const loader *load, size_t index) {
+static ls_status fill(const loader *load, size_t index, bool has_values) {
     ls_device *device = load->device;
     const ls_weight *weight = &load->weights->list[index];
     size_t bytes = ls_parameter_size(weight->parameter) * sizeof(float);
     LS_TRY(load->source.read(load->source.user, index, load->staging));
-    if (weight->views[LS_VIEW_VALUE].buffer)
+    if (!has_values && wide_view(weight, LS_VIEW_VALUE).buffer)
         LS_TRY(device->upload(device, weight->views[LS_VIEW_VALUE], load->staging, bytes));
     ls_buffer *staged;
     LS_TRY(device->adopt(device, &staged, load->staging, bytes));
@@ -129,7 +168,7 @@ static ls_status load_weight(const loader *load, const ls_graph *graph, size_t i
     ls_weights *weights = load->weights;
     ls_weight *weight = &weights->list[index];
     weight->parameter = &graph->parameters[index];
-    weight->precision = graph->precision;
+    weight->precision = graph->precision == LS_INT8 ? LS_FLOAT32 : graph->precision;
     weight->views[LS_VIEW_LARGEST] = ls_operand_at(weights->largest, index * sizeof(uint32_t));
     bool wanted[LS_VIEW_COUNT] = {false};
     survey(graph, index, weight, wanted);
@@ -143,7 +182,12 @@ static ls_status load_weight(const loader *load, const ls_graph *graph, size_t i
                              ls_parameter_size(weight->parameter) * sizeof(float),
                              &weight->views[LS_VIEW_VALUE]));
     LS_TRY(allocate_views(weights, load->device, weight, wanted));
-    return mapped ? ls_weight_pack(load->device, weight, weight->views[LS_VIEW_VALUE]) : fill(load, index);
+    /* Packing from the file would leave all of its pages resident, beside a copy that is meant to be small.
+     */
+    bool compact =
+        weight->types[LS_VIEW_PACKED] != LS_FLOAT32 || weight->types[LS_VIEW_PACKED_TRANSPOSED] != LS_FLOAT32;
+    return mapped && !compact ? ls_weight_pack(load->device, weight, weight->views[LS_VIEW_VALUE])
+                              : fill(load, index, mapped != NULL);
 }
 
 ls_status ls_weights_load(ls_weights *weights, ls_device *device, const ls_graph *graph,

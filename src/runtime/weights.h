@@ -10,8 +10,9 @@ typedef struct ls_weight {
     size_t contributors;     /* nodes that add to its sums */
     bool sparse;             /* a table that only token ids index: its sums and gradient hold a step's rows */
     bool direct;             /* its one contributor can write the gradient itself, given the whole batch */
-    ls_float_type precision; /* of its packed copies */
-    float momentum;          /* of a running statistic */
+    ls_float_type precision; /* that its packed copies are rounded to, if they are f32 */
+    ls_float_type types[LS_VIEW_PACKED_TRANSPOSED + 1]; /* that the first views are kept in */
+    float momentum;                                     /* of a running statistic */
 } ls_weight;
 
 typedef struct ls_weights {
@@ -33,6 +34,8 @@ typedef struct ls_weight_source {
 LS_NODISCARD ls_status ls_weights_load(ls_weights *weights, ls_device *device, const ls_graph *graph,
                                        ls_weight_source source);
 void ls_weights_release(ls_weights *weights);
+
+size_t ls_view_bytes(const ls_weight *weight, ls_view view);
 
 /* Forgets what an earlier pass over a batch noted beside the sums. */
 LS_NODISCARD ls_status ls_weights_begin_attempt(const ls_weights *weights, ls_device *device);

@@ -29,10 +29,7 @@ static ls_status tally(void *user, const ls_batch *chunk, size_t first, const fl
     (void)first;
     ls_metrics *metrics = user;
     for (size_t s = 0; s < chunk->samples; s++, probabilities += metrics->class_count) {
-        size_t best = 0, truth = (size_t)chunk->labels[s];
-        for (size_t id = 1; id < metrics->class_count; id++)
-            if (probabilities[id] > probabilities[best])
-                best = id;
+        int32_t best = ls_likeliest(probabilities, metrics->class_count), truth = chunk->labels[s];
         metrics->classes[truth].figures.support++;
         metrics->classes[best].figures.predicted++;
         metrics->classes[truth].correct += best == truth;
@@ -58,4 +55,5 @@ const ls_task_kind ls_task_classify = {"classify",
                                        encode,
                                        ls_task_build_head,
                                        score,
-                                       .describe = ls_task_describe_head};
+                                       .describe = ls_task_describe_head,
+                                       .takes = LS_TAKES_CLASS_WEIGHTS | LS_TAKES_SMOOTHING};

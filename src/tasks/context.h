@@ -28,8 +28,14 @@ struct ls_context {
     ls_generator *generator; /* NULL until the first ls_generate() */
 };
 
+/* Fails unless the model takes this kind of input. */
+LS_NODISCARD ls_status ls_check_reads(const ls_model *model, ls_sample_kind given);
+
+/* Gives the frame the weights of the named precision, and *out its plans. */
+LS_NODISCARD ls_status ls_context_use_precision(ls_context *context, const char *name, ls_compiled **out);
+
 /* Reads the options of a call that needs a head, and gives the frame the weights of their precision. */
-LS_NODISCARD ls_status ls_context_use_head(ls_context *context, const ls_text_options *given,
+LS_NODISCARD ls_status ls_context_use_head(ls_context *context, const ls_inference_options *given,
                                            size_t *max_length, ls_compiled **plans);
 
 /* How the context runs a plan that goes with the frame's weights. */

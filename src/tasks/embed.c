@@ -26,7 +26,7 @@ static const char *name_for_role(const ls_sentence *sentence, bool documents) {
 static ls_status choose_prompt(const ls_task *task, bool later, const char **prompt) {
     const ls_embed_task *own = task->own;
     const ls_sentence *sentence = &task->model->sentence;
-    const ls_text_options *o = &task->options;
+    const ls_inference_options *o = &task->options;
     const char *name = later ? o->pair_prompt_name : o->prompt_name;
     *prompt = later ? o->pair_prompt : o->prompt;
     if (*prompt)
@@ -257,4 +257,5 @@ const ls_task_kind ls_task_embed = {.name = "embed",
                                     .score = ls_embed_score,
                                     .describe = ls_embed_describe,
                                     .release = release,
-                                    .metric_names_for = metric_names_for};
+                                    .metric_names_for = metric_names_for,
+                                    .takes = LS_TAKES_PROMPT | LS_TAKES_OTHER_PROMPTS | LS_TAKES_SIMILARITY};

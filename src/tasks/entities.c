@@ -93,7 +93,7 @@ static ls_status tokenize(request *asked) {
 }
 
 static ls_status find(ls_entities *found, ls_context *context, request *asked,
-                      const ls_text_options *options) {
+                      const ls_inference_options *options) {
     const ls_model *model = found->model = context->model;
     if (model->head.kind != LS_HEAD_TOKEN)
         return ls_fail(LS_ERR_UNSUPPORTED,
@@ -121,7 +121,7 @@ static ls_status find(ls_entities *found, ls_context *context, request *asked,
 }
 
 static ls_status answer(ls_entities **out, ls_context *context, request asked,
-                        const ls_text_options *options) {
+                        const ls_inference_options *options) {
     ls_entities *found = ls_alloc(1, sizeof *found);
     if (!found)
         return ls_fail_nomem();
@@ -137,7 +137,7 @@ static ls_status answer(ls_entities **out, ls_context *context, request asked,
 }
 
 ls_status ls_tag_texts(ls_entities **out, ls_context *context, const ls_text *texts, size_t count,
-                       const ls_text_options *options) {
+                       const ls_inference_options *options) {
     LS_REQUIRE(out);
     *out = NULL;
     LS_REQUIRE(context && (texts || !count));
@@ -145,7 +145,7 @@ ls_status ls_tag_texts(ls_entities **out, ls_context *context, const ls_text *te
 }
 
 ls_status ls_tag_words(ls_entities **out, ls_context *context, const ls_text *words, const size_t *lengths,
-                       size_t count, const ls_text_options *options) {
+                       size_t count, const ls_inference_options *options) {
     static const ls_text no_words[1];
     LS_REQUIRE(out);
     *out = NULL;

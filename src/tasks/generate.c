@@ -43,7 +43,7 @@ typedef struct request {
     ls_generator *generator;
     const ls_kernels *kernels;
     const ls_plan *plan;
-    ls_continuation_callback *callback;
+    ls_continuation_listener *callback;
     void *user;
     fenv_t callers;
 } request;
@@ -297,7 +297,7 @@ static ls_status generate(request *asked, const ls_text *prompts, size_t count) 
 }
 
 ls_status ls_generate(ls_context *context, const ls_text *prompts, size_t count,
-                      const ls_generate_options *options, ls_continuation_callback *callback, void *user) {
+                      const ls_generate_options *options, ls_continuation_listener *callback, void *user) {
     LS_REQUIRE(context && ((prompts && callback) || !count));
     request asked = {.callback = callback, .user = user, .callers = ls_float_env_enter()};
     ls_status status = read_request(&asked, context, options);

@@ -72,12 +72,6 @@ static ls_status prepare_training(ls_task *task, ls_image_source *source, const 
     return task->settings ? choose_labels(task, dataset) : ls_fail_nomem();
 }
 
-static ls_status check_images(const ls_dataset *dataset) {
-    return dataset->files
-               ? LS_OK
-               : ls_fail(LS_ERR_ARGUMENT, "%s has texts, and the task image needs images", dataset->name);
-}
-
 static ls_status open_image(ls_task *task, const ls_dataset *dataset) {
     static const char *const names[] = {"loss", "accuracy", "f1", NULL};
     const ls_model *model = task->model;
@@ -86,7 +80,6 @@ static ls_status open_image(ls_task *task, const ls_dataset *dataset) {
         return ls_fail(LS_ERR_ARGUMENT,
                        "the task image needs a model such as ResNet or ViT, and the one in %s reads texts",
                        model->folder);
-    LS_TRY(check_images(dataset));
     ls_image_source *source = task->own = ls_alloc(1, sizeof *source);
     if (!source)
         return ls_fail_nomem();
@@ -101,7 +94,6 @@ static ls_status open_image(ls_task *task, const ls_dataset *dataset) {
 
 static ls_status encode(const ls_task *task, ls_samples *samples, const ls_dataset *dataset,
                         const char *known_from) {
-    LS_TRY(check_images(dataset));
     const ls_image_survey *survey = &dataset->survey;
     if (survey->clipped && task->warnings)
         LS_TRY(ls_warn(task->warnings,
@@ -146,4 +138,7 @@ const ls_task_kind ls_task_image = {.name = "image",
                                     .build = ls_task_build_head,
                                     .score = score,
                                     .describe = describe,
-                                    .release = release};
+                                    .release = release,
+                                    .reads = LS_SAMPLES_OF_IMAGES,
+                                    .takes =
+                                        LS_TAKES_CLASS_WEIGHTS | LS_TAKES_SMOOTHING | LS_TAKES_AUGMENTATION};

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <utf8proc.h>
 
+#define SLIGHTLY "only in case, spacing, Unicode form or final punctuation"
+
 enum {
     MAX_SIMILARITY_WARNINGS = 10,
     USUAL_CLASS_SIZE = 5
@@ -68,7 +70,7 @@ static int32_t id_by_number(const finder *find, const char *label) {
     return parse_integer(label, &id) && id >= 0 && (size_t)id < find->numbered ? (int32_t)id : -1;
 }
 
-/* The label without case, spacing or a final ".0". Release it with free(). NULL if memory runs out. */
+/* The label without what SLIGHTLY names, or a final ".0". Release it with free(). NULL if memory runs out. */
 static char *folded(const char *label) {
     char *text = (char *)utf8proc_NFKC_Casefold((const uint8_t *)label);
     if (!text)
@@ -77,6 +79,8 @@ static char *folded(const char *label) {
     for (const char *from = text; *from; from++)
         if (!strchr(" \t\r\n", *from))
             *to++ = *from;
+    while (to > text + 1 && strchr(".,;", to[-1])) /* a mark alone is a label, among parts of speech */
+        to--;
     *to = '\0';
     int64_t unused;
     if (parse_integer(text, &unused))
@@ -250,12 +254,12 @@ static ls_status warn_of_similar(const ls_labels *labels, ls_warnings *warnings)
     for (size_t i = 1; i < labels->count && status == LS_OK; i++)
         if (by_text(&keys[i - 1], &keys[i]) == 0 && ++found <= MAX_SIMILARITY_WARNINGS)
             status = ls_warn(warnings,
-                             "the labels \"%.200s\" and \"%.200s\" differ only in case or spacing, and are "
+                             "the labels \"%.200s\" and \"%.200s\" differ " SLIGHTLY ", and are "
                              "trained as two classes",
                              labels->names[keys[i - 1].index], labels->names[keys[i].index]);
     if (status == LS_OK && found > MAX_SIMILARITY_WARNINGS)
-        status = ls_warn(warnings, "%zu more pairs of labels differ only in case or spacing",
-                         found - MAX_SIMILARITY_WARNINGS);
+        status =
+            ls_warn(warnings, "%zu more pairs of labels differ " SLIGHTLY, found - MAX_SIMILARITY_WARNINGS);
     for (size_t id = 0; id < labels->count; id++)
         free((char *)keys[id].text);
     ls_free(keys);

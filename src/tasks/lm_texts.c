@@ -44,10 +44,10 @@ static ls_status average(void *user, const ls_batch *chunk, size_t first, const 
     return LS_OK;
 }
 
-static ls_status prepare(ls_context *context, ls_task *task, const ls_text_options *options,
+static ls_status prepare(ls_context *context, ls_task *task, const ls_inference_options *options,
                          ls_scoring *scoring) {
     const ls_model *model = context->model;
-    LS_TRY(ls_options_read(&task->options, sizeof task->options, options, "ls_text_options"));
+    LS_TRY(ls_options_read(&task->options, sizeof task->options, options, "ls_inference_options"));
     LS_TRY(ls_check_causal(model));
     if (model->head.kind != LS_HEAD_LANGUAGE)
         return ls_fail(LS_ERR_UNSUPPORTED, "the model in %s is for the task %s, not lm", model->folder,
@@ -60,7 +60,7 @@ static ls_status prepare(ls_context *context, ls_task *task, const ls_text_optio
 }
 
 static ls_status score_texts(ls_context *context, ls_samples *samples, const ls_text *texts, size_t count,
-                             const ls_text_options *options, results out) {
+                             const ls_inference_options *options, results out) {
     const ls_head *head = &context->model->head;
     ls_task task = {&ls_task_lm, context->model, .outputs = {head->losses, head->total_loss}};
     ls_scoring scoring;
@@ -81,8 +81,8 @@ static ls_status score_texts(ls_context *context, ls_samples *samples, const ls_
     return LS_OK;
 }
 
-ls_status ls_text_losses(ls_context *context, const ls_text *texts, size_t count,
-                         const ls_text_options *options, float *losses, size_t *token_counts) {
+ls_status ls_score_texts(ls_context *context, const ls_text *texts, size_t count,
+                         const ls_inference_options *options, float *losses, size_t *token_counts) {
     LS_REQUIRE(context && ((texts && losses && token_counts) || !count));
     fenv_t callers = ls_float_env_enter();
     return ls_context_leave(

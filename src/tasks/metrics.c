@@ -30,6 +30,8 @@ void ls_metrics_free(ls_metrics *metrics) {
 }
 
 const char *ls_metrics_name(const ls_metrics *metrics, size_t index) {
+    if (!metrics)
+        return NULL;
     const char *const *name = metrics->names;
     for (; *name && index > 0; index--)
         name++;
@@ -37,14 +39,16 @@ const char *ls_metrics_name(const ls_metrics *metrics, size_t index) {
 }
 
 double ls_metrics_value(const ls_metrics *metrics, const char *name) {
-    for (size_t i = 0; name && metrics->names[i]; i++)
+    if (!metrics || !name)
+        return NAN;
+    for (size_t i = 0; metrics->names[i]; i++)
         if (strcmp(name, metrics->names[i]) == 0)
             return metrics->values[i];
-    return name && strcmp(name, "samples") == 0 ? (double)metrics->samples : NAN;
+    return strcmp(name, "samples") == 0 ? (double)metrics->samples : NAN;
 }
 
 const ls_class_metrics *ls_metrics_class(const ls_metrics *metrics, size_t id) {
-    return id < metrics->class_count ? &metrics->classes[id].figures : NULL;
+    return metrics && id < metrics->class_count ? &metrics->classes[id].figures : NULL;
 }
 
 static double ratio(uint64_t part, uint64_t whole) {

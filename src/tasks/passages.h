@@ -47,13 +47,4 @@ LS_NODISCARD ls_status ls_passages_add_window(const ls_passages *passages, size_
 LS_NODISCARD ls_status ls_passages_tag(const ls_passages *passages, const size_t *indices, size_t count,
                                        const ls_scoring *scoring, int32_t *tags, float *scores);
 
-/* The first of equals. */
-static inline int32_t ls_likeliest(const float *probabilities, size_t count) {
-    size_t best = 0;
-    for (size_t id = 1; id < count; id++)
-        if (probabilities[id] > probabilities[best])
-            best = id;
-    return (int32_t)best;
-}
-
 #endif

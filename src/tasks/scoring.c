@@ -1,6 +1,7 @@
 #include "tasks/scoring.h"
 
 #include "core/hash.h"
+#include "runtime/layout.h"
 
 #include <math.h>
 
@@ -13,6 +14,8 @@ enum {
 
 ls_chunk_limits ls_inference_limits(const ls_layout *layout) {
     size_t tokens = LS_MAX((size_t)layout->threads * CHUNK_TOKENS_PER_THREAD, (size_t)MIN_CHUNK_TOKENS);
+    if (ls_layout_on_gpu(layout))
+        tokens = MAX_CHUNK_TOKENS;
     return (ls_chunk_limits){1, layout->micro_batch ? (size_t)layout->micro_batch : SIZE_MAX,
                              LS_MIN(tokens, (size_t)MAX_CHUNK_TOKENS)};
 }

@@ -50,6 +50,15 @@ LS_NODISCARD ls_status ls_score_rows(const ls_scoring *scoring, const ls_samples
 /* The failure for a forward pass that gave a NaN or an infinity. */
 ls_status ls_fail_not_finite(const ls_plan *plan);
 
+/* The first of equals. */
+static inline int32_t ls_likeliest(const float *probabilities, size_t count) {
+    size_t best = 0;
+    for (size_t id = 1; id < count; id++)
+        if (probabilities[id] > probabilities[best])
+            best = id;
+    return (int32_t)best;
+}
+
 typedef struct ls_class_tally {
     ls_class_metrics figures;
     uint64_t correct;

@@ -183,5 +183,12 @@ static ls_status score(ls_metrics **out, const ls_task *task, const ls_scoring *
     return LS_OK;
 }
 
-const ls_task_kind ls_task_seq2seq = {"seq2seq", LS_HEAD_LANGUAGE,     open_seq2seq,      encode, build,
-                                      score,     ls_language_describe, .release = release};
+const ls_task_kind ls_task_seq2seq = {.name = "seq2seq",
+                                      .head = LS_HEAD_LANGUAGE,
+                                      .open = open_seq2seq,
+                                      .encode = encode,
+                                      .build = build,
+                                      .score = score,
+                                      .describe = ls_language_describe,
+                                      .release = release,
+                                      .takes = LS_TAKES_PROMPT | LS_TAKES_TARGET_LENGTH | LS_TAKES_SMOOTHING};

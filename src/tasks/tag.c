@@ -233,4 +233,5 @@ const ls_task_kind ls_task_tag = {.name = "tag",
                                   .build = ls_task_build_head,
                                   .score = score,
                                   .describe = describe,
-                                  .release = release};
+                                  .release = release,
+                                  .takes = LS_TAKES_CLASS_WEIGHTS | LS_TAKES_SMOOTHING};

@@ -3,7 +3,7 @@
 ls_status ls_task_kind_find(const ls_task_kind **out, const char *name) {
     static const ls_task_kind *const kinds[] = {&ls_task_classify, &ls_task_multi_label, &ls_task_regress,
                                                 &ls_task_tag,      &ls_task_embed,       &ls_task_lm,
-                                                &ls_task_seq2seq,  &ls_task_image};
+                                                &ls_task_seq2seq,  &ls_task_image,       &ls_task_graph};
     for (size_t i = 0; i < LS_COUNT(kinds); i++) {
         *out = kinds[i];
         if (strcmp(name, kinds[i]->name) == 0)
@@ -16,42 +16,64 @@ ls_status ls_task_kind_find(const ls_task_kind **out, const char *name) {
 }
 
 static ls_status check_settings(const ls_task *task) {
-    const ls_text_options *o = &task->options;
+    const ls_inference_options *o = &task->options;
     const ls_recipe *r = task->recipe;
-    ls_head_kind head = task->kind->head;
-    bool stray_prompt = o->prompt && task->kind != &ls_task_seq2seq;
-    if (head != LS_HEAD_NONE && (stray_prompt || o->prompt_name || o->pair_prompt || o->pair_prompt_name))
-        return ls_fail(
-            LS_ERR_ARGUMENT,
-            "prompts are for embeddings, and a plain one for seq2seq; the task %s cannot take this one",
-            task->kind->name);
-    if (r && head != LS_HEAD_NONE && (r->similarity_scale != LS_AUTO || r->max_score != LS_AUTO))
-        return ls_fail(LS_ERR_ARGUMENT, "a similarity scale or a maximum score is for the task embed, not %s",
+    const char *prompts = "prompts are for embeddings, and a plain one for seq2seq";
+    const char *losses =
+        "class weights and label smoothing are for the tasks classify, tag and image, and the "
+        "latter for seq2seq";
+    const struct {
+        bool given;
+        ls_task_setting setting;
+        const char *use;
+    } settings[] = {
+        {o->prompt != NULL, LS_TAKES_PROMPT, prompts},
+        {o->prompt_name || o->pair_prompt || o->pair_prompt_name, LS_TAKES_OTHER_PROMPTS, prompts},
+        {r && (r->similarity_scale != LS_AUTO || r->max_score != LS_AUTO), LS_TAKES_SIMILARITY,
+         "a similarity scale or a maximum score is for the task embed"},
+        {r && r->max_target_length, LS_TAKES_TARGET_LENGTH,
+         "a maximum target length is for the task seq2seq"},
+        {r && (r->image_size || r->no_crops || r->no_flips), LS_TAKES_AUGMENTATION,
+         "an image size, crops and flips are for the task image"},
+        {r && ls_recipe_weighs_classes(r), LS_TAKES_CLASS_WEIGHTS, losses},
+        {r && r->label_smoothing > 0, LS_TAKES_SMOOTHING, losses},
+    };
+    for (size_t i = 0; i < LS_COUNT(settings); i++) {
+        if (!settings[i].given || task->kind->takes & settings[i].setting)
+            continue;
+        if (settings[i].use == prompts)
+            return ls_fail(LS_ERR_ARGUMENT, "%s; the task %s cannot take this one", prompts,
+                           task->kind->name);
+        return ls_fail(LS_ERR_ARGUMENT, "%s, not %s", settings[i].use, task->kind->name);
+    }
+    return LS_OK;
+}
+
+static ls_status check_model(const ls_task *task) {
+    if (task->kind->reads == LS_SAMPLES_OF_NUMBERS && !task->model->own)
+        return ls_fail(LS_ERR_ARGUMENT, "the task graph is for a model that ls_model_create() made");
+    if (task->kind->reads == LS_SAMPLES_OF_TEXTS && !task->model->tokenizer)
+        return ls_fail(LS_ERR_ARGUMENT, "the task %s is for texts; image models take the task image",
                        task->kind->name);
-    if (r && r->max_target_length && task->kind != &ls_task_seq2seq)
-        return ls_fail(LS_ERR_ARGUMENT, "a maximum target length is for the task seq2seq, not %s",
-                       task->kind->name);
-    if (r && (r->image_size || r->no_crops || r->no_flips) && task->kind != &ls_task_image)
-        return ls_fail(LS_ERR_ARGUMENT, "an image size, crops and flips are for the task image, not %s",
-                       task->kind->name);
-    if (r && head != LS_HEAD_SINGLE_LABEL && head != LS_HEAD_TOKEN &&
-        (ls_recipe_weighs_classes(r) || (r->label_smoothing > 0 && task->kind != &ls_task_seq2seq)))
-        return ls_fail(LS_ERR_ARGUMENT,
-                       "class weights and label smoothing are for the tasks classify, tag and image, and the "
-                       "latter for seq2seq, not %s",
-                       task->kind->name);
+    return LS_OK;
+}
+
+static ls_status check_data(const ls_task *task, const ls_dataset *dataset) {
+    if (dataset->count == 0)
+        return ls_fail(LS_ERR_FORMAT, "%s has no samples", dataset->name);
+    if (dataset->kind != task->kind->reads)
+        return ls_fail(LS_ERR_ARGUMENT, "%s has %s, and the task %s needs %s%s", dataset->name,
+                       ls_sample_kind_name(dataset->kind), task->kind->name,
+                       ls_sample_kind_name(task->kind->reads),
+                       dataset->files ? "; images take the task image" : "");
     return LS_OK;
 }
 
 ls_status ls_task_open(ls_task *task, const ls_dataset *dataset) {
     const ls_model *model = task->model;
     LS_TRY(check_settings(task));
-    if (task->kind != &ls_task_image && (!model->tokenizer || dataset->files))
-        return ls_fail(LS_ERR_ARGUMENT,
-                       "the task %s is for texts; images and image models take the task image",
-                       task->kind->name);
-    if (dataset->count == 0)
-        return ls_fail(LS_ERR_FORMAT, "%s has no samples", dataset->name);
+    LS_TRY(check_model(task));
+    LS_TRY(check_data(task, dataset));
     if (model->architecture->family != LS_VISION)
         LS_TRY(ls_model_choose_length(model, task->options.max_length, &task->max_length));
     bool forgets = task->recipe && task->recipe->new_head;
@@ -78,8 +100,7 @@ void ls_task_release(ls_task *task) {
 
 ls_status ls_task_encode(const ls_task *task, ls_samples *samples, const ls_dataset *dataset,
                          const char *known_from) {
-    if (dataset->count == 0)
-        return ls_fail(LS_ERR_FORMAT, "%s has no samples", dataset->name);
+    LS_TRY(check_data(task, dataset));
     return task->kind->encode(task, samples, dataset, known_from);
 }
 
@@ -161,8 +182,9 @@ ls_status ls_task_describe_head(const ls_task *task, json_t *config, json_t *fil
     const char *problem = problems[task->kind->head];
     json_t *class = json_sprintf("%sFor%sClassification", task->model->architecture->class_stem,
                                  problem ? "Sequence" : "Token");
-    failed |= json_object_update_new(config,
-                                     json_pack("{s:[o], s:o, s:o, s:s*}", "architectures", class, "id2label",
-                                               by_id, "label2id", by_name, "problem_type", problem));
+    failed |= json_object_update_new(config, json_pack("{s:[o], s:o, s:o}", "architectures", class,
+                                                       "id2label", by_id, "label2id", by_name));
+    if (problem) /* json_pack()'s "s*" would leave it out if memory ran out */
+        failed |= json_object_set_new(config, "problem_type", json_string(problem));
     return failed ? ls_fail_nomem() : LS_OK;
 }

@@ -18,8 +18,9 @@ typedef struct ls_task {
     const ls_task_kind *kind;
     const ls_model *model;
     const ls_recipe *recipe; /* NULL unless the model is to be trained */
-    ls_text_options options; /* the recipe's, in training. Its strings last only while the task is opened */
-    ls_warnings *warnings;   /* NULL outside training */
+    ls_inference_options
+        options;           /* the recipe's, in training. Its strings last only while the task is opened */
+    ls_warnings *warnings; /* NULL outside training */
 
     size_t max_length;
     ls_labels labels; /* a name for each output of the head */
@@ -41,6 +42,17 @@ typedef struct ls_task {
     bool lean; /* as in ls_plan_options, for all of a trainer's plans */
 } ls_task;
 
+/* Settings that only some kinds take. The values are bits. */
+typedef enum ls_task_setting {
+    LS_TAKES_PROMPT = 1 << 0,
+    LS_TAKES_OTHER_PROMPTS = 1 << 1, /* named ones, and those of pairs */
+    LS_TAKES_SIMILARITY = 1 << 2,
+    LS_TAKES_TARGET_LENGTH = 1 << 3,
+    LS_TAKES_AUGMENTATION = 1 << 4,
+    LS_TAKES_CLASS_WEIGHTS = 1 << 5,
+    LS_TAKES_SMOOTHING = 1 << 6
+} ls_task_setting;
+
 struct ls_task_kind {
     const char *name;
     ls_head_kind head;
@@ -59,10 +71,12 @@ struct ls_task_kind {
     void (*release)(ls_task *task); /* optional */
     /* Optional: the names that scoring these samples gives, where they depend on the data. */
     const char *const *(*metric_names_for)(const ls_samples *samples);
+    ls_sample_kind reads;
+    unsigned takes; /* ls_task_setting bits */
 };
 
 extern const ls_task_kind ls_task_classify, ls_task_multi_label, ls_task_regress, ls_task_tag, ls_task_embed,
-    ls_task_lm, ls_task_seq2seq, ls_task_image;
+    ls_task_lm, ls_task_seq2seq, ls_task_image, ls_task_graph;
 
 LS_NODISCARD ls_status ls_task_kind_find(const ls_task_kind **out, const char *name);
 
@@ -70,7 +84,7 @@ LS_NODISCARD ls_status ls_task_kind_find(const ls_task_kind **out, const char *n
 LS_NODISCARD ls_status ls_task_open(ls_task *task, const ls_dataset *dataset);
 void ls_task_release(ls_task *task);
 
-/* As the kind's encode, but an empty data set is an error. */
+/* As the kind's encode, but a data set that is empty or of another kind is an error. */
 LS_NODISCARD ls_status ls_task_encode(const ls_task *task, ls_samples *samples, const ls_dataset *dataset,
                                       const char *known_from);
 

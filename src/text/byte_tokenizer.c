@@ -37,8 +37,10 @@ json_t *ls_byte_tokenizer_files(bool has_end) {
                              "added_tokens", describe_added_tokens(has_end), "normalizer", "pre_tokenizer",
                              describe_stage(), "post_processor", "decoder", describe_stage(), "model", "type",
                              "BPE", "vocab", describe_vocabulary(), "merges");
-    const char *end = has_end ? END_OF_TEXT : NULL;
-    json_t *config = json_pack("{s:s, s:s*, s:s*, s:{}}", "tokenizer_class", LS_PLAIN_TOKENIZER_CLASS,
-                               "bos_token", end, "eos_token", end, "added_tokens_decoder");
+    json_t *config =
+        has_end
+            ? json_pack("{s:s, s:s, s:s, s:{}}", "tokenizer_class", LS_PLAIN_TOKENIZER_CLASS, "bos_token",
+                        END_OF_TEXT, "eos_token", END_OF_TEXT, "added_tokens_decoder")
+            : json_pack("{s:s, s:{}}", "tokenizer_class", LS_PLAIN_TOKENIZER_CLASS, "added_tokens_decoder");
     return json_pack("{s:o, s:o}", "tokenizer.json", file, "tokenizer_config.json", config);
 }

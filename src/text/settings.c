@@ -260,7 +260,15 @@ static ls_status collect_tokens(ls_tokenizer_settings *settings, const sources *
                     json_is_array(ls_field(from->config, "extra_special_tokens"));
     json_t *list = has_list ? NULL : ls_field(from->special_map, "additional_special_tokens");
     LS_TRY(ls_in_file(put_extra(special, from->special_map, list), from->folder, "special_tokens_map.json"));
-    return json_object_update_missing(tokens, special) == 0 ? LS_OK : ls_fail_nomem();
+    /* json_object_update_missing() would not report a failure. */
+    const char *content;
+    size_t size;
+    json_t *flags;
+    json_object_keylen_foreach(special, content, size, flags) {
+        if (!json_object_getn(tokens, content, size) && json_object_setn(tokens, content, size, flags) != 0)
+            return ls_fail_nomem();
+    }
+    return LS_OK;
 }
 
 static ls_status mark_named_special(ls_tokenizer_settings *settings) {

@@ -1,4 +1,5 @@
 /* Choosing the chunks, and whether to recompute, so that a step fits its memory. */
+#include "device/cpu/instruments.h"
 #include "graph/ops/language.h"
 #include "kernels/product.h"
 #include "tasks/image.h"
@@ -10,6 +11,7 @@
  */
 #define PROCESS_BYTES (32 * MIB)
 #define THREAD_BYTES (4 * MIB)
+#define GPU_ACTIVATION_BUDGET (8192 * MIB)
 #define RANK_BYTES (48 * MIB) /* for MPI, and for the sums that are arriving */
 
 ls_status ls_compile_step(ls_trainer *trainer, ls_plan *plan, bool recompute) {
@@ -74,6 +76,11 @@ static size_t weight_bytes(const ls_trainer *trainer, size_t index, size_t batch
     const ls_weight *weight = &trainer->weights.list[index];
     ls_range own = trainer->gradients.shards.rows[index];
     size_t height = ls_parameter_height(weight->parameter), width = weight->parameter->width;
+    if (ls_device_is_gpu(trainer->frame.device)) { /* whose memory is taken whether or not it is touched */
+        own = (ls_range){0, height};
+        batch_tokens = height;
+        chunked = true;
+    }
     size_t summed = (weight->sparse ? LS_MIN(height, batch_tokens) : height) * width, floats = 0;
     floats += weight->views[LS_VIEW_VALUE].buffer ? height * width : 0;
     floats += weight->views[LS_VIEW_PACKED].buffer ? ls_packed_size(height, width) : 0;
@@ -124,11 +131,13 @@ static size_t thread_bytes(const ls_samples *samples) {
 /* All but activations, with the buffer through which the largest parameter is saved. */
 static size_t steady_bytes(const ls_trainer *trainer, extent batch, bool chunked) {
     size_t batch_tokens = batch.samples * batch.longest, largest = 0;
-    size_t bytes = PROCESS_BYTES + (trainer->layout.ranks ? RANK_BYTES : 0) +
-                   (size_t)trainer->layout.threads * thread_bytes(&trainer->subject.samples) +
-                   trainer->monitor.best_bytes + samples_bytes(&trainer->subject.samples) +
-                   samples_bytes(&trainer->tuning.eval) +
-                   (size_t)trainer->course.total_steps * sizeof(ls_step_record);
+    size_t bytes =
+        PROCESS_BYTES +
+        (trainer->layout.tune ? LS_REHEARSAL_BYTES + (size_t)trainer->layout.threads * THREAD_BYTES : 0) +
+        (trainer->layout.ranks ? RANK_BYTES : 0) +
+        (size_t)trainer->layout.threads * thread_bytes(&trainer->subject.samples) +
+        trainer->monitor.best_bytes + samples_bytes(&trainer->subject.samples) +
+        samples_bytes(&trainer->tuning.eval) + (size_t)trainer->course.total_steps * sizeof(ls_step_record);
     for (size_t i = 0; i < trainer->weights.count; i++) {
         bytes += weight_bytes(trainer, i, batch_tokens, chunked || trainer->layout.ranks);
         largest = LS_MAX(largest, ls_parameter_size(trainer->weights.list[i].parameter) * sizeof(float));
@@ -150,6 +159,13 @@ static size_t peak_bytes(const ls_trainer *trainer, const ls_plan *plan, extent 
            pixel_bytes(&trainer->subject.samples, chunk_samples(batch, limits)) + LS_MAX(step, evaluation);
 }
 
+/* On a GPU the weights are in place by now. Half of what they leave is kept for scratch and validation. */
+size_t ls_activation_budget(const ls_trainer *trainer) {
+    ls_device *device = trainer->frame.device;
+    return ls_device_is_gpu(device) ? LS_MIN(device->memory_left(device) / 2, GPU_ACTIVATION_BUDGET)
+                                    : LS_ACTIVATION_BUDGET;
+}
+
 static ls_chunk_limits usual_limits(const ls_trainer *trainer, const ls_plan *plan) {
     size_t token_words = plan->region_width[LS_ROWS_TOKEN] + plan->region_width[LS_ROWS_SOURCE];
     if (trainer->subject.samples.maker) /* an image counts as one token */
@@ -162,7 +178,7 @@ static ls_chunk_limits usual_limits(const ls_trainer *trainer, const ls_plan *pl
     if (trainer->layout.micro_batch)
         limits.samples = (size_t)trainer->layout.micro_batch * each;
     else if (token_bytes)
-        limits.tokens = LS_ACTIVATION_BUDGET / token_bytes;
+        limits.tokens = ls_activation_budget(trainer) / token_bytes;
     return limits;
 }
 

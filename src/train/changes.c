@@ -92,6 +92,10 @@ static changes compare(const json_t *record, const json_t *now, bool of_ranks) {
 }
 
 ls_status ls_record_compare(const ls_trainer *trainer, const json_t *record, const char *folder) {
+    json_int_t format = json_integer_value(json_object_get(json_object_get(record, "versions"), "format"));
+    if (format > LS_RECORD_FORMAT)
+        return ls_fail(LS_ERR_UNSUPPORTED, "the run in %s is in format %lld, from a newer lockstep than %s",
+                       folder, format, ls_version());
     changes list = compare(record, trainer->definition, false);
     return list.used ? ls_fail(LS_ERR_ARGUMENT, "cannot resume the run in %s: %s", folder, list.text) : LS_OK;
 }

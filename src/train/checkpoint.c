@@ -183,9 +183,12 @@ static ls_status read_all(ls_trainer *trainer, const char *folder, const char *r
     LS_TRY(ls_record_adopt(trainer, record, folder));
     json_int_t updates, validations, open_epoch, exponent, good_steps;
     json_t *order, *callbacks;
-    if (json_unpack(state, "{s:I, s:I, s:I, s:{s:I, s:I}, s:o, s:o}", "updates", &updates, "validations",
-                    &validations, "open_epoch", &open_epoch, "loss_scale", "exponent", &exponent,
-                    "good_steps", &good_steps, "custom_order", &order, "callbacks", &callbacks) != 0 ||
+    bool whole;
+    LS_TRY(ls_json_unpack(&whole, state, "{s:I, s:I, s:I, s:{s:I, s:I}, s:o, s:o}", "updates", &updates,
+                          "validations", &validations, "open_epoch", &open_epoch, "loss_scale", "exponent",
+                          &exponent, "good_steps", &good_steps, "custom_order", &order, "callbacks",
+                          &callbacks));
+    if (!whole ||
         LS_MAX(LS_MAX((uint64_t)updates, (uint64_t)validations),
                LS_MAX((uint64_t)good_steps, (uint64_t)open_epoch)) > (uint64_t)trainer->progress.step + 1 ||
         exponent < -MAX_SCALE_EXPONENT || exponent > MAX_SCALE_EXPONENT)

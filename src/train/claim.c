@@ -19,11 +19,15 @@ typedef struct contents {
 
 static ls_status refuse_foreign_files(const contents *found) {
     static const char *const live_files[] = {LS_RECORD_FILE, LS_LOG_FILES, NULL};
-    bool foreign =
-        found->model && !found->successor && ls_staging_check_absent(found->shelf.text, live_files) != LS_OK;
+    ls_status status =
+        found->model && !found->successor ? ls_staging_check_absent(found->shelf.text, live_files) : LS_OK;
+    bool foreign = status == LS_ERR_EXISTS;
+    LS_TRY(foreign ? LS_OK : status);
     bool recorded = found->successor || (found->record && !found->model);
-    for (int64_t step = INT64_MAX; !recorded && (step = ls_shelf_latest(found->folder, step)) >= 0;)
+    for (int64_t step = found->checkpoint; !recorded && step >= 0;) {
         foreign |= !ls_shelf_is_marked(found->folder, step);
+        LS_TRY(ls_shelf_find(found->folder, step, &step));
+    }
     return foreign
                ? ls_fail(
                      LS_ERR_ARGUMENT,
@@ -35,7 +39,7 @@ static ls_status refuse_foreign_files(const contents *found) {
 /* Every resume reads the model that the run began with. */
 static ls_status protect_first_model(const ls_model *model, const contents *found, bool resume) {
     ls_path real;
-    if (!model || !realpath(found->folder, real.text))
+    if (!model || !model->absolute_folder || !realpath(found->folder, real.text))
         return LS_OK;
     size_t length = strlen(real.text);
     const char *rest = strncmp(model->absolute_folder, real.text, length) == 0
@@ -104,15 +108,21 @@ static ls_status decide(ls_trainer *trainer, const ls_folder_options *options, c
     return left_by_a_run && !found->model ? LS_OK : ls_refuse_existing(found->folder);
 }
 
+static ls_status survey(contents *found) {
+    LS_TRY(ls_path_format(&found->shelf, "%s/" LS_SHELF, found->folder));
+    LS_TRY(ls_shelf_find(found->folder, INT64_MAX, &found->checkpoint));
+    LS_TRY(ls_record_load(&found->record, found->folder));
+    LS_TRY(ls_record_load(&found->successor, found->shelf.text));
+    found->model = ls_holds_model(found->folder);
+    found->finished = found->model && ls_record_is_finished(found->record);
+    return LS_OK;
+}
+
 ls_status ls_claim_folder(ls_trainer *trainer, const ls_folder_options *options, ls_claim *claim) {
-    const char *folder = trainer->folder.path;
-    contents found = {
-        .folder = folder, .model = ls_holds_model(folder), .checkpoint = ls_shelf_latest(folder, INT64_MAX)};
-    LS_TRY(ls_path_format(&found.shelf, "%s/" LS_SHELF, folder));
-    found.record = ls_record_load(folder);
-    found.successor = ls_record_load(found.shelf.text);
-    found.finished = found.model && ls_record_is_finished(found.record);
-    ls_status status = refuse_foreign_files(&found);
+    contents found = {.folder = trainer->folder.path};
+    ls_status status = survey(&found);
+    if (status == LS_OK)
+        status = refuse_foreign_files(&found);
     if (status == LS_OK)
         status = protect_first_model(trainer->tuning.task.model, &found, options->resume);
     if (status == LS_OK)

@@ -76,7 +76,7 @@ ls_status ls_trainer_validate(ls_trainer *trainer) {
     return ls_validate(trainer, NULL);
 }
 
-ls_status ls_trainer_test(ls_metrics **out, ls_trainer *trainer, const ls_dataset *dataset) {
+ls_status ls_trainer_evaluate(ls_metrics **out, ls_trainer *trainer, const ls_dataset *dataset) {
     LS_REQUIRE(out);
     *out = NULL;
     LS_REQUIRE(trainer && !trainer->broken && dataset);
@@ -93,7 +93,7 @@ ls_status ls_trainer_test(ls_metrics **out, ls_trainer *trainer, const ls_datase
 static ls_status predict(ls_trainer *trainer, ls_samples *samples, const ls_text *texts,
                          const ls_text *seconds, size_t count, float *outputs) {
     const ls_task *task = &trainer->tuning.task;
-    if (task->kind->head == LS_HEAD_NONE || task->kind->head == LS_HEAD_TOKEN)
+    if (!task->labels.count || task->kind->head == LS_HEAD_TOKEN || task->kind->reads != LS_SAMPLES_OF_TEXTS)
         return ls_fail(LS_ERR_UNSUPPORTED,
                        "a trainer cannot predict for the task %s; save the model and load that",
                        task->kind->name);

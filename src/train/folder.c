@@ -28,9 +28,9 @@ static ls_status write_live_record(const ls_trainer *trainer) {
 /* Of a run that was replacing a model. */
 static void remove_live_files_on_shelf(const char *folder) {
     ls_path shelf;
-    json_t *record =
-        ls_path_format(&shelf, "%s/" LS_SHELF, folder) == LS_OK ? ls_record_load(shelf.text) : NULL;
-    if (record)
+    json_t *record = NULL;
+    if (ls_path_format(&shelf, "%s/" LS_SHELF, folder) == LS_OK &&
+        ls_record_load(&record, shelf.text) == LS_OK && record)
         ls_remove_matching(shelf.text, (const char *const[]){LS_LOG_FILES, LS_RECORD_FILE, NULL});
     json_decref(record);
 }

@@ -118,6 +118,10 @@ ls_status ls_course_read(ls_course *course, const ls_recipe *given) {
     recipe->optimizer = course->rule.name;
     recipe->optimizer_options = &course->rule.options;
     LS_TRY(ls_precision_find(&course->precision, &recipe->precision));
+    if (course->precision == LS_INT8)
+        return ls_fail(LS_ERR_UNSUPPORTED,
+                       "int8 is for inference only; train in f32, bf16 or f16, and then run "
+                       "the saved model in int8");
     if (recipe->lora_rank > 0 && recipe->lora_alpha == LS_AUTO)
         recipe->lora_alpha = recipe->lora_rank;
     return check_numbers(recipe);

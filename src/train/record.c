@@ -1,5 +1,7 @@
 #include "train/record.h"
 
+#include "device/cpu/instruments.h"
+
 /* A path need not be UTF-8, and is then recorded as null. */
 static json_t *describe_dataset(const ls_dataset *dataset) {
     if (!dataset)
@@ -125,14 +127,15 @@ static json_t *positive_or_null(int64_t value) {
 static json_t *describe_result(const ls_trainer *trainer, const char *weights_hash, bool finished) {
     const ls_progress *p = &trainer->progress;
     const ls_history *history = &trainer->history;
-    return json_pack("{s:b, s:b, s:I, s:I, s:I, s:f, s:f, s:f, s:o, s:I, s:I, s:f, s:s?}", "finished",
+    return json_pack("{s:b, s:b, s:I, s:I, s:I, s:f, s:f, s:f, s:o, s:I, s:I, s:f, s:f, s:s?}", "finished",
                      finished, "stopped_early", p->stopped, "steps", (json_int_t)p->step, "samples",
                      (json_int_t)p->samples, "tokens", (json_int_t)p->tokens, "seconds", p->seconds,
                      "first_step_seconds", trainer->first_step_seconds, "loss",
                      (double)(history->step_count ? history->steps[history->step_count - 1].loss : p->loss),
                      "best_step", positive_or_null(p->best_step), "activation_bytes",
                      (json_int_t)p->activation_bytes, "bytes_sent", (json_int_t)p->bytes_sent,
-                     "seconds_waiting", p->seconds_waiting, "weights_hash", weights_hash);
+                     "seconds_waiting", p->seconds_waiting, "seconds_tuning",
+                     ls_device_tuning_seconds(trainer->frame.device), "weights_hash", weights_hash);
 }
 
 static json_t *describe_pipeline(const ls_layout *l) {
@@ -145,13 +148,15 @@ static json_t *describe_pipeline(const ls_layout *l) {
 char *ls_record_text(const ls_trainer *trainer, const char *weights_hash, bool finished) {
     const ls_layout *l = &trainer->layout;
     json_t *layout =
-        json_pack("{s:s, s:s, s:I, s:i, s:o, s:b, s:b, s:o}", "device", "cpu", "isa", l->isa, "ranks",
+        json_pack("{s:s, s:s, s:I, s:i, s:o, s:b, s:b, s:o}", "device", l->device, "isa", l->isa, "ranks",
                   (json_int_t)ls_ranks_count(l->ranks), "threads", l->threads, "micro_batch",
                   positive_or_null(l->micro_batch), "fuse", !l->no_fuse, "recompute", l->recompute,
                   "max_memory", positive_or_null((int64_t)l->max_memory));
-    json_t *record = json_pack("{s:{s:i, s:s, s:i}}", "versions", "format", 1, "lockstep", ls_version(),
-                               "numerics", ls_numerics_version());
+    json_t *record = json_pack("{s:{s:i, s:s, s:i}}", "versions", "format", LS_RECORD_FORMAT, "lockstep",
+                               ls_version(), "numerics", ls_numerics_version());
     int failed = json_object_update(record, trainer->definition);
+    failed |= json_object_set_new(layout, "tune", json_boolean(l->tune));
+    failed |= json_object_set_new(layout, "profile", json_boolean(l->profile));
     failed |= json_object_set_new(layout, "pipeline", describe_pipeline(l));
     failed |= json_object_set_new(record, "layout", layout);
     failed |= json_object_set_new(record, "result", describe_result(trainer, weights_hash, finished));
@@ -160,13 +165,13 @@ char *ls_record_text(const ls_trainer *trainer, const char *weights_hash, bool f
     return text;
 }
 
-json_t *ls_record_load(const char *folder) {
-    json_t *record;
-    if (ls_json_load(&record, folder, LS_RECORD_FILE, JSON_OBJECT, false) != LS_OK ||
-        json_object_get(json_object_get(record, "versions"), "lockstep"))
-        return record;
-    json_decref(record);
-    return NULL;
+ls_status ls_record_load(json_t **out, const char *folder) {
+    ls_status status = ls_json_load(out, folder, LS_RECORD_FILE, JSON_OBJECT, false);
+    if (!json_object_get(json_object_get(*out, "versions"), "lockstep")) {
+        json_decref(*out);
+        *out = NULL;
+    }
+    return status == LS_ERR_NOMEM || status == LS_ERR_IO ? status : LS_OK;
 }
 
 ls_status ls_record_adopt(ls_trainer *trainer, const json_t *record, const char *folder) {
@@ -175,11 +180,13 @@ ls_status ls_record_adopt(ls_trainer *trainer, const json_t *record, const char 
     json_t *best_step;
     int numerics, stopped;
     double loss;
-    if (json_unpack((json_t *)record, "{s:{s:i}, s:{s:b, s:I, s:I, s:I, s:F, s:F, s:F, s:o}}", "versions",
-                    "numerics", &numerics, "result", "stopped_early", &stopped, "steps", &step, "samples",
-                    &samples, "tokens", &tokens, "seconds", &p->seconds, "first_step_seconds",
-                    &trainer->first_step_seconds, "loss", &loss, "best_step", &best_step) != 0 ||
-        step < 0 || step > p->total_steps)
+    bool whole;
+    LS_TRY(ls_json_unpack(&whole, record, "{s:{s:i}, s:{s:b, s:I, s:I, s:I, s:F, s:F, s:F, s:o}}", "versions",
+                          "numerics", &numerics, "result", "stopped_early", &stopped, "steps", &step,
+                          "samples", &samples, "tokens", &tokens, "seconds", &p->seconds,
+                          "first_step_seconds", &trainer->first_step_seconds, "loss", &loss, "best_step",
+                          &best_step));
+    if (!whole || step < 0 || step > p->total_steps)
         return ls_fail(LS_ERR_FORMAT, "%s/" LS_RECORD_FILE " does not say where the run stands", folder);
     p->step = step;
     p->samples = (uint64_t)samples;

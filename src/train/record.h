@@ -6,14 +6,18 @@
 
 #define LS_RECORD_FILE "run.json"
 
+enum {
+    LS_RECORD_FORMAT = 1
+};
+
 /* Fills the trainer's definition. The data sets may be NULL. */
 LS_NODISCARD ls_status ls_record_define(ls_trainer *trainer, const ls_dataset *train, const ls_dataset *eval);
 
 /* `weights_hash` may be NULL. Returns NULL if memory runs out; release the text with ls_free(). */
 char *ls_record_text(const ls_trainer *trainer, const char *weights_hash, bool finished);
 
-/* NULL unless `folder` has a run.json of lockstep's. */
-json_t *ls_record_load(const char *folder);
+/* *out is NULL unless `folder` has a run.json of lockstep's. It fails only if memory or the disk does. */
+LS_NODISCARD ls_status ls_record_load(json_t **out, const char *folder);
 
 static inline bool ls_record_is_finished(const json_t *record) {
     return json_is_true(json_object_get(json_object_get(record, "result"), "finished"));

@@ -6,6 +6,8 @@
 #include "train/record.h"
 #include "train/tensors.h"
 
+#include <sys/stat.h>
+
 enum {
     HEADER_BYTES_PER_TENSOR = 256,
     LOG_BYTES_PER_STEP = 256,
@@ -44,12 +46,16 @@ static const char *const model_files[] = {
 };
 
 bool ls_holds_model(const char *folder) {
-    return ls_staging_check_absent(folder, (const char *const[]){model_files[0], NULL}) != LS_OK;
+    ls_path marker;
+    struct stat info;
+    return ls_path_format(&marker, "%s/%s", folder, model_files[0]) == LS_OK &&
+           lstat(marker.text, &info) == 0;
 }
 
 ls_status ls_refuse_existing(const char *folder) {
     ls_status status = ls_staging_check_absent(folder, model_files);
-    return status == LS_OK ? LS_OK : ls_fail(status, "%s already holds a model: %s", folder, ls_last_error());
+    return status != LS_ERR_EXISTS ? status
+                                   : ls_fail(status, "%s already holds a model: %s", folder, ls_last_error());
 }
 
 ls_status ls_check_room_for_model(const ls_trainer *trainer, const char *folder) {

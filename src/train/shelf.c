@@ -3,7 +3,6 @@
 #include "formats/checksums.h"
 #include "train/checkpoint.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -16,20 +15,31 @@ static ls_status path_of(ls_path *path, const char *folder, int64_t step, const 
     return ls_path_format(path, "%s/" LS_SHELF "/" STEP_NAME "%s", folder, step, suffix);
 }
 
-static int64_t latest_with(const char *folder, int64_t limit, const char *suffix) {
+static ls_status find_with(const char *folder, int64_t limit, const char *suffix, int64_t *latest) {
     ls_path shelf;
-    DIR *entries = ls_path_format(&shelf, "%s/" LS_SHELF, folder) == LS_OK ? opendir(shelf.text) : NULL;
-    int64_t latest = -1;
+    DIR *entries;
+    *latest = -1;
+    LS_TRY(ls_path_format(&shelf, "%s/" LS_SHELF, folder));
+    LS_TRY(ls_open_folder(&entries, shelf.text));
     for (const struct dirent *entry; entries && (entry = readdir(entries));) {
         int64_t step = strtoll(entry->d_name + strcspn(entry->d_name, "0123456789"), NULL, 10);
         char name[48];
         snprintf(name, sizeof name, STEP_NAME "%s", step, suffix);
-        if (step < limit && step > latest && strcmp(name, entry->d_name) == 0)
-            latest = step;
+        if (step < limit && step > *latest && strcmp(name, entry->d_name) == 0)
+            *latest = step;
     }
     if (entries)
         closedir(entries);
-    return latest;
+    return LS_OK;
+}
+
+static int64_t latest_with(const char *folder, int64_t limit, const char *suffix) {
+    int64_t latest;
+    return find_with(folder, limit, suffix, &latest) == LS_OK ? latest : -1;
+}
+
+ls_status ls_shelf_find(const char *folder, int64_t limit, int64_t *latest) {
+    return find_with(folder, limit, "", latest);
 }
 
 int64_t ls_shelf_latest(const char *folder, int64_t limit) {
@@ -51,8 +61,9 @@ static ls_status set_aside(const char *folder, int64_t step, const char *suffix)
 }
 
 ls_status ls_shelf_resume(ls_trainer *trainer, const char *folder) {
-    int64_t step = INT64_MAX;
-    while ((step = ls_shelf_latest(folder, step)) >= 0) {
+    int64_t step;
+    LS_TRY(ls_shelf_find(folder, INT64_MAX, &step));
+    while (step >= 0) {
         ls_path path;
         LS_TRY(path_of(&path, folder, step, ""));
         ls_status status = ls_checkpoint_verify(path.text);
@@ -62,9 +73,9 @@ ls_status ls_shelf_resume(ls_trainer *trainer, const char *folder) {
             trainer->progress.checkpoint_step = trainer->progress.step;
             break;
         }
+        LS_TRY(ls_shelf_find(folder, step, &step));
         LS_TRY(ls_warn(&trainer->warnings, "the checkpoint %s is damaged (%s), so the run goes back to %s",
-                       path.text, ls_last_error(),
-                       ls_shelf_latest(folder, step) >= 0 ? "the one before" : "its start"));
+                       path.text, ls_last_error(), step >= 0 ? "the one before" : "its start"));
     }
     for (int64_t damaged; (damaged = ls_shelf_latest(folder, INT64_MAX)) > step;)
         LS_TRY(set_aside(folder, damaged, DAMAGED));

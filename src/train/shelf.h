@@ -8,6 +8,9 @@
 #define LS_SHELF "checkpoints"
 
 /* The latest step below `limit` that has a checkpoint; -1 for none. */
+LS_NODISCARD ls_status ls_shelf_find(const char *folder, int64_t limit, int64_t *latest);
+
+/* The same, and -1 too if the shelf cannot be read: only for where that loses nothing. */
 int64_t ls_shelf_latest(const char *folder, int64_t limit);
 
 /* Whether it looks like lockstep's, whole or not. */

@@ -13,9 +13,8 @@ typedef struct share {
     size_t mean, longest; /* in tokens */
 } share;
 
-static ls_row_counts extent_of(const ls_trainer *trainer, share own, size_t chunks, size_t length) {
-    size_t samples =
-        LS_MIN(own.samples, ls_ceil_div(own.groups, chunks) * own.unit + trainer->batch.join_lone_sample);
+static ls_row_counts extent_of(const ls_trainer *trainer, share own, size_t groups, size_t length) {
+    size_t samples = LS_MIN(own.samples, groups * own.unit + trainer->batch.join_lone_sample);
     size_t each = ls_graph_sample_tokens(&trainer->plan.graph);
     return (ls_row_counts){
         {[LS_ROWS_SAMPLE] = samples,
@@ -23,18 +22,22 @@ static ls_row_counts extent_of(const ls_trainer *trainer, share own, size_t chun
          [LS_ROWS_SOURCE] = trainer->subject.samples.sources.count ? samples * length : 0}};
 }
 
+static ls_row_counts chunk_extent(const ls_trainer *trainer, share own, size_t length) {
+    return extent_of(trainer, own, ls_pipeline_largest_chunk(trainer->pipeline, own.groups), length);
+}
+
 static size_t activation_bytes(const ls_trainer *trainer, share own, size_t length) {
     const ls_pipeline *pipeline = trainer->pipeline;
-    return ls_pipeline_bytes(pipeline, extent_of(trainer, own, pipeline->most_chunks, length),
-                             extent_of(trainer, own, 1, length));
+    return ls_pipeline_bytes(pipeline, chunk_extent(trainer, own, length),
+                             extent_of(trainer, own, own.groups, length));
 }
 
 /* A bound on the process's peak. Validation's activations are the home's, so they are not reused. */
 static size_t peak_bytes(const ls_trainer *trainer, share own, size_t beside_step) {
     const ls_pipeline *pipeline = trainer->pipeline;
-    size_t tokens = extent_of(trainer, own, pipeline->most_chunks, own.longest).rows[LS_ROWS_TOKEN];
+    size_t tokens = chunk_extent(trainer, own, own.longest).rows[LS_ROWS_TOKEN];
     size_t summed = pipeline->table.order == LS_ORDER_DEFERRED
-                        ? extent_of(trainer, own, 1, own.longest).rows[LS_ROWS_TOKEN]
+                        ? extent_of(trainer, own, own.groups, own.longest).rows[LS_ROWS_TOKEN]
                         : tokens;
     size_t bytes = beside_step + activation_bytes(trainer, own, own.longest) +
                    ls_language_scratch_bytes(&pipeline->plan->graph, tokens, own.unit * own.longest);
@@ -92,11 +95,12 @@ static const char *way_to_save(share own, ls_pipeline_shape shape) {
  */
 static ls_status cut_to_fit(ls_trainer *trainer, const ls_layout *given, share own, size_t beside_step,
                             ls_pipeline_shape shape) {
+    size_t budget = ls_activation_budget(trainer);
     for (;;) {
         LS_TRY(ls_pipeline_cut(trainer->pipeline, shape));
         size_t bytes = peak_bytes(trainer, own, beside_step);
         bool lavish = !given->pipeline && shape.order == LS_ORDER_DEFERRED &&
-                      activation_bytes(trainer, own, own.mean) > LS_ACTIVATION_BUDGET;
+                      activation_bytes(trainer, own, own.mean) > budget;
         if (!lavish && (!given->max_memory || bytes <= given->max_memory))
             return LS_OK;
         if (economise(given, own, &shape))
@@ -143,6 +147,6 @@ ls_status ls_stage_steps(ls_trainer *trainer, size_t batch, size_t longest, size
     trainer->gradients.pipeline = pipeline;
     trainer->progress.stages_busy = pipeline->shares;
     size_t length = LS_MIN(longest, RESERVED_LENGTHS * own.mean);
-    return ls_pipeline_reserve(pipeline, extent_of(trainer, own, pipeline->most_chunks, length),
-                               extent_of(trainer, own, 1, length));
+    return ls_pipeline_reserve(pipeline, chunk_extent(trainer, own, length),
+                               extent_of(trainer, own, own.groups, length));
 }

@@ -2,6 +2,7 @@
 #include "core/clock.h"
 #include "core/float_env.h"
 #include "data/shares.h"
+#include "device/cpu/instruments.h"
 #include "train/trainer.h"
 
 #include <inttypes.h>
@@ -53,7 +54,7 @@ static ls_status backward(ls_trainer *trainer) {
     const ls_recipe *recipe = &trainer->course.recipe;
     const ls_gradients *gradients = &trainer->gradients;
     ls_progress *progress = &trainer->progress;
-    double started = ls_seconds(CLOCK_MONOTONIC);
+    double started = ls_device_clock(trainer->frame.device);
     ls_traffic before = ls_ranks_traffic(trainer->layout.ranks);
     if (progress->step == progress->total_steps)
         return ls_fail(LS_ERR_ARGUMENT, "all %" PRId64 " steps are done", progress->total_steps);
@@ -76,7 +77,7 @@ static ls_status backward(ls_trainer *trainer) {
     progress->grad_norm = gradients->overflowed ? INFINITY : gradients->norm;
     progress->loss_scale = (float)ls_power_of_two((int)gradients->scale.exponent);
     trainer->has_gradient = true;
-    trainer->gradient_seconds = ls_seconds(CLOCK_MONOTONIC) - started;
+    trainer->gradient_seconds = ls_device_clock(trainer->frame.device) - started;
     return LS_OK;
 }
 

@@ -92,8 +92,7 @@ static ls_status share_weights(const ls_trainer *trainer) {
     if (trainer->progress.best_step && !trainer->progress.finished)
         ls_ranks_broadcast(ranks, trainer->monitor.best_weights, trainer->monitor.best_bytes, 0);
     for (size_t i = 0; i < trainer->weights.count; i++)
-        ls_ranks_broadcast(ranks, trainer->gradients.exchange->weights[i].values,
-                           ls_changing_floats(&list[i]) * sizeof(float), 0);
+        ls_exchange_from_first(trainer->gradients.exchange, i, ls_changing_floats(&list[i]));
     for (size_t i = 0; i < trainer->weights.count && !ls_is_first_rank(ranks); i++)
         if (ls_changing_floats(&list[i]))
             LS_TRY(ls_weight_pack(trainer->frame.device, &list[i], list[i].views[LS_VIEW_VALUE]));

@@ -107,6 +107,7 @@ LS_NODISCARD ls_status ls_budget_memory(ls_trainer *trainer);
 
 /* Larger chunks are no faster, so unless a micro-batch is given, a batch is cut to stay within this. */
 #define LS_ACTIVATION_BUDGET ((size_t)768 << 20)
+size_t ls_activation_budget(const ls_trainer *trainer);
 
 /* The packed copy of a product's input that a weight's gradient makes. */
 size_t ls_packing_bytes(const ls_plan *plan, size_t tokens);

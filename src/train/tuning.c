@@ -11,7 +11,7 @@ enum {
 static ls_status open_task(ls_trainer *trainer, const ls_model *model, const ls_dataset *train) {
     ls_recipe *recipe = &trainer->course.recipe;
     ls_task *task = &trainer->tuning.task;
-    *task = (ls_task){.kind = trainer->course.task,
+    *task = (ls_task){.kind = model->own ? &ls_task_graph : trainer->course.task,
                       .model = model,
                       .recipe = recipe,
                       .options = {.prompt = recipe->prompt,
@@ -21,6 +21,7 @@ static ls_status open_task(ls_trainer *trainer, const ls_model *model, const ls_
                                   .pair_prompt_name = recipe->pair_prompt_name},
                       .warnings = &trainer->warnings};
     LS_TRY(ls_task_open(task, train));
+    recipe->task = task->kind->name;
     recipe->max_length = (int32_t)task->max_length;
     if (!recipe->sampler && !recipe->custom_sampler)
         recipe->sampler = task->usual_sampler;

@@ -28,7 +28,8 @@ json_t *load_json(const char *folder, const char *file) {
     return content;
 }
 
-ls_path copy_fixture(const char *name, const char *copy) {
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static ls_path copy_files(const char *name, const char *copy, bool subfolders) {
     ls_path source = fixture_path(name), from, to;
     DIR *folder = opendir(source.text);
     assert_non_null(folder);
@@ -37,6 +38,8 @@ ls_path copy_fixture(const char *name, const char *copy) {
         size_t size;
         assert_ok(ls_path_format(&from, "%s/%s", source.text, entry->d_name));
         assert_ok(ls_path_format(&to, "%s/%s", copy, entry->d_name));
+        if (subfolders && entry->d_name[0] != '.' && ls_is_folder(from.text))
+            copy_files(from.text + sizeof LS_FIXTURES, to.text, true);
         if (!ls_is_file(from.text))
             continue;
         assert_ok(ls_read_file(from.text, SIZE_MAX, &data, &size));
@@ -46,6 +49,15 @@ ls_path copy_fixture(const char *name, const char *copy) {
     if (folder)
         closedir(folder);
     return scratch_path(copy);
+}
+
+ls_path copy_fixture(const char *name, const char *copy) {
+    return copy_files(name, copy, false);
+}
+
+ls_path copy_whole_fixture(const char *name, const char *copy) {
+    ls_remove_tree(scratch_path(copy).text);
+    return copy_files(name, copy, true);
 }
 
 void change_json(const char *folder, const char *file, const char *changes) {

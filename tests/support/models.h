@@ -15,6 +15,9 @@ json_t *load_json(const char *folder, const char *file);
 /* A copy of a fixture's top-level files in the scratch folder `copy`. */
 ls_path copy_fixture(const char *name, const char *copy);
 
+/* The same with its subfolders, in place of all that `copy` held. */
+ls_path copy_whole_fixture(const char *name, const char *copy);
+
 /* Lays the JSON object `changes` over folder/file, which may be absent. */
 void change_json(const char *folder, const char *file, const char *changes);
 

@@ -43,7 +43,7 @@ static void compile(toy_run *r) {
     ls_graph graph = {.precision = r->settings.precision}, *g = &graph;
     ls_value p[PARAMETERS];
     for (size_t i = 0; i < PARAMETERS; i++)
-        p[i] = ls_graph_parameter(g, &parameters[i]);
+        p[i] = ls_graph_declare(g, &parameters[i]);
     ls_value x = ls_lookup(g, ls_batch_input(g, LS_INPUT_TOKEN_IDS), p[TABLE], -1);
     x = ls_dropout(g, ls_activate(g, ls_linear(g, x, p[STACK], p[BIAS]), LS_TANH), 0.1F);
     x = ls_linear(g, ls_pool_tokens(g, x, 0, (ls_poolings){1, {LS_POOL_MEAN}}), p[HEAD], 0);

@@ -1,10 +1,18 @@
 #include "device/cpu/cpu.h"
 
+#include "core/clock.h"
+#include "device/cpu/instruments.h"
+#include "device/cpu/profile.h"
+#include "device/cpu/tuner.h"
+
 #include <sys/mman.h>
 
 typedef struct cpu_device {
     ls_device base;
     ls_host host;
+    ls_tuner *tuner;     /* or NULL; a stage borrows it */
+    ls_profile *profile; /* or NULL */
+    size_t stage;        /* of a pipeline, from 1; else 0 */
 } cpu_device;
 
 static void release_buffer(ls_buffer *handle) {
@@ -70,10 +78,13 @@ static ls_status clear(ls_device *device, ls_operand at, size_t bytes) {
     return LS_OK;
 }
 
-static ls_status run_launch(ls_device *device, const ls_launch *launch) {
-    ls_host *host = &((cpu_device *)device)->host;
+static void turn_to(ls_host *host, const ls_launch *launch) {
     host->pass = launch->pass;
     host->offsets = ls_cpu_address(launch->offsets);
+}
+
+ls_status ls_cpu_run(ls_host *host, const ls_launch *launch) {
+    turn_to(host, launch);
     const ls_stage *stage = &launch->stages[0];
     if (!stage->node->op->run)
         return ls_cpu_run_fused(host, launch);
@@ -83,14 +94,30 @@ static ls_status run_launch(ls_device *device, const ls_launch *launch) {
     return stage->node->op->run(&call);
 }
 
+static ls_status run_launch(ls_device *device, const ls_launch *launch) {
+    cpu_device *cpu = (cpu_device *)device;
+    if (cpu->tuner) {
+        turn_to(&cpu->host, launch);
+        cpu->host.blocking = ls_tuner_choose(cpu->tuner, &cpu->host, launch);
+    }
+    if (!cpu->profile)
+        return ls_cpu_run(&cpu->host, launch);
+    double started = ls_seconds(CLOCK_MONOTONIC);
+    LS_TRY(ls_cpu_run(&cpu->host, launch));
+    return ls_profile_add(cpu->profile, (ls_timed_launch){&cpu->host, launch, cpu->stage, started,
+                                                          ls_seconds(CLOCK_MONOTONIC)});
+}
+
 static void rest(ls_device *device) {
     ls_pool_rest(((cpu_device *)device)->host.pool);
 }
 
 static void release_device(ls_device *device) {
-    ls_host *host = &((cpu_device *)device)->host;
-    ls_pool_free(host->pool);
-    ls_host_release(host);
+    cpu_device *cpu = (cpu_device *)device;
+    ls_pool_free(cpu->host.pool);
+    ls_host_release(&cpu->host);
+    if (!cpu->stage)
+        ls_tuner_free(cpu->tuner);
     ls_free(device);
 }
 
@@ -118,4 +145,38 @@ ls_status ls_cpu_device_create(ls_device **out, const ls_kernels *kernels, size_
     else
         *out = &cpu->base;
     return status;
+}
+
+/* NULL for a GPU. */
+static cpu_device *as_cpu(ls_device *device) {
+    return ls_device_is_gpu(device) ? NULL : (cpu_device *)device;
+}
+
+ls_status ls_cpu_equip(ls_device *device, double tune_seconds, ls_profile *profile) {
+    cpu_device *cpu = (cpu_device *)device;
+    cpu->profile = profile;
+    return tune_seconds > 0 ? ls_tuner_create(&cpu->tuner, cpu->host.kernels, tune_seconds) : LS_OK;
+}
+
+void ls_cpu_force_blocking(ls_device *device, ls_blocking blocking) {
+    ((cpu_device *)device)->host.blocking = blocking;
+}
+
+void ls_device_lend_instruments(ls_device *home, ls_device *stage, size_t index) {
+    cpu_device *from = as_cpu(home), *to = as_cpu(stage);
+    if (!from || !to)
+        return;
+    to->tuner = from->tuner;
+    to->profile = from->profile;
+    to->stage = index + 1;
+    to->host.blocking = from->host.blocking;
+}
+
+double ls_device_tuning_seconds(ls_device *device) {
+    cpu_device *cpu = as_cpu(device);
+    return cpu && cpu->tuner ? ls_tuner_seconds(cpu->tuner) : 0;
+}
+
+double ls_device_clock(ls_device *device) {
+    return ls_seconds(CLOCK_MONOTONIC) - ls_device_tuning_seconds(device);
 }

@@ -14,6 +14,9 @@ static inline void *ls_cpu_address(ls_operand operand) {
     return operand.buffer ? ((ls_cpu_buffer *)operand.buffer)->data + operand.offset : NULL;
 }
 
+/* Runs any launch, with the blocking that `host` has. */
+LS_NODISCARD ls_status ls_cpu_run(ls_host *host, const ls_launch *launch);
+
 /* Runs a launch of a product, of ops that work by row, or of both. */
 LS_NODISCARD ls_status ls_cpu_run_fused(ls_host *host, const ls_launch *launch);
 

@@ -1,15 +1,13 @@
 /* A fused launch calls the same kernels as the ops would on their own, but takes each block of the product,
  * and then each of its rows, through every stage while it is in the cache. */
-#include "core/split.h"
 #include "device/cpu/cpu.h"
+#include "device/cpu/finish.h"
+#include "device/cpu/multiply.h"
 #include "graph/ops/round.h"
-#include "kernels/product.h"
+
+#include <stdatomic.h>
 
 enum {
-    /* A task's block of the result, with as much of the left operand as one chain reads, fits the L2 cache.
-     */
-    BLOCK_ROWS = 96,
-    BLOCK_COLUMNS = 768,
     PIECE = 2048 /* of a row as long as an image's, so that its stages meet in the L1 cache */
 };
 
@@ -20,8 +18,11 @@ typedef struct fused_job {
     size_t rows;
     size_t widest; /* of the stages' results, rounded up to whole vectors */
     ls_blocks blocks;
+    ls_finish_plan finish;
+    size_t block_stride, block_size; /* in floats, of a block that stays local */
     size_t stages_with_product;
-    size_t row_tasks, pieces; /* of each row */
+    atomic_size_t *columns_done; /* of each band */
+    size_t row_tasks, pieces;    /* of each row */
 } fused_job;
 
 /* Where an operand's elements for the first row are, and how many bytes on the next row's. */
@@ -47,11 +48,12 @@ static size_t sample_of_token(const int32_t *offsets, size_t samples, size_t tok
     return low;
 }
 
-/* Runs a range of stages that work by row. `product` is where stage 0 left its block, if it is one. */
+/* Runs a range of stages that work by row. `product` is where a product left its finished block. */
 static void run_rows(const fused_job *job, ls_range stages, ls_range rows, ls_range columns, cursor product,
                      float *locals) {
     const ls_host *host = job->host;
-    cursor in[LS_MAX_STAGES][LS_MAX_INPUTS], out[LS_MAX_STAGES] = {product};
+    cursor in[LS_MAX_STAGES][LS_MAX_INPUTS], out[LS_MAX_STAGES];
+    out[job->finish.last] = product;
     ls_row calls[LS_MAX_STAGES];
     size_t arity[LS_MAX_STAGES] = {0};
     for (size_t s = stages.begin; s < stages.end; s++) {
@@ -88,30 +90,35 @@ static void run_rows(const fused_job *job, ls_range stages, ls_range rows, ls_ra
     }
 }
 
+/* Returns where the block is. `local` has room for it. */
+static cursor multiply_block(const fused_job *job, ls_range rows, ls_range columns, float *local) {
+    ls_product_finish finish = ls_finish_at(&job->finish, rows.begin, columns.begin);
+    ls_result_block block = {rows, columns, local, job->block_stride, job->finish.last ? &finish : NULL};
+    if (!finish.out) {
+        finish.out = local;
+        finish.out_row = job->block_stride;
+    } else if (finish.out != finish.addend) { /* or else partial sums would overwrite that */
+        block.data = finish.out;
+        block.row_stride = finish.out_row;
+    }
+    ls_cpu_multiply(job->host, &job->launch->stages[0], block, local + job->block_size);
+    return (cursor){(char *)finish.out, finish.out_row * sizeof(float)};
+}
+
 static void product_task(void *argument, size_t task, size_t thread) {
     const fused_job *job = argument;
-    const ls_stage *stage = &job->launch->stages[0];
-    size_t k = stage->node->in_type[0].width, n = job->type.width;
     ls_range rows, columns;
-    ls_product_block_at(&job->blocks, task, &rows, &columns);
-    float *locals = ls_host_scratch(job->host, thread), *bias = ls_cpu_address(stage->in[2]);
-    cursor result = stage->out.buffer ? buffer_cursor(stage->out, job->type, rows.begin, columns.begin)
-                                      : (cursor){(char *)(locals + LS_MAX_STAGES * job->widest),
-                                                 (BLOCK_COLUMNS + LS_LANES) * sizeof(float)};
-    ls_product_block block = {
-        .m = rows.end - rows.begin,
-        .n = columns.end - columns.begin,
-        .a = (const float *)ls_cpu_address(stage->in[0]) + rows.begin * k,
-        .a_row = k,
-        .a_step = 1,
-        .c = (float *)result.at,
-        .c_row = result.step / sizeof(float),
-        .bias = bias ? bias + columns.begin : NULL,
-    };
-    ls_multiply(job->host->kernels, block, (ls_packed){ls_cpu_address(stage->in[1]), k, n, {0}},
-                columns.begin);
-    if (job->stages_with_product > 1)
-        run_rows(job, (ls_range){1, job->stages_with_product}, rows, columns, result, locals);
+    size_t band = ls_product_block_at(&job->blocks, task, &rows, &columns);
+    float *locals = ls_host_scratch(job->host, thread);
+    cursor result = multiply_block(job, rows, columns, locals + LS_MAX_STAGES * job->widest);
+
+    /* Stages that need whole rows fall to the task that completes the band. */
+    size_t width = columns.end - columns.begin, all = job->stages_with_product;
+    size_t here = width == job->type.width ? all : job->launch->tile_stages;
+    if (here > job->finish.last + 1)
+        run_rows(job, (ls_range){job->finish.last + 1, here}, rows, columns, result, locals);
+    if (here < all && atomic_fetch_add(&job->columns_done[band], width) + width == job->type.width)
+        run_rows(job, (ls_range){here, all}, rows, (ls_range){0, 0}, (cursor){0}, locals);
 }
 
 static void rows_task(void *argument, size_t task, size_t thread) {
@@ -151,6 +158,25 @@ static ls_status run_in_pieces(ls_host *host, fused_job *job) {
     return LS_OK;
 }
 
+static ls_status run_product(ls_host *host, fused_job *job) {
+    const ls_launch *launch = job->launch;
+    ls_tiling tiling = ls_launch_tiling(host, launch);
+    job->blocks = ls_tiling_blocks(tiling, ls_launch_shape(launch));
+    job->finish = ls_plan_finish(launch);
+    job->block_stride = tiling.block_columns + LS_LANES;
+    job->block_size = tiling.block_rows * job->block_stride;
+    /* When many threads share each band, it is quicker for them all to finish it. */
+    job->stages_with_product = job->blocks.shares_across <= 2 ? launch->count : launch->tile_stages;
+    LS_TRY(ls_host_reserve(host, job->blocks.bands * sizeof *job->columns_done,
+                           (LS_MAX_STAGES * job->widest + job->block_size) * sizeof(float) +
+                               ls_cpu_multiply_scratch(&launch->stages[0])));
+    job->columns_done = (void *)host->workspace;
+    for (size_t band = 0; launch->tile_stages < launch->count && band < job->blocks.bands; band++)
+        atomic_init(&job->columns_done[band], 0);
+    ls_pool_run(host->pool, job->blocks.count, product_task, job);
+    return LS_OK;
+}
+
 ls_status ls_cpu_run_fused(ls_host *host, const ls_launch *launch) {
     const ls_node *first = launch->stages[0].node;
     size_t threads = ls_pool_threads(host->pool);
@@ -160,16 +186,9 @@ ls_status ls_cpu_run_fused(ls_host *host, const ls_launch *launch) {
         return run_in_pieces(host, &job);
     for (size_t s = 0; s < launch->count; s++)
         job.widest = LS_MAX(job.widest, ls_round_up(launch->stages[s].node->type.width, LS_LANES));
-    size_t block_size = (size_t)BLOCK_ROWS * (BLOCK_COLUMNS + LS_LANES);
-    LS_TRY(ls_host_reserve(host, 0, (LS_MAX_STAGES * job.widest + block_size) * sizeof(float)));
-
-    if (first->op->kind == LS_OP_PRODUCT) {
-        job.blocks = ls_product_blocks(job.rows, job.type.width, first->in_type[0].width, BLOCK_ROWS,
-                                       BLOCK_COLUMNS, threads);
-        /* A task that holds whole rows can finish them. */
-        job.stages_with_product = job.blocks.across == 1 ? launch->count : launch->tile_stages;
-        ls_pool_run(host->pool, job.blocks.count, product_task, &job);
-    }
+    LS_TRY(first->op->kind == LS_OP_PRODUCT
+               ? run_product(host, &job)
+               : ls_host_reserve(host, 0, LS_MAX_STAGES * job.widest * sizeof(float)));
     if (job.stages_with_product < launch->count) {
         job.row_tasks = ls_task_count(job.rows, job.rows * job.widest, threads);
         ls_pool_run(host->pool, job.row_tasks, rows_task, &job);

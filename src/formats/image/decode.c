@@ -4,12 +4,12 @@
 
 #include <string.h>
 
-static bool has_bytes(ls_encoded_image image, size_t offset, const char *bytes) {
+static bool has_bytes(ls_bytes image, size_t offset, const char *bytes) {
     size_t size = strlen(bytes);
     return image.size >= offset + size && memcmp((const char *)image.data + offset, bytes, size) == 0;
 }
 
-static ls_status refuse_format(ls_encoded_image image) {
+static ls_status refuse_format(ls_bytes image) {
     static const struct {
         size_t offset;
         const char *mark, *name;
@@ -38,7 +38,7 @@ ls_status ls_picture_allocate(ls_picture *picture, size_t rows, size_t columns, 
     return picture->pixels ? LS_OK : ls_fail_nomem();
 }
 
-ls_status ls_picture_decode(ls_picture *out, ls_encoded_image image) {
+ls_status ls_picture_decode(ls_picture *out, ls_bytes image) {
     *out = (ls_picture){.peak_bytes = image.size};
     bool is_jpeg = has_bytes(image, 0, "\xFF\xD8\xFF");
     if (!is_jpeg && !has_bytes(image, 0, "\x89PNG"))
@@ -59,7 +59,7 @@ ls_status ls_picture_decode(ls_picture *out, ls_encoded_image image) {
 #endif
 }
 
-ls_status ls_image_check(ls_encoded_image image) {
+ls_status ls_check_image(ls_bytes image) {
     LS_REQUIRE(image.data || !image.size);
     ls_picture picture;
     LS_TRY(ls_picture_decode(&picture, image));

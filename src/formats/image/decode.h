@@ -6,6 +6,10 @@
 
 #include <lockstep/image.h>
 
+/* An image beyond one of these is refused from its header. */
+#define LS_MAX_IMAGE_PIXELS 128000000
+#define LS_MAX_IMAGE_SIDE 65500
+
 /* How stored pixels are turned upright: the axes are swapped first, and then the upright ones reversed. */
 typedef struct ls_orientation {
     bool transposed, right_to_left, bottom_to_top;
@@ -29,12 +33,12 @@ static inline size_t ls_picture_width(const ls_picture *picture) {
 
 /* A bad image is LS_ERR_BAD_ROW, with a message that does not name it. On success, release out->pixels with
  * ls_free(). */
-LS_NODISCARD ls_status ls_picture_decode(ls_picture *out, ls_encoded_image image);
+LS_NODISCARD ls_status ls_picture_decode(ls_picture *out, ls_bytes image);
 
 /* For the decoders. Their `out` starts zeroed, and is the caller's to release even if they fail. */
 
-LS_NODISCARD ls_status ls_decode_jpeg(ls_picture *out, ls_encoded_image image);
-LS_NODISCARD ls_status ls_decode_png(ls_picture *out, ls_encoded_image image);
+LS_NODISCARD ls_status ls_decode_jpeg(ls_picture *out, ls_bytes image);
+LS_NODISCARD ls_status ls_decode_png(ls_picture *out, ls_bytes image);
 
 /* Checks the size against the limits, and allocates. */
 LS_NODISCARD ls_status ls_picture_allocate(ls_picture *picture, size_t rows, size_t columns,

@@ -90,7 +90,7 @@ static void inks_to_rgb(uint8_t *pixels, size_t count) {
     }
 }
 
-static ls_status read_picture(decoder *d, ls_picture *out, ls_encoded_image image) {
+static ls_status read_picture(decoder *d, ls_picture *out, ls_bytes image) {
     struct jpeg_decompress_struct *jpeg = &d->jpeg;
     jpeg_create_decompress(jpeg);
     jpeg->progress = &d->progress;
@@ -116,13 +116,13 @@ static ls_status read_picture(decoder *d, ls_picture *out, ls_encoded_image imag
 }
 
 /* The decoder is the caller's variable, so that longjmp() leaves it defined. */
-static ls_status read_or_escape(decoder *d, ls_picture *out, ls_encoded_image image) {
+static ls_status read_or_escape(decoder *d, ls_picture *out, ls_bytes image) {
     if (setjmp(d->escape))
         return d->status;
     return read_picture(d, out, image);
 }
 
-ls_status ls_decode_jpeg(ls_picture *out, ls_encoded_image image) {
+ls_status ls_decode_jpeg(ls_picture *out, ls_bytes image) {
     decoder d = {.progress.progress_monitor = on_progress};
     d.jpeg.err = jpeg_std_error(&d.errors);
     d.errors.error_exit = on_error;

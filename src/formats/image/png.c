@@ -55,7 +55,7 @@ static ls_status read_orientation(spng_ctx *png, ls_orientation *out) {
     return LS_OK;
 }
 
-static ls_status read_picture(spng_ctx *png, ls_picture *out, ls_encoded_image image) {
+static ls_status read_picture(spng_ctx *png, ls_picture *out, ls_bytes image) {
     struct spng_ihdr header;
     LS_TRY(check(spng_set_chunk_limits(png, MAX_METADATA_BYTES, MAX_METADATA_BYTES)));
     LS_TRY(check(spng_set_png_buffer(png, image.data, image.size)));
@@ -69,7 +69,7 @@ static ls_status read_picture(spng_ctx *png, ls_picture *out, ls_encoded_image i
     return read_orientation(png, &out->orientation);
 }
 
-ls_status ls_decode_png(ls_picture *out, ls_encoded_image image) {
+ls_status ls_decode_png(ls_picture *out, ls_bytes image) {
     spng_ctx *png = spng_ctx_new(0);
     if (!png)
         return ls_fail_nomem();

@@ -129,7 +129,7 @@ static int rank_content(ls_profile profile, ls_role role) {
     return 1 + 2 * phrases + !classes;
 }
 
-static contest choose_by_content(const ls_reader *reader, const ls_sample *sample, ls_role role,
+static contest choose_by_content(const ls_reader *reader, const ls_table_sample *sample, ls_role role,
                                  size_t taken) {
     contest best = {LS_NO_COLUMN, 0, false};
     for (size_t column = 0; column < reader->names.count; column++)
@@ -139,7 +139,7 @@ static contest choose_by_content(const ls_reader *reader, const ls_sample *sampl
 }
 
 /* Looks at the coming records without taking them. */
-static ls_status sample_records(ls_reader *reader, ls_sample *sample) {
+static ls_status sample_records(ls_reader *reader, ls_table_sample *sample) {
     ls_source *source = &reader->source;
     ls_position start = ls_source_hold(source);
     ls_status status = LS_OK;
@@ -162,7 +162,7 @@ static ls_status choose(ls_reader *reader, ls_role role, size_t taken, size_t *c
     if (role == LS_ROLE_TEXT && reader->names.count == 1 && taken == LS_NO_COLUMN)
         best = (contest){0, 1, false};
     if (best.rank <= LS_RANK_WEAK && !best.tied && reader->names.count > 1) {
-        ls_sample sample = {0};
+        ls_table_sample sample = {0};
         ls_status status = sample_records(reader, &sample);
         contest rival = choose_by_content(reader, &sample, role, taken);
         if (!best.rank)

@@ -24,8 +24,6 @@ static void free_delimited(void *state) {
 
 static ls_status check_encoding(const ls_splitter *splitter, const ls_row *row) {
     const ls_source *source = splitter->source;
-    if (splitter->delimiter == LS_NO_DELIMITER && row->count > 1)
-        return ls_source_check_utf8(source, (ls_text){&splitter->delimiter, 1}, row->line);
     return ls_source_check_utf8(source, (ls_text){row->bytes, row->size}, row->line);
 }
 
@@ -112,7 +110,7 @@ static ls_status name_columns(ls_reader *reader, const ls_row *header, size_t wi
 }
 
 /* Of `width` columns, those at the end that are empty in every row from `first` on do not count. */
-static size_t used_width(const ls_sample *sample, size_t first, size_t width) {
+static size_t used_width(const ls_table_sample *sample, size_t first, size_t width) {
     size_t used = 1;
     for (size_t i = first; i < sample->count; i++)
         used = LS_MAX(used, ls_row_extent(&sample->rows[i]));
@@ -129,7 +127,8 @@ static ls_status take_header(delimited *file, size_t index) {
     return status == LS_ERR_BAD_ROW ? LS_ERR_FORMAT : status;
 }
 
-static ls_status find_columns(ls_reader *reader, const ls_sample *sample, const ls_table_options *options) {
+static ls_status find_columns(ls_reader *reader, const ls_table_sample *sample,
+                              const ls_table_options *options) {
     delimited *file = reader->state;
     if (!sample->count)
         return ls_open_empty(reader);
@@ -176,7 +175,7 @@ ls_status ls_open_delimited(ls_reader *reader, const ls_table_options *options) 
     if (!splitter->delimiter)
         LS_TRY(ls_choose_delimiter(splitter, reader->format == LS_TABLE_TSV ? '\t' : ','));
 
-    ls_sample sample = {0};
+    ls_table_sample sample = {0};
     ls_status status = ls_sample_delimited(splitter, plain ? 1 : LS_SAMPLE_ROWS, &sample);
     /* Unless it lacks the names that were given: then they may be further down. */
     if (status == LS_OK && plain && options->given_names && options->given_names[0] &&

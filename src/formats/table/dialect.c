@@ -6,7 +6,7 @@
 
 #include <limits.h>
 
-ls_status ls_sample_delimited(ls_splitter *splitter, size_t rows, ls_sample *sample) {
+ls_status ls_sample_delimited(ls_splitter *splitter, size_t rows, ls_table_sample *sample) {
     ls_position start = ls_source_hold(splitter->source);
     uint64_t limit = splitter->bytes_parsed + LS_SAMPLE_BYTES;
     ls_status status = LS_OK;
@@ -24,14 +24,14 @@ ls_status ls_sample_delimited(ls_splitter *splitter, size_t rows, ls_sample *sam
     return status;
 }
 
-static size_t rows_of_width(const ls_sample *sample, size_t width) {
+static size_t rows_of_width(const ls_table_sample *sample, size_t width) {
     size_t rows = 0;
     for (size_t i = 0; i < sample->count; i++)
         rows += sample->rows[i].count == width;
     return rows;
 }
 
-size_t ls_usual_width(const ls_sample *sample) {
+size_t ls_usual_width(const ls_table_sample *sample) {
     size_t usual = 0, most = 0;
     for (size_t i = 0; i < sample->count; i++) {
         size_t width = sample->rows[i].count, rows = rows_of_width(sample, width);
@@ -58,7 +58,7 @@ static bool is_split(const ls_row *row, char delimiter) {
 /* Positive if `delimiter` separates the sample's columns; higher on better evidence. A header of well-known
  * names outweighs everything, since unquoted delimiters in the texts must end as errors, not as one column.
  */
-static size_t score_delimiter(const ls_sample *sample, char delimiter) {
+static size_t score_delimiter(const ls_table_sample *sample, char delimiter) {
     size_t width = ls_usual_width(sample), agreeing = 0, split = 0, names = 0;
     for (size_t i = 0; i < sample->count; i++) {
         const ls_row *row = &sample->rows[i];
@@ -79,7 +79,7 @@ ls_status ls_choose_delimiter(ls_splitter *splitter, char usual) {
     const char candidates[] = {usual, usual == ',' ? '\t' : ',', ';', '|'};
     char best = usual == '\t' ? '\t' : LS_NO_DELIMITER;
     size_t best_score = 0;
-    ls_sample sample = {0};
+    ls_table_sample sample = {0};
     ls_status status = LS_OK;
     for (size_t i = 0; i < LS_COUNT(candidates) && status == LS_OK; i++) {
         splitter->delimiter = candidates[i];
@@ -99,7 +99,7 @@ ls_status ls_choose_delimiter(ls_splitter *splitter, char usual) {
  * that ordinary text on a pipe is not kept waiting. */
 static ls_status find_delimiter(ls_source *source, const char *candidates, size_t rows,
                                 const ls_table_options *options,
-                                bool (*test)(const ls_sample *, char, const ls_table_options *),
+                                bool (*test)(const ls_table_sample *, char, const ls_table_options *),
                                 char *delimiter) {
     *delimiter = 0;
     ls_text line;
@@ -112,7 +112,7 @@ static ls_status find_delimiter(ls_source *source, const char *candidates, size_
 
     ls_splitter splitter;
     ls_splitter_init(&splitter, source);
-    ls_sample sample = {0};
+    ls_table_sample sample = {0};
     ls_status status = LS_OK;
     for (; *candidates && !*delimiter && status == LS_OK; candidates++) {
         if (!counts[(unsigned char)*candidates])
@@ -127,7 +127,8 @@ static ls_status find_delimiter(ls_source *source, const char *candidates, size_
     return status;
 }
 
-static bool starts_with_header(const ls_sample *sample, char delimiter, const ls_table_options *options) {
+static bool starts_with_header(const ls_table_sample *sample, char delimiter,
+                               const ls_table_options *options) {
     const ls_row *row = &sample->rows[0];
     return row->count > 1 && (ls_is_plain_header(row) || ls_count_names(row, options->given_names) ||
                               (is_split(row, delimiter) && ls_count_names(row, options->likely_names)));
@@ -138,7 +139,7 @@ ls_status ls_find_plain_header(ls_source *source, const char *candidates, const 
     return find_delimiter(source, candidates, 1, options, starts_with_header, delimiter);
 }
 
-static bool is_regular(const ls_sample *sample, char delimiter, const ls_table_options *options) {
+static bool is_regular(const ls_table_sample *sample, char delimiter, const ls_table_options *options) {
     (void)options;
     size_t split = 0;
     for (size_t i = 0; i < sample->count; i++)

@@ -102,17 +102,19 @@ static ls_text extension_of(const char *path) {
 }
 
 /* `[music]`, `[1] Smith` and `{name} says hello` are text. */
-static ls_table_format json_format_of(ls_text line) {
+static ls_status recognise_json(ls_text line, ls_table_format *format) {
     bool cut = line.size == LS_FIRST_LINE_BYTES;
     line = ls_cell_trim(line);
     if (!starts_with(line, "{") && !starts_with(line, "["))
-        return LS_TABLE_UNKNOWN;
+        return LS_OK;
     ls_text inside = ls_cell_trim((ls_text){line.data + 1, line.size - 1});
     bool records = !inside.size || starts_with(inside, "\"") || starts_with(inside, "{") ||
                    starts_with(inside, "[\"") || starts_with(inside, "]");
-    if (!records || !ls_json_starts_validly(line, cut))
-        return LS_TABLE_UNKNOWN;
-    return line.data[0] == '[' ? LS_TABLE_JSON : LS_TABLE_JSON_LINES;
+    if (records)
+        LS_TRY(ls_json_starts_validly(line, cut, &records));
+    if (records)
+        *format = line.data[0] == '[' ? LS_TABLE_JSON : LS_TABLE_JSON_LINES;
+    return LS_OK;
 }
 
 /* The line is the header of a table with one column. */
@@ -130,7 +132,9 @@ static bool is_lone_name(ls_text line, const ls_table_options *options) {
 static ls_status format_of_content(ls_reader *reader, ls_text line, bool named_text,
                                    const ls_table_options *options) {
     reader->guessed = !named_text;
-    reader->format = named_text ? LS_TABLE_UNKNOWN : json_format_of(line);
+    reader->format = LS_TABLE_UNKNOWN;
+    if (!named_text)
+        LS_TRY(recognise_json(line, &reader->format));
     if (reader->format != LS_TABLE_UNKNOWN)
         return LS_OK;
     if (!named_text && line.size == 5 && starts_with(line, "sep=")) {
@@ -158,8 +162,11 @@ static ls_status prefer_conll(ls_reader *reader, const char *path, ls_text *line
         return ls_fail(LS_ERR_UNSUPPORTED,
                        "%s is CoNLL-U, which is not read; keep each word's form and tag, as two columns",
                        reader->source.name);
-    if ((named != LS_TABLE_UNKNOWN && named != LS_TABLE_TEXT && named != LS_TABLE_TSV) ||
-        json_format_of(*line) != LS_TABLE_UNKNOWN)
+    if (named != LS_TABLE_UNKNOWN && named != LS_TABLE_TEXT && named != LS_TABLE_TSV)
+        return LS_OK;
+    ls_table_format json = LS_TABLE_UNKNOWN;
+    LS_TRY(recognise_json(*line, &json));
+    if (json != LS_TABLE_UNKNOWN)
         return LS_OK;
     LS_TRY(ls_looks_like_conll(&reader->source, &reader->guessed));
     if (reader->guessed)

@@ -118,7 +118,7 @@ static bool recurs(const ls_row *row, const ls_row *below, size_t count) {
 }
 
 /* The strongest evidence comes first. A row is a record only if something shows that it is. */
-static ls_verdict judge(const ls_sample *sample, size_t index) {
+static ls_verdict judge(const ls_table_sample *sample, size_t index) {
     const ls_row *row = &sample->rows[index];
     size_t below = sample->count - index - 1;
     evidence found = gather_evidence(row, row + 1, below);
@@ -141,13 +141,13 @@ static ls_verdict judge(const ls_sample *sample, size_t index) {
 }
 
 /* An empty row is above this one, and not below it as it would be in a double-spaced file. */
-static bool follows_gap(const ls_sample *sample, size_t index) {
+static bool follows_gap(const ls_table_sample *sample, size_t index) {
     const ls_row *row = &sample->rows[index];
     return row->line > row[-1].line + 1 && (index + 1 == sample->count || row[1].line == row->line + 1);
 }
 
 /* A title has another width than the table, or fewer filled fields than the header, or is a comment. */
-static bool only_titles_above(const ls_sample *sample, size_t index) {
+static bool only_titles_above(const ls_table_sample *sample, size_t index) {
     const ls_row *header = &sample->rows[index];
     size_t filled = ls_row_filled(header);
     for (const ls_row *row = sample->rows; row < header; row++)
@@ -159,7 +159,7 @@ static bool only_titles_above(const ls_sample *sample, size_t index) {
 
 /* The first row with the most of `names`; sample->count if there is none, or if its values recur as a
  * record's do, as when a label is spelled like a name. */
-static size_t find_named_row(const ls_sample *sample, const char *const *names) {
+static size_t find_named_row(const ls_table_sample *sample, const char *const *names) {
     size_t best = sample->count, most = 0;
     for (size_t i = 0; i < sample->count; i++) {
         size_t found = ls_count_names(&sample->rows[i], names);
@@ -178,7 +178,7 @@ static bool is_title_over(const ls_row *row, const ls_row *below) {
            !ls_is_plain_header(row);
 }
 
-ls_verdict ls_find_header(const ls_sample *sample, size_t usual_width, const ls_table_options *options,
+ls_verdict ls_find_header(const ls_table_sample *sample, size_t usual_width, const ls_table_options *options,
                           size_t *index) {
     *index = find_named_row(sample, options->given_names);
     if (*index < sample->count)

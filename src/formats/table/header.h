@@ -29,7 +29,7 @@ bool ls_is_plain_header(const ls_row *row);
 
 /* Sets *index to the row that is the header, or failing that to the first, and says which it is.
  * The sample is not empty. */
-ls_verdict ls_find_header(const ls_sample *sample, size_t usual_width, const ls_table_options *options,
+ls_verdict ls_find_header(const ls_table_sample *sample, size_t usual_width, const ls_table_options *options,
                           size_t *index);
 
 #endif

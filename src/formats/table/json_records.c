@@ -288,21 +288,27 @@ static ls_status collect_keys(ls_reader *reader, ls_row *row, bool *alone) {
 }
 
 /* Whether a file's only record is really {"data": [...]}, or pandas' default, {"text": {"0": ...}}. */
-static bool wraps_table(const ls_reader *reader, const ls_row *row) {
+static ls_status find_wrapper(const ls_reader *reader, const ls_row *row, bool *wraps) {
+    *wraps = false;
     size_t nested = 0;
     bool lists_objects = false;
     for (size_t column = 0; column < row->count; column++) {
         ls_text field = ls_row_field(row, column);
-        if ((field.data[0] == '[' || field.data[0] == '{') && ls_json_starts_validly(field, false)) {
+        bool is_nested = field.data[0] == '[' || field.data[0] == '{';
+        if (is_nested)
+            LS_TRY(ls_json_starts_validly(field, false, &is_nested));
+        if (is_nested) {
             nested++;
             lists_objects |= field.data[1] == '{';
         } else if (ls_name_meaning(ls_row_field(&reader->names, column)).role == LS_ROLE_TEXT) {
-            return false;
+            return LS_OK;
         }
     }
     if (reader->expects_words) /* One sentence is all lists too. */
-        return lists_objects;
-    return nested && (nested == row->count || lists_objects || reader->format == LS_TABLE_JSON);
+        *wraps = lists_objects;
+    else
+        *wraps = nested && (nested == row->count || lists_objects || reader->format == LS_TABLE_JSON);
+    return LS_OK;
 }
 
 static ls_status find_columns(ls_reader *reader, ls_row *row) {
@@ -322,7 +328,9 @@ static ls_status find_columns(ls_reader *reader, ls_row *row) {
         return ls_open_empty(reader);
     if (!reader->names.count)
         return ls_fail(LS_ERR_FORMAT, "%s is empty: it has no record with a field", source->name);
-    if (wraps_table(reader, row))
+    bool wraps;
+    LS_TRY(find_wrapper(reader, row, &wraps));
+    if (wraps)
         return ls_fail(
             LS_ERR_FORMAT,
             "%s holds one object with the data nested in it; save the records as a top-level array "

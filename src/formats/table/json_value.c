@@ -1,9 +1,9 @@
 #include "formats/table/json_value.h"
 
 #include "core/memory.h"
+#include "formats/json.h"
 
 #include <errno.h>
-#include <jansson.h>
 #include <string.h>
 
 enum {
@@ -98,16 +98,19 @@ ls_status ls_json_set_field(ls_row *row, size_t column, ls_text value) {
     return status;
 }
 
-bool ls_json_starts_validly(ls_text text, bool cut) {
+ls_status ls_json_starts_validly(ls_text text, bool cut, bool *valid) {
+    *valid = false;
     ls_json_scan scan = {0};
     bool complete = ls_json_scan_value(&scan, text);
     if (scan.deepest > LS_MAX_JSON_DEPTH || (scan.in_string && !cut))
-        return false;
+        return LS_OK;
     json_error_t error = {0};
-    json_t *parsed = json_loadb(text.data, text.size, DECODE_FLAGS, &error);
+    json_t *parsed;
+    LS_TRY(ls_json_parse(&parsed, text, DECODE_FLAGS, &error));
     json_decref(parsed);
     /* Python's NaN and a wrong encoding are faults in a record, and no sign of prose. */
-    return parsed || strstr(error.text, "'NaN'") || json_error_code(&error) == json_error_invalid_utf8 ||
-           (!complete && (json_error_code(&error) == json_error_premature_end_of_input ||
-                          (cut && (size_t)error.position + LONGEST_BROKEN_TOKEN >= text.size)));
+    *valid = parsed || strstr(error.text, "'NaN'") || json_error_code(&error) == json_error_invalid_utf8 ||
+             (!complete && (json_error_code(&error) == json_error_premature_end_of_input ||
+                            (cut && (size_t)error.position + LONGEST_BROKEN_TOKEN >= text.size)));
+    return LS_OK;
 }

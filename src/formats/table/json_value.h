@@ -25,6 +25,6 @@ bool ls_json_scan_value(ls_json_scan *scan, ls_text text);
 LS_NODISCARD ls_status ls_json_set_field(ls_row *row, size_t column, ls_text value);
 
 /* Whether `text` is valid JSON as far as it goes. If it was `cut`, it may stop in the middle of a token. */
-bool ls_json_starts_validly(ls_text text, bool cut);
+LS_NODISCARD ls_status ls_json_starts_validly(ls_text text, bool cut, bool *valid);
 
 #endif

@@ -62,7 +62,7 @@ bool ls_rows_match(const ls_row *a, const ls_row *b) {
     return true;
 }
 
-void ls_sample_free(ls_sample *sample) {
+void ls_sample_free(ls_table_sample *sample) {
     for (size_t i = 0; i < LS_SAMPLE_ROWS; i++)
         ls_row_free(&sample->rows[i]);
     sample->count = 0;

@@ -43,12 +43,12 @@ size_t ls_row_extent(const ls_row *row);
 /* Equal but for letter case, padding and empty fields at the end. */
 bool ls_rows_match(const ls_row *a, const ls_row *b);
 
-typedef struct ls_sample {
+typedef struct ls_table_sample {
     size_t count;
     ls_row rows[LS_SAMPLE_ROWS];
-} ls_sample;
+} ls_table_sample;
 
-void ls_sample_free(ls_sample *sample);
+void ls_sample_free(ls_table_sample *sample);
 
 /* What one column holds in some rows. Empty fields are not counted. */
 typedef struct ls_profile {

@@ -7,8 +7,8 @@
 
 #include <csv.h>
 
-/* The delimiter of a file with one column: a byte that UTF-8 never uses. */
-#define LS_NO_DELIMITER '\xFF'
+/* The delimiter of a file with one column: a byte that no line holds, even in a wrong encoding. */
+#define LS_NO_DELIMITER '\r'
 
 typedef struct ls_splitter {
     ls_source *source;

@@ -4,6 +4,13 @@
 #include "formats/table/items.h"
 #include "formats/table/reader.h"
 
+#include <ctype.h>
+#include <string.h>
+
+enum {
+    FENCE_SIZE = 3
+};
+
 struct ls_table {
     ls_reader *reader; /* Choosing columns reads ahead, which changes nothing that a caller can see. */
     ls_row row;
@@ -41,6 +48,20 @@ static ls_status choose_keeping_text(ls_reader *reader, const char *path, const 
     return LS_OK;
 }
 
+/* A table that is pasted from a chat or a page often keeps its ```csv, which would pass for a title. */
+static ls_status refuse_code_fence(ls_source *source) {
+    ls_text line;
+    LS_TRY(ls_source_peek_line(source, FENCE_SIZE, &line));
+    if (line.size < FENCE_SIZE || memcmp(line.data, "```", FENCE_SIZE) != 0)
+        return LS_OK;
+    LS_TRY(ls_source_peek_line(source, LS_FIRST_LINE_BYTES, &line));
+    for (size_t at = FENCE_SIZE; at < line.size; at++)
+        if (!isalpha((unsigned char)line.data[at]))
+            return LS_OK;
+    return ls_fail_at(LS_ERR_FORMAT, source, source->at.line,
+                      "this is a Markdown code fence; remove it, and the one at the end");
+}
+
 static ls_status open_reader(ls_reader *reader, const char *path, const ls_table_options *options) {
     char delimiter = options->delimiter;
     if (delimiter == '"' || delimiter == '\n' || delimiter == '\r' || (unsigned char)delimiter >= 0x80)
@@ -50,6 +71,8 @@ static ls_status open_reader(ls_reader *reader, const char *path, const ls_table
     reader->expects_words = options->expects_words;
     LS_TRY(ls_source_open(&reader->source, path, options->encoding));
     LS_TRY((options->whole_text ? choose_keeping_text : ls_choose_format)(reader, path, options));
+    if (reader->format != LS_TABLE_TEXT)
+        LS_TRY(refuse_code_fence(&reader->source));
     switch (reader->format) {
     case LS_TABLE_CSV:
     case LS_TABLE_TSV:

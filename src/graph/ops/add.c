@@ -17,5 +17,5 @@ const ls_op ls_op_add = {
     .name = "add", .kind = LS_OP_ELEMENTWISE, .infer = add_infer, .grad = add_grad, .row = add_row};
 
 ls_value ls_add(ls_graph *graph, ls_value a, ls_value b) {
-    return ls_graph_add(graph, (ls_node){.op = &ls_op_add, .in = {a, b}});
+    return ls_graph_append(graph, (ls_node){.op = &ls_op_add, .in = {a, b}});
 }

@@ -38,14 +38,14 @@ static void add_grad(ls_graph *graph, const ls_node *node, ls_value result, ls_v
     ls_node of_term = {.op = &backward, .in = {dy}, .attr = node->attr};
     of_term.attr.columns = node->in_type[TERM].width;
     din[X] = dy;
-    din[TERM] = ls_graph_add(graph, of_term);
+    din[TERM] = ls_graph_append(graph, of_term);
 }
 
 const ls_op ls_op_add_to_columns = {
     .name = "add_to_columns", .kind = LS_OP_ROWWISE, .infer = add_infer, .grad = add_grad, .row = add_row};
 
 ls_value ls_add_to_columns(ls_graph *graph, ls_value x, ls_value term, size_t first, float scale) {
-    return ls_graph_add(graph, (ls_node){.op = &ls_op_add_to_columns,
-                                         .in = {x, term},
-                                         .attr = {.first_column = first, .scale = scale}});
+    return ls_graph_append(graph, (ls_node){.op = &ls_op_add_to_columns,
+                                            .in = {x, term},
+                                            .attr = {.first_column = first, .scale = scale}});
 }

@@ -35,17 +35,41 @@ static float *take(float **scratch, size_t floats) {
     return taken;
 }
 
+/* The values' heads are numbered after the keys'. */
+static const float *head_at(const attention_job *job, ls_range rows, size_t head) {
+    size_t stride = job->call->node->in_type[job->kv].width;
+    return (const float *)job->call->in[job->kv] + rows.begin * stride + job->first_key + head * job->depth;
+}
+
 /* The keys or values of one head, [length, depth]: as a matrix to multiply by, or as its transpose. */
 static ls_packed pack_head(const attention_job *job, ls_range rows, size_t head, bool transposed,
                            float **scratch) {
     const ls_call *call = job->call;
     size_t length = rows.end - rows.begin, stride = call->node->in_type[job->kv].width;
-    const float *x =
-        (const float *)call->in[job->kv] + rows.begin * stride + job->first_key + head * job->depth;
+    const float *x = head_at(job, rows, head);
     size_t k = transposed ? job->depth : length, n = transposed ? length : job->depth;
     ls_packed packed = {take(scratch, ls_packed_size(k, n)), k, n, {0}};
     (transposed ? ls_pack_transposed : ls_pack)(call->host->kernels, packed, x, stride, 0, length);
     return packed;
+}
+
+/* Those of the head that comes after `index`, which may be the next sample's first. */
+static ls_head_operands next_operands(const attention_job *job, size_t sample, size_t index) {
+    const ls_call *call = job->call;
+    if (++index == call->node->attr.heads) {
+        index = 0;
+        if (++sample == call->host->pass->samples)
+            return (ls_head_operands){0};
+    }
+    ls_range queries = rows_of(call, Q, sample), keys = rows_of(call, job->kv, sample);
+    const float *k = head_at(job, keys, index / job->sharing);
+    return (ls_head_operands){.q = (const float *)call->in[Q] + queries.begin * call->node->in_type[Q].width +
+                                   index * job->depth,
+                              .k = k,
+                              .v = k + job->key_heads * job->depth,
+                              .queries = queries.end - queries.begin,
+                              .keys = index % job->sharing ? 0 : keys.end - keys.begin,
+                              .kv_row = call->node->in_type[job->kv].width};
 }
 
 static ls_head shared_by_heads(const attention_job *job, const sample_rows *rows, size_t key_head,
@@ -64,6 +88,7 @@ static float *choose_head(const attention_job *job, const sample_rows *rows, siz
                           float *scratch) {
     const ls_call *call = job->call;
     h->q = (const float *)call->in[Q] + rows->queries.begin * h->q_row + index * job->depth;
+    h->next = next_operands(job, rows->index, index);
     h->mask = ls_host_mask(call->host, call->node, rows->index, index);
     if (call->in[BIAS]) {
         float *centre = take(&scratch, 2 * ls_round_up(h->length, LS_LANES)) + h->length;
@@ -184,7 +209,7 @@ static ls_value add_backward(ls_graph *graph, const ls_op *op, const ls_node *no
     ls_node backward = *node;
     backward.op = op;
     backward.in[DY] = dy;
-    return ls_graph_add(graph, backward);
+    return ls_graph_append(graph, backward);
 }
 
 static bool heads_fit(const ls_attributes *attr) {
@@ -279,7 +304,7 @@ static ls_value add_attention(ls_graph *graph, const ls_op *op, ls_value q, ls_v
                           .max_distance = options.max_distance,
                           .dropout_rate = options.dropout_rate,
                           .dropout_site = graph->dropout_sites++};
-    return ls_graph_add(graph, (ls_node){.op = op, .in = {q, options.bias, kv}, .attr = attr});
+    return ls_graph_append(graph, (ls_node){.op = op, .in = {q, options.bias, kv}, .attr = attr});
 }
 
 ls_value ls_attend(ls_graph *graph, ls_value qkv, ls_attention_options options) {

@@ -4,10 +4,16 @@
 
 #include <math.h>
 
-/* Queries at a time. The backward pass sums over queries, so it holds a block of 256 of them. */
+/* The most queries at a time. The backward pass sums over queries, so it holds a block of 256 of them. */
 enum {
     FORWARD_QUERIES = 48,
     CAUSAL_QUERIES = 32 /* fewer, since each strip computes half a square of scores that are then masked */
+};
+
+/* A head whose keys have at most this many floats keeps them, and its values, in the L2 cache. */
+enum {
+    SMALL_HEAD = 512 * 64,
+    SHORT_TEXT = 32 /* so few scores that all of them fit L1, and each call costs as much as its work */
 };
 
 /* The scores that are held at once: some queries, by the keys that any of them sees. The first key is a
@@ -118,25 +124,54 @@ static bool drops(const ls_head *h) {
     return h->mask.scale != 1;
 }
 
-/* Fills p and, if any dropout applies, `kept` with p after it. */
+/* A head's rows lie too far apart for the hardware to foresee. A tile asks for as many as it has queries,
+ * from `first` on, of the `rows` that x has. Inlined, since gcc may drop a call that only prefetches. */
+static inline __attribute__((always_inline)) void prefetch(const ls_head *h, const tile *t, const float *x,
+                                                           size_t stride, size_t first, size_t rows) {
+    for (size_t row = first; row < LS_MIN(first + t->count, rows); row++)
+        for (size_t i = 0; i < h->depth; i += LS_LANES)
+            __builtin_prefetch(x + row * stride + i, 0, 2);
+}
+
+/* Fills p and, if any dropout applies, `kept` with p after it. The prefetches lie between the steps, because
+ * a longer burst of them stalls. */
 static void probabilities(const ls_head *h, const tile *t, float *p, float *kept) {
+    size_t row = t->first - h->queries.begin, rows = h->queries.end - h->queries.begin;
+    prefetch(h, t, h->next.k, h->next.kv_row, row, h->next.keys);
     score(h, t, p, query_at(h, t->first), h->q_row, h->keys_transposed);
+    prefetch(h, t, h->next.v, h->next.kv_row, row, h->next.keys);
     if (h->bias)
         scale_and_add_bias(h, t, p);
-    if (h->causal || has_window(h))
+    if (has_window(h))
         mask_unseen_keys(h, t, p);
-    h->kernels->softmax(p, p, t->count, t->stride, t->width, softmax_scale(h));
+    size_t seen = h->causal ? t->first + 1 - t->keys.begin : t->width;
+    h->kernels->softmax_scores(p, t->count, t->stride, t->width, seen, softmax_scale(h));
+    if (row + t->count < rows)
+        prefetch(h, t, h->q, h->q_row, row + t->count, rows);
+    else
+        prefetch(h, t, h->next.q, h->q_row, 0, h->next.queries);
     if (drops(h))
         drop(h, t, kept, p);
 }
 
+/* How many of the queries that are `left` to take at once. A small head takes one row of a product's tiles,
+ * so that the scores stay in L1, and deals the last rows evenly. A large one shares each key among `most`. */
+static size_t queries_at_once(const ls_head *h, size_t left, size_t most) {
+    if (h->length <= SHORT_TEXT || h->length * h->depth > SMALL_HEAD)
+        return LS_MIN(left, most);
+    if (left <= LS_TILE_ROWS)
+        return left;
+    return LS_MIN((left + 1) / 2, (size_t)LS_TILE_ROWS);
+}
+
 void ls_head_forward(const ls_head *h, float *result, size_t result_row, float *scratch) {
-    size_t most = h->causal ? CAUSAL_QUERIES : FORWARD_QUERIES;
-    for (size_t first = h->queries.begin; first < h->queries.end; first += most) {
-        tile t = tile_at(h, first, most);
+    size_t most = h->causal ? CAUSAL_QUERIES : FORWARD_QUERIES, rows = h->queries.end - h->queries.begin;
+    for (size_t row = 0; row < rows;) {
+        tile t = tile_at(h, h->queries.begin + row, queries_at_once(h, rows - row, most));
+        prefetch(h, &t, result, result_row, row, rows);
         probabilities(h, &t, scratch, scratch);
-        sum_over_keys(h, &t, result + (first - h->queries.begin) * result_row, result_row, scratch,
-                      h->values);
+        sum_over_keys(h, &t, result + row * result_row, result_row, scratch, h->values);
+        row += t.count;
     }
 }
 
@@ -184,7 +219,10 @@ static void bias_backward(const ls_head *h, const tile *t, const ls_head_gradien
 /* Fills p, `kept` and the scores' gradient ds, and from that the queries' and the bias's. */
 static void strip_backward(const ls_head *h, const tile *t, const ls_head_gradients *d, float *p, float *kept,
                            float *ds) {
+    prefetch(h, t, d->dy, d->dy_row, t->first, h->queries.end);
     probabilities(h, t, p, kept);
+    if (d->q)
+        prefetch(h, t, d->q, d->row, t->first, h->queries.end);
     score(h, t, ds, d->dy + t->first * d->dy_row, d->dy_row, d->values_transposed);
     h->kernels->softmax_grad(ds, ds, p, kept, t->count, t->stride, t->width, softmax_scale(h));
     if (h->bias)
@@ -208,10 +246,14 @@ void ls_head_backward(const ls_head *h, const ls_head_gradients *d, float *scrat
         tile t = tile_at(h, first, LS_BLOCK);
         size_t size = t.count * t.stride;
         float *p = scratch, *kept = drops(h) ? p + size : p, *ds = p + 2 * size, *spare = ds + size;
-        for (size_t row = 0; row < t.count; row += strip_height(h)) {
-            tile strip = strip_at(h, &t, row);
-            size_t at = row * t.stride;
-            strip_backward(h, &strip, d, p + at, kept + at, ds + at);
+        for (size_t row = 0; row < t.count;) {
+            tile part = strip_at(h, &t, row);
+            for (size_t end = row + part.count; row < end; row += part.count) {
+                size_t at = row * t.stride;
+                part.first = first + row;
+                part.count = queries_at_once(h, end - row, LS_BLOCK);
+                strip_backward(h, &part, d, p + at, kept + at, ds + at);
+            }
         }
         if (d->k) {
             sum_over_queries(h, &t, d, d->v, kept, d->dy + first * d->dy_row, d->dy_row, spare);

@@ -20,6 +20,12 @@ static inline size_t ls_attention_depth(const ls_node *node) {
     return node->in_type[LS_ATTENTION_Q].width / (node->attr.heads + beside);
 }
 
+/* Where a head's operands lie before they are packed. */
+typedef struct ls_head_operands {
+    const float *q, *k, *v;
+    size_t queries, keys, kv_row;
+} ls_head_operands;
+
 typedef struct ls_head {
     const ls_kernels *kernels;
     const float *q; /* the first query */
@@ -33,6 +39,7 @@ typedef struct ls_head {
     float scale;
     const float *bias; /* indexed by key - query, as ls_buckets_spread() leaves it; or NULL */
     ls_dropout_mask mask;
+    ls_head_operands next; /* of the head that follows, to prefetch; or zeros */
 } ls_head;
 
 /* A head with an attention node's settings, and no dropout. The caller adds the operands. */

@@ -4,36 +4,12 @@
 
 #include "core/split.h"
 
-/* The vectors, each with a value for every channel, in a row of moments and in a row of sums. */
-enum {
-    MEAN,
-    INVERSE_DEVIATION,
-    UNBIASED_VARIANCE,
-    MOMENT_VECTORS
-};
-
-enum {
-    SUM_OF_DY,
-    SUM_OF_DY_Z,
-    SUM_VECTORS
-};
-
-/* In place of a momentum: the running statistics are frozen, and training uses them as inference does. */
-#define FROZEN (-1.0F)
-
-static bool has_frozen_statistics(const ls_node *node) {
-    return node->attr.momentum == FROZEN;
-}
-
-/* These are the chunk's groups, except that a last one of one sample joins the one before. */
 static size_t group_count(const ls_pass *pass) {
-    bool lone = pass->samples % pass->group_size == 1 && pass->samples > 1;
-    return ls_ceil_div(pass->samples - lone, pass->group_size);
+    return ls_norm_groups(pass->samples, pass->group_size);
 }
 
 static ls_range group_at(const ls_pass *pass, size_t group) {
-    size_t begin = group * pass->group_size;
-    return (ls_range){begin, group + 1 < group_count(pass) ? begin + pass->group_size : pass->samples};
+    return ls_norm_group(pass->samples, pass->group_size, group);
 }
 
 /* A group's sums are made in one trip through memory: first each block of pixels has its own, on any thread,
@@ -119,7 +95,7 @@ static void combine_moments(const reduction *r, size_t sample, size_t terms, con
                             float *out) {
     (void)sample;
     size_t channels = r->channels;
-    float *mean = out + MEAN * channels, *squares = out + UNBIASED_VARIANCE * channels;
+    float *mean = out + LS_MOMENT_MEAN * channels, *squares = out + LS_MOMENT_UNBIASED_VARIANCE * channels;
     add_blocks(r, mean, blocks, terms);
     for (size_t c = 0; c < channels; c++) {
         mean[c] /= (float)terms;
@@ -132,7 +108,7 @@ static void combine_moments(const reduction *r, size_t sample, size_t terms, con
             squares[c] += own_squares[c] + count * ((own_mean[c] - mean[c]) * (own_mean[c] - mean[c]));
     }
     for (size_t c = 0; c < channels; c++) {
-        out[INVERSE_DEVIATION * channels + c] =
+        out[LS_MOMENT_INVERSE_DEVIATION * channels + c] =
             ls_inverse_deviation(squares[c] / (float)terms, r->call->node->attr.epsilon);
         squares[c] /= (float)LS_MAX(terms - 1, 1);
     }
@@ -141,34 +117,39 @@ static void combine_moments(const reduction *r, size_t sample, size_t terms, con
 static void use_running_moments(const ls_call *call, size_t channels) {
     const float *mean = call->in[1], *variance = call->in[2];
     float *out = call->out;
-    memcpy(out + MEAN * channels, mean, channels * sizeof *out);
-    memcpy(out + UNBIASED_VARIANCE * channels, variance, channels * sizeof *out);
+    memcpy(out + LS_MOMENT_MEAN * channels, mean, channels * sizeof *out);
+    memcpy(out + LS_MOMENT_UNBIASED_VARIANCE * channels, variance, channels * sizeof *out);
     for (size_t c = 0; c < channels; c++)
-        out[INVERSE_DEVIATION * channels + c] = ls_inverse_deviation(variance[c], call->node->attr.epsilon);
+        out[LS_MOMENT_INVERSE_DEVIATION * channels + c] =
+            ls_inverse_deviation(variance[c], call->node->attr.epsilon);
     for (size_t sample = 1, width = call->node->type.width; sample < call->host->pass->samples; sample++)
         memcpy(out + sample * width, out, width * sizeof *out);
 }
 
-static ls_status moments_run(const ls_call *call) {
-    const ls_pass *pass = call->host->pass;
-    size_t channels = call->node->type.width / MOMENT_VECTORS;
-    if (!call->node->attr.training || has_frozen_statistics(call->node)) {
-        use_running_moments(call, channels);
-        return LS_OK;
-    }
-    if (pass->group_size == 1 && call->node->in_type[0].width == channels)
+ls_status ls_check_norm_groups(const ls_node *moments, const ls_pass *pass) {
+    if (pass->group_size == 1 && moments->in_type[0].width == ls_type_size(moments->in_type[1]))
         return ls_fail(LS_ERR_ARGUMENT, "BatchNorm over plain features, or over images that have shrunk to "
                                         "one pixel, needs a group size of 2 or more");
     if (pass->group_size != 1 && pass->samples == 1 && pass->first_sample > 0)
         return ls_fail(LS_ERR_INTERNAL,
                        "BatchNorm needs a lone last sample in the chunk of the group before it");
+    return LS_OK;
+}
+
+static ls_status moments_run(const ls_call *call) {
+    size_t channels = call->node->type.width / LS_MOMENT_VECTORS;
+    if (!call->node->attr.training || ls_has_frozen_statistics(call->node)) {
+        use_running_moments(call, channels);
+        return LS_OK;
+    }
+    LS_TRY(ls_check_norm_groups(call->node, call->host->pass));
     return reduce_groups((reduction){call, channels, block_moments, .combine = combine_moments});
 }
 
 static bool moments_infer(ls_node *node) {
     size_t channels = ls_type_size(node->in_type[1]);
     node->type.dtype = LS_OPAQUE;
-    node->type.width = MOMENT_VECTORS * channels;
+    node->type.width = LS_MOMENT_VECTORS * channels;
     return node->type.rows == LS_ROWS_SAMPLE && channels > 0 && node->in_type[0].width % channels == 0 &&
            ls_type_size(node->in_type[2]) == channels;
 }
@@ -183,8 +164,8 @@ enum {
     MOMENTS = LS_BATCH_NORM_MOMENTS,
     GAMMA = LS_BATCH_NORM_GAMMA,
     BETA = LS_BATCH_NORM_BETA,
-    DY = GAMMA + 1,
-    SUMS
+    DY = LS_BATCH_NORM_DY,
+    SUMS = LS_BATCH_NORM_SUMS
 };
 
 /* A piece of a row may start and end inside a pixel. It is taken as runs of whole pixels, or of part of one.
@@ -200,12 +181,13 @@ static pixel_run run_at(const ls_row *row, size_t at) {
     const float *moments = (const float *)row->in[MOMENTS] + first;
     return (pixel_run){count == channels ? left / channels : 1,
                        first,
-                       {count, moments + MEAN * channels, moments + INVERSE_DEVIATION * channels,
+                       {count, moments + LS_MOMENT_MEAN * channels,
+                        moments + LS_MOMENT_INVERSE_DEVIATION * channels,
                         (const float *)row->in[GAMMA] + first}};
 }
 
 static bool batch_norm_infer(ls_node *node) {
-    size_t channels = node->in_type[MOMENTS].width / MOMENT_VECTORS;
+    size_t channels = node->in_type[MOMENTS].width / LS_MOMENT_VECTORS;
     return ls_type_size(node->in_type[GAMMA]) == channels && ls_type_size(node->in_type[BETA]) == channels;
 }
 
@@ -219,32 +201,34 @@ static void batch_norm_row(const ls_row *row) {
 }
 
 static const float *moment_of(const reduction *r, size_t sample, size_t vector) {
-    return (const float *)r->call->in[2] + (sample * MOMENT_VECTORS + vector) * r->channels;
+    return (const float *)r->call->in[2] + (sample * LS_MOMENT_VECTORS + vector) * r->channels;
 }
 
 static void block_sums(const reduction *r, size_t sample, ls_range pixels, ls_range strip, float *out) {
     size_t at = pixels.begin * r->channels + strip.begin;
-    r->call->host->kernels->centred_sums(
-        out + SUM_OF_DY_Z * r->channels, out + SUM_OF_DY * r->channels, (const float *)r->call->in[0] + at,
-        (const float *)r->call->in[1] + at, moment_of(r, sample, MEAN) + strip.begin,
-        pixels.end - pixels.begin, r->channels, strip.end - strip.begin);
+    r->call->host->kernels->centred_sums(out + LS_SUM_OF_DY_Z * r->channels, out + LS_SUM_OF_DY * r->channels,
+                                         (const float *)r->call->in[0] + at,
+                                         (const float *)r->call->in[1] + at,
+                                         moment_of(r, sample, LS_MOMENT_MEAN) + strip.begin,
+                                         pixels.end - pixels.begin, r->channels, strip.end - strip.begin);
 }
 
 static void combine_sums(const reduction *r, size_t sample, size_t terms, const float *blocks, float *out) {
-    for (size_t vector = 0; vector < SUM_VECTORS; vector++)
+    for (size_t vector = 0; vector < LS_SUM_VECTORS; vector++)
         add_blocks(r, out + vector * r->channels, blocks + vector * r->channels, terms);
-    float *along = out + SUM_OF_DY_Z * r->channels;
-    r->call->host->kernels->multiply(along, along, moment_of(r, sample, INVERSE_DEVIATION), r->channels);
+    float *along = out + LS_SUM_OF_DY_Z * r->channels;
+    r->call->host->kernels->multiply(along, along, moment_of(r, sample, LS_MOMENT_INVERSE_DEVIATION),
+                                     r->channels);
 }
 
 static ls_status sums_run(const ls_call *call) {
     return reduce_groups(
-        (reduction){call, call->node->type.width / SUM_VECTORS, block_sums, .combine = combine_sums});
+        (reduction){call, call->node->type.width / LS_SUM_VECTORS, block_sums, .combine = combine_sums});
 }
 
 static bool sums_infer(ls_node *node) {
     node->type.dtype = LS_OPAQUE;
-    node->type.width = node->in_type[2].width / MOMENT_VECTORS * SUM_VECTORS;
+    node->type.width = node->in_type[2].width / LS_MOMENT_VECTORS * LS_SUM_VECTORS;
     return true;
 }
 
@@ -257,13 +241,13 @@ static void backward_row(const ls_row *row) {
     ls_range samples = group_at(pass, LS_MIN(row->sample / pass->group_size, group_count(pass) - 1));
     size_t channels = ls_type_size(row->node->in_type[GAMMA]);
     size_t terms = (samples.end - samples.begin) * (row->node->type.width / channels);
-    float share = has_frozen_statistics(row->node) ? 0 : 1 / (float)terms;
+    float share = ls_has_frozen_statistics(row->node) ? 0 : 1 / (float)terms;
     for (size_t at = 0; at < row->width;) {
         pixel_run run = run_at(row, at);
         const float *sums = (const float *)row->in[SUMS] + run.first_channel;
         row->host->kernels->batch_norm_grad(
             row->out + at, (const float *)row->in[DY] + at, (const float *)row->in[X] + at, run.pixels,
-            &run.norm, sums + SUM_OF_DY * channels, sums + SUM_OF_DY_Z * channels, share);
+            &run.norm, sums + LS_SUM_OF_DY * channels, sums + LS_SUM_OF_DY_Z * channels, share);
         at += run.pixels * run.norm.count;
     }
 }
@@ -339,11 +323,12 @@ static void note_statistics(ls_graph *graph, const ls_node *node) {
     ls_value moments = node->in[MOMENTS];
     ls_attributes attr = node->attr;
     attr.pixels = node->type.width / ls_type_size(node->in_type[GAMMA]);
-    attr.vector = MEAN;
-    ls_graph_add(graph, (ls_node){.op = &note, .in = {moments, node->in[LS_BATCH_NORM_MEAN]}, .attr = attr});
-    attr.vector = UNBIASED_VARIANCE;
-    ls_graph_add(graph,
-                 (ls_node){.op = &note, .in = {moments, node->in[LS_BATCH_NORM_VARIANCE]}, .attr = attr});
+    attr.vector = LS_MOMENT_MEAN;
+    ls_graph_append(graph,
+                    (ls_node){.op = &note, .in = {moments, node->in[LS_BATCH_NORM_MEAN]}, .attr = attr});
+    attr.vector = LS_MOMENT_UNBIASED_VARIANCE;
+    ls_graph_append(graph,
+                    (ls_node){.op = &note, .in = {moments, node->in[LS_BATCH_NORM_VARIANCE]}, .attr = attr});
 }
 
 /* The statistics are settled here because only a training step has a backward pass, and runs it once. */
@@ -352,17 +337,19 @@ static void batch_norm_grad(ls_graph *graph, const ls_node *node, ls_value resul
     (void)result;
     ls_value x = node->in[X], moments = node->in[MOMENTS], gamma = node->in[GAMMA], beta = node->in[BETA];
     if (is_frozen(graph, node->in[LS_BATCH_NORM_MEAN]) || is_frozen(graph, node->in[LS_BATCH_NORM_VARIANCE]))
-        graph->nodes[moments].attr.momentum = FROZEN;
+        graph->nodes[moments].attr.momentum = LS_FROZEN_MOMENTUM;
     else
         note_statistics(graph, node);
 
     ls_value sums =
-        ls_graph_add(graph, (ls_node){.op = &batch_sums, .in = {dy, x, moments}, .attr = node->attr});
-    ls_graph_add(graph, (ls_node){.op = &contribute, .in = {sums, gamma, gamma}, .attr.vector = SUM_OF_DY_Z});
-    ls_graph_add(graph, (ls_node){.op = &contribute, .in = {sums, beta, beta}, .attr.vector = SUM_OF_DY});
-    din[X] = ls_graph_add(graph, (ls_node){.op = &backward,
-                                           .in = {x, moments, gamma, dy, sums},
-                                           .attr.momentum = graph->nodes[moments].attr.momentum});
+        ls_graph_append(graph, (ls_node){.op = &batch_sums, .in = {dy, x, moments}, .attr = node->attr});
+    ls_graph_append(graph,
+                    (ls_node){.op = &contribute, .in = {sums, gamma, gamma}, .attr.vector = LS_SUM_OF_DY_Z});
+    ls_graph_append(graph,
+                    (ls_node){.op = &contribute, .in = {sums, beta, beta}, .attr.vector = LS_SUM_OF_DY});
+    din[X] = ls_graph_append(graph, (ls_node){.op = &backward,
+                                              .in = {x, moments, gamma, dy, sums},
+                                              .attr.momentum = graph->nodes[moments].attr.momentum});
 }
 
 const ls_op ls_op_batch_norm = {.name = "batch_norm",
@@ -376,9 +363,9 @@ ls_value ls_batch_norm(ls_graph *graph, ls_value x, ls_batch_norm_parameters par
     ls_value mean = parameters.running_mean, variance = parameters.running_variance;
     ls_attributes attr = {.epsilon = epsilon, .momentum = momentum};
     ls_value moments =
-        ls_graph_add(graph, (ls_node){.op = &batch_moments, .in = {x, mean, variance}, .attr = attr});
-    return ls_graph_add(graph,
-                        (ls_node){.op = &ls_op_batch_norm,
-                                  .in = {x, moments, parameters.gamma, parameters.beta, mean, variance},
-                                  .attr = attr});
+        ls_graph_append(graph, (ls_node){.op = &batch_moments, .in = {x, mean, variance}, .attr = attr});
+    return ls_graph_append(graph,
+                           (ls_node){.op = &ls_op_batch_norm,
+                                     .in = {x, moments, parameters.gamma, parameters.beta, mean, variance},
+                                     .attr = attr});
 }

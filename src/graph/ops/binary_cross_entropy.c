@@ -32,8 +32,8 @@ static const ls_op targets_backward = {
 
 static void loss_grad(ls_graph *graph, const ls_node *node, ls_value result, ls_value dy, ls_value *din) {
     (void)result;
-    din[0] = ls_graph_add(graph, (ls_node){.op = &backward, .in = {node->in[0], node->in[1], dy}});
-    din[1] = ls_graph_add(graph, (ls_node){.op = &targets_backward, .in = {node->in[0], dy}});
+    din[0] = ls_graph_append(graph, (ls_node){.op = &backward, .in = {node->in[0], node->in[1], dy}});
+    din[1] = ls_graph_append(graph, (ls_node){.op = &targets_backward, .in = {node->in[0], dy}});
 }
 
 const ls_op ls_op_binary_cross_entropy = {.name = "binary_cross_entropy",
@@ -43,5 +43,5 @@ const ls_op ls_op_binary_cross_entropy = {.name = "binary_cross_entropy",
                                           .row = loss_row};
 
 ls_value ls_binary_cross_entropy(ls_graph *graph, ls_value logits, ls_value targets) {
-    return ls_graph_add(graph, (ls_node){.op = &ls_op_binary_cross_entropy, .in = {logits, targets}});
+    return ls_graph_append(graph, (ls_node){.op = &ls_op_binary_cross_entropy, .in = {logits, targets}});
 }

@@ -167,7 +167,7 @@ static ls_value use_cache(const ls_rewrite *rewrite, ls_value old) {
     ls_node node = ls_rewrite_node(rewrite, old);
     bool own_tokens = node.op == &ls_op_attention && node.type.rows == LS_ROWS_TOKEN;
     if (!own_tokens && node.op != &ls_op_cross_attention)
-        return ls_graph_add(rewrite->graph, node);
+        return ls_graph_append(rewrite->graph, node);
     if (own_tokens && !node.attr.causal) {
         rewrite->graph->status = ls_fail(LS_ERR_UNSUPPORTED, "attention that sees later tokens has no cache");
         return 0;
@@ -175,7 +175,7 @@ static ls_value use_cache(const ls_rewrite *rewrite, ls_value old) {
     for (ls_state state = 0; state < LS_STATES; state++) {
         ls_node declaration = {.op = &ls_op_state, .attr.state = state, .type.dtype = LS_OPAQUE};
         if (!plan->state[state])
-            plan->state[state] = ls_graph_add(rewrite->graph, declaration);
+            plan->state[state] = ls_graph_append(rewrite->graph, declaration);
     }
     size_t *taken = own_tokens ? &plan->tokens : &plan->source;
     node.op = &cached_attention;
@@ -183,7 +183,7 @@ static ls_value use_cache(const ls_rewrite *rewrite, ls_value old) {
     node.in[INDEX] = plan->state[LS_STATE_CACHE_INDEX];
     node.attr.page_offset = *taken;
     *taken += node.attr.key_heads * head_size(ls_attention_depth(&node));
-    return ls_graph_add(rewrite->graph, node);
+    return ls_graph_append(rewrite->graph, node);
 }
 
 ls_status ls_cache_attention(ls_program *program, size_t *page_size) {

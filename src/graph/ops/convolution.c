@@ -164,7 +164,7 @@ static void convolution_grad(ls_graph *graph, const ls_node *node, ls_value resu
     if (node->in[2])
         ls_sum_columns(graph, dy, 0, node->in[2]);
     ls_sum_filters(graph, node, dy);
-    din[0] = ls_graph_add(graph, (ls_node){.op = &backward, .in = {dy, node->in[1]}, .attr = node->attr});
+    din[0] = ls_graph_append(graph, (ls_node){.op = &backward, .in = {dy, node->in[1]}, .attr = node->attr});
 }
 
 const ls_op ls_op_convolution = {.name = "convolution",

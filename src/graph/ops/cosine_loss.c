@@ -39,7 +39,7 @@ static const ls_op backward = {.name = "cosine_loss_grad", .kind = LS_OP_GROUPWI
 
 static void cosine_grad(ls_graph *graph, const ls_node *node, ls_value result, ls_value dy, ls_value *din) {
     (void)result;
-    din[0] = ls_graph_add(graph, (ls_node){.op = &backward, .in = {node->in[0], node->in[1], dy}});
+    din[0] = ls_graph_append(graph, (ls_node){.op = &backward, .in = {node->in[0], node->in[1], dy}});
 }
 
 static const ls_op cosine_loss = {.name = "cosine_loss",
@@ -49,5 +49,5 @@ static const ls_op cosine_loss = {.name = "cosine_loss",
                                   .run = cosine_run};
 
 ls_value ls_cosine_loss(ls_graph *graph, ls_value x, ls_value targets) {
-    return ls_graph_add(graph, (ls_node){.op = &cosine_loss, .in = {x, targets}});
+    return ls_graph_append(graph, (ls_node){.op = &cosine_loss, .in = {x, targets}});
 }

@@ -97,9 +97,9 @@ static const ls_op backward = {.name = "cross_entropy_grad", .kind = LS_OP_ROWWI
 static void cross_entropy_grad(ls_graph *graph, const ls_node *node, ls_value result, ls_value dy,
                                ls_value *din) {
     (void)result;
-    din[0] = ls_graph_add(graph, (ls_node){.op = &backward,
-                                           .in = {node->in[0], node->in[1], dy, node->in[2]},
-                                           .attr.smoothing = node->attr.smoothing});
+    din[0] = ls_graph_append(graph, (ls_node){.op = &backward,
+                                              .in = {node->in[0], node->in[1], dy, node->in[2]},
+                                              .attr.smoothing = node->attr.smoothing});
 }
 
 const ls_op ls_op_cross_entropy = {.name = "cross_entropy",
@@ -110,9 +110,9 @@ const ls_op ls_op_cross_entropy = {.name = "cross_entropy",
 
 ls_value ls_weighted_cross_entropy(ls_graph *graph, ls_value logits, ls_value labels, ls_value class_weights,
                                    float smoothing) {
-    return ls_graph_add(graph, (ls_node){.op = &ls_op_cross_entropy,
-                                         .in = {logits, labels, class_weights},
-                                         .attr.smoothing = smoothing});
+    return ls_graph_append(graph, (ls_node){.op = &ls_op_cross_entropy,
+                                            .in = {logits, labels, class_weights},
+                                            .attr.smoothing = smoothing});
 }
 
 ls_value ls_cross_entropy(ls_graph *graph, ls_value logits, ls_value labels) {
@@ -126,11 +126,11 @@ const ls_op ls_op_language_loss = {.name = "language_loss",
                                    .row = cross_entropy_row};
 
 ls_value ls_language_loss(ls_graph *graph, ls_value logits, ls_value targets) {
-    return ls_graph_add(graph, (ls_node){.op = &ls_op_language_loss, .in = {logits, targets}});
+    return ls_graph_append(graph, (ls_node){.op = &ls_op_language_loss, .in = {logits, targets}});
 }
 
 ls_value ls_smoothed_language_loss(ls_graph *graph, ls_value logits, ls_value targets, float smoothing) {
-    return ls_graph_add(
+    return ls_graph_append(
         graph, (ls_node){.op = &ls_op_language_loss, .in = {logits, targets}, .attr.smoothing = smoothing});
 }
 
@@ -168,5 +168,5 @@ const ls_op ls_op_language_marks = {
     .name = "language_marks", .kind = LS_OP_ROWWISE, .infer = marks_infer, .row = marks_row};
 
 ls_value ls_language_marks(ls_graph *graph, ls_value logits, ls_value targets) {
-    return ls_graph_add(graph, (ls_node){.op = &ls_op_language_marks, .in = {logits, targets}});
+    return ls_graph_append(graph, (ls_node){.op = &ls_op_language_marks, .in = {logits, targets}});
 }

@@ -9,7 +9,7 @@ static void dropout_row(const ls_row *row) {
 
 static void dropout_grad(ls_graph *graph, const ls_node *node, ls_value result, ls_value dy, ls_value *din) {
     (void)result;
-    din[0] = ls_graph_add(graph, (ls_node){.op = &ls_op_dropout, .in = {dy}, .attr = node->attr});
+    din[0] = ls_graph_append(graph, (ls_node){.op = &ls_op_dropout, .in = {dy}, .attr = node->attr});
 }
 
 const ls_op ls_op_dropout = {
@@ -17,5 +17,5 @@ const ls_op ls_op_dropout = {
 
 ls_value ls_dropout(ls_graph *graph, ls_value x, float rate) {
     ls_attributes attr = {.dropout_rate = rate, .dropout_site = graph->dropout_sites++};
-    return ls_graph_add(graph, (ls_node){.op = &ls_op_dropout, .in = {x}, .attr = attr});
+    return ls_graph_append(graph, (ls_node){.op = &ls_op_dropout, .in = {x}, .attr = attr});
 }

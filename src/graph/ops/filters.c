@@ -196,6 +196,6 @@ static const ls_op filter_sum = {.name = "filter_sum",
 
 void ls_sum_filters(ls_graph *graph, const ls_node *convolution, ls_value dy) {
     ls_value x = convolution->in[0], filters = convolution->in[1];
-    ls_graph_add(graph,
-                 (ls_node){.op = &filter_sum, .in = {dy, x, filters, filters}, .attr = convolution->attr});
+    ls_graph_append(graph,
+                    (ls_node){.op = &filter_sum, .in = {dy, x, filters, filters}, .attr = convolution->attr});
 }

@@ -34,7 +34,7 @@ static const ls_op backward = {
 static void first_row_grad(ls_graph *graph, const ls_node *node, ls_value result, ls_value dy,
                            ls_value *din) {
     (void)node, (void)result;
-    din[0] = ls_graph_add(graph, (ls_node){.op = &backward, .in = {dy}});
+    din[0] = ls_graph_append(graph, (ls_node){.op = &backward, .in = {dy}});
 }
 
 const ls_op ls_op_first_row = {.name = "first_row",
@@ -44,5 +44,5 @@ const ls_op ls_op_first_row = {.name = "first_row",
                                .run = first_row_run};
 
 ls_value ls_first_row(ls_graph *graph, ls_value x) {
-    return ls_graph_add(graph, (ls_node){.op = &ls_op_first_row, .in = {x}});
+    return ls_graph_append(graph, (ls_node){.op = &ls_op_first_row, .in = {x}});
 }

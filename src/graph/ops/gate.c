@@ -29,12 +29,12 @@ static const ls_op backward = {.name = "gate_grad", .kind = LS_OP_ROWWISE, .row 
 
 static void gate_grad(ls_graph *graph, const ls_node *node, ls_value result, ls_value dy, ls_value *din) {
     (void)result;
-    din[0] = ls_graph_add(graph, (ls_node){.op = &backward, .in = {node->in[0], dy}, .attr = node->attr});
+    din[0] = ls_graph_append(graph, (ls_node){.op = &backward, .in = {node->in[0], dy}, .attr = node->attr});
 }
 
 const ls_op ls_op_gate = {
     .name = "gate", .kind = LS_OP_ROWWISE, .infer = gate_infer, .grad = gate_grad, .row = gate_row};
 
 ls_value ls_gate(ls_graph *graph, ls_value x, ls_activation activation) {
-    return ls_graph_add(graph, (ls_node){.op = &ls_op_gate, .in = {x}, .attr.activation = activation});
+    return ls_graph_append(graph, (ls_node){.op = &ls_op_gate, .in = {x}, .attr.activation = activation});
 }

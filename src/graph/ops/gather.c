@@ -30,7 +30,7 @@ static ls_status gather_run(const ls_call *call) {
 
 static void gather_grad(ls_graph *graph, const ls_node *node, ls_value result, ls_value dy, ls_value *din) {
     (void)result, (void)dy; /* the whole batch's gradient is scaled already */
-    din[0] = ls_graph_add(graph, (ls_node){.op = &ls_op_own_rows, .in = {node->in[0]}});
+    din[0] = ls_graph_append(graph, (ls_node){.op = &ls_op_own_rows, .in = {node->in[0]}});
 }
 
 const ls_op ls_op_gather_rows = {.name = "gather_rows",
@@ -40,5 +40,5 @@ const ls_op ls_op_gather_rows = {.name = "gather_rows",
                                  .run = gather_run};
 
 ls_value ls_ranking_loss(ls_graph *graph, ls_value x, float scale) {
-    return ls_graph_add(graph, (ls_node){.op = &ls_op_gather_rows, .in = {x}, .attr.limit = scale});
+    return ls_graph_append(graph, (ls_node){.op = &ls_op_gather_rows, .in = {x}, .attr.limit = scale});
 }

@@ -59,8 +59,8 @@ static const ls_op maximum_backward = {.name = "max_pool_grad",
 
 static void maximum_grad(ls_graph *graph, const ls_node *node, ls_value result, ls_value dy, ls_value *din) {
     (void)result;
-    din[0] =
-        ls_graph_add(graph, (ls_node){.op = &maximum_backward, .in = {dy, node->in[0]}, .attr = node->attr});
+    din[0] = ls_graph_append(graph,
+                             (ls_node){.op = &maximum_backward, .in = {dy, node->in[0]}, .attr = node->attr});
 }
 
 const ls_op ls_op_max_pool = {.name = "max_pool",
@@ -117,7 +117,7 @@ static const ls_op average_backward = {.name = "average_pool_grad",
 
 static void average_grad(ls_graph *graph, const ls_node *node, ls_value result, ls_value dy, ls_value *din) {
     (void)result;
-    din[0] = ls_graph_add(graph, (ls_node){.op = &average_backward, .in = {dy}, .attr = node->attr});
+    din[0] = ls_graph_append(graph, (ls_node){.op = &average_backward, .in = {dy}, .attr = node->attr});
 }
 
 const ls_op ls_op_average_pool = {.name = "average_pool",

@@ -15,7 +15,7 @@ static const ls_op columns = {
 
 ls_value ls_columns(ls_graph *graph, ls_value x, size_t first, size_t count) {
     ls_attributes attr = {.first_column = first, .columns = count};
-    return ls_graph_add(graph, (ls_node){.op = &columns, .in = {x}, .attr = attr});
+    return ls_graph_append(graph, (ls_node){.op = &columns, .in = {x}, .attr = attr});
 }
 
 static bool join_infer(ls_node *node) {
@@ -39,5 +39,5 @@ const ls_op ls_op_join = {
     .name = "join", .kind = LS_OP_ROWWISE, .infer = join_infer, .grad = join_grad, .row = join_row};
 
 ls_value ls_join(ls_graph *graph, ls_value left, ls_value right) {
-    return ls_graph_add(graph, (ls_node){.op = &ls_op_join, .in = {left, right}});
+    return ls_graph_append(graph, (ls_node){.op = &ls_op_join, .in = {left, right}});
 }

@@ -5,6 +5,7 @@
 #include "graph/ops/language.h"
 
 #include "graph/ops/weight_sum.h"
+#include "graph/precision.h"
 #include "kernels/product.h"
 
 enum {
@@ -99,7 +100,7 @@ static float *logits_at(const head_job *job, size_t row, size_t word) {
 }
 
 static const float *x_at(const head_job *job, size_t row) {
-    return (const float *)job->call->in[X] + row * job->width;
+    return (const float *)job->call->in[X] + row * job->call->node->in_type[X].width;
 }
 
 /* In training, x's gradient and then the loss. */
@@ -133,7 +134,6 @@ static void pack_for_gradient(void *job, size_t task, size_t thread) {
 }
 
 static void logits_task(void *argument, size_t task, size_t thread) {
-    (void)thread;
     const head_job *job = argument;
     ls_range rows, columns;
     ls_product_block_at(&job->blocks, task, &rows, &columns);
@@ -147,8 +147,17 @@ static void logits_task(void *argument, size_t task, size_t thread) {
                               .c = logits_at(job, row, word),
                               .c_row = job->room.logits_row,
                               .bias = bias ? bias + word : NULL};
-    ls_packed table = {(float *)job->product, job->width, size_of(job->slab_words), {0}};
-    ls_multiply(job->host->kernels, block, table, columns.begin);
+    const ls_node *node = job->call->node;
+    if (node->attr.weight_type == LS_FLOAT32) {
+        ls_packed table = {(float *)job->product, job->width, size_of(job->slab_words), {0}};
+        ls_multiply(job->host->kernels, block, table, columns.begin);
+        return;
+    }
+    ls_compact table = {(void *)job->product, job->width, job->words, node->attr.weight_type};
+    ls_compact_multiply(job->host->kernels,
+                        &(ls_compact_product){block.m, block.a, node->in_type[X].width,
+                                              ls_compact_columns(table, columns.begin, columns.end), block.c,
+                                              block.c_row, block.bias, ls_host_scratch(job->host, thread)});
 }
 
 /* Slabs start at multiples of a block, so the blocks are added as one product would add them. */
@@ -244,7 +253,7 @@ static void visit_rows(rows_job job) {
 static ls_status score_run(const ls_call *call) {
     size_t tokens = ls_row_count(call->host->pass, call->node->type);
     head_job job;
-    LS_TRY(begin_job(&job, call, scoring_room(call->node, tokens), 0, 0));
+    LS_TRY(begin_job(&job, call, scoring_room(call->node, tokens), 0, LS_COMPACT_PRODUCT_SCRATCH));
     for (size_t row = 0; row < tokens; row = job.rows.end) {
         job.rows = (ls_range){row, LS_MIN(row + job.room.span_rows, tokens)};
         make_logits(&job, call->in[PACKED_TABLE]);
@@ -394,6 +403,7 @@ static ls_status train_run(const ls_call *call) {
 /* The ops. */
 
 static bool score_infer(ls_node *node) {
+    node->type.dtype = LS_F32;
     node->type.width = LS_MAX(node->attr.columns, (size_t)1);
     return true;
 }
@@ -405,11 +415,12 @@ static const ls_op score_op = {.name = "score_head",
                                .run = score_run};
 
 ls_value ls_score_head(ls_graph *graph, ls_language_head head) {
-    return ls_graph_add(graph, (ls_node){.op = &score_op,
-                                         .in = {head.x, head.targets, head.table, head.bias, head.table},
-                                         .attr = {.columns = head.marks ? 2 : 1,
-                                                  .smoothing = head.smoothing,
-                                                  .precision = graph->precision}});
+    return ls_graph_append(graph, (ls_node){.op = &score_op,
+                                            .in = {head.x, head.targets, head.table, head.bias, head.table},
+                                            .attr = {.columns = head.marks ? 2 : 1,
+                                                     .smoothing = head.smoothing,
+                                                     .precision = graph->precision,
+                                                     .weight_type = head.table_type}});
 }
 
 static bool train_infer(ls_node *node) {
@@ -448,7 +459,7 @@ ls_value ls_train_head(ls_graph *graph, ls_language_head head) {
     ls_node both = {.op = &train_op,
                     .in = {head.x, head.targets, head.table, head.bias, table, table, bias, bias},
                     .attr = {.smoothing = head.smoothing, .precision = graph->precision}};
-    return ls_graph_add(graph, (ls_node){.op = &losses_op, .in = {ls_graph_add(graph, both), head.x}});
+    return ls_graph_append(graph, (ls_node){.op = &losses_op, .in = {ls_graph_append(graph, both), head.x}});
 }
 
 size_t ls_language_scratch_bytes(const ls_graph *graph, size_t tokens, size_t group_tokens) {

@@ -30,7 +30,8 @@ void ls_token_marks(const ls_kernels *kernels, float marks[2], const float *logi
 /* What the compiler puts in place of the linear op and its loss. Both give the bits of that pair. */
 typedef struct ls_language_head {
     ls_value x, targets;
-    ls_value table, bias; /* parameters; the bias may be none */
+    ls_value table, bias;     /* parameters; the bias may be none */
+    ls_float_type table_type; /* of its packed copy, in scoring. For int8, x is quantized */
     bool trains_table, trains_bias;
     bool marks; /* in place of the losses */
     float smoothing;

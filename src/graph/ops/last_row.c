@@ -17,5 +17,5 @@ const ls_op ls_op_last_row = {
     .name = "last_row", .kind = LS_OP_SAMPLEWISE, .infer = last_row_infer, .run = last_row_run};
 
 ls_value ls_last_row(ls_graph *graph, ls_value x) {
-    return ls_graph_add(graph, (ls_node){.op = &ls_op_last_row, .in = {x}});
+    return ls_graph_append(graph, (ls_node){.op = &ls_op_last_row, .in = {x}});
 }

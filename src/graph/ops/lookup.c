@@ -9,7 +9,12 @@ static bool lookup_infer(ls_node *node) {
 
 static void lookup_row(const ls_row *row) {
     const int32_t *index = row->in[0];
-    memcpy(row->out, (const float *)row->in[1] + (size_t)*index * row->width, row->width * sizeof(float));
+    size_t first = (size_t)*index * row->width;
+    ls_float_type type = row->node->attr.weight_type;
+    if (type == LS_FLOAT32)
+        memcpy(row->out, (const float *)row->in[1] + first, row->width * sizeof(float));
+    else
+        row->host->kernels->widen(row->out, (const uint16_t *)row->in[1] + first, row->width, type);
 }
 
 enum {
@@ -113,14 +118,14 @@ static const ls_op lookup_sum = {
 static void lookup_grad(ls_graph *graph, const ls_node *node, ls_value result, ls_value dy, ls_value *din) {
     (void)result, (void)din;
     ls_value indices = node->in[0], table = node->in[1];
-    ls_graph_add(graph,
-                 (ls_node){.op = &lookup_sum, .in = {dy, indices, table, table, table}, .attr = node->attr});
+    ls_graph_append(
+        graph, (ls_node){.op = &lookup_sum, .in = {dy, indices, table, table, table}, .attr = node->attr});
 }
 
 const ls_op ls_op_lookup = {
     .name = "lookup", .kind = LS_OP_ROWWISE, .infer = lookup_infer, .grad = lookup_grad, .row = lookup_row};
 
 ls_value ls_lookup(ls_graph *graph, ls_value indices, ls_value table, int64_t padding_row) {
-    return ls_graph_add(
+    return ls_graph_append(
         graph, (ls_node){.op = &ls_op_lookup, .in = {indices, table}, .attr.padding_row = padding_row});
 }

@@ -205,10 +205,10 @@ enum {
 static void lstm_grad(ls_graph *graph, const ls_node *node, ls_value result, ls_value dy, ls_value *din) {
     (void)result;
     ls_value states = node->in[STATES], weight = node->in[WEIGHT];
-    ls_value dgates = ls_graph_add(graph, (ls_node){.op = &backward, .in = {dy, weight, states}});
+    ls_value dgates = ls_graph_append(graph, (ls_node){.op = &backward, .in = {dy, weight, states}});
     if (node->in[BIAS])
         ls_sum_columns(graph, dgates, 0, node->in[BIAS]);
-    ls_sum_products(graph, dgates, ls_graph_add(graph, (ls_node){.op = &previous_hidden, .in = {states}}),
+    ls_sum_products(graph, dgates, ls_graph_append(graph, (ls_node){.op = &previous_hidden, .in = {states}}),
                     weight);
     din[FROM_INPUT] = dgates;
 }
@@ -224,6 +224,6 @@ const ls_op ls_op_lstm = {.name = "lstm",
 ls_value ls_lstm(ls_graph *graph, ls_value x, ls_lstm_parameters parameters) {
     ls_value from_input = ls_linear(graph, x, parameters.input_weight, parameters.input_bias);
     ls_value weight = parameters.hidden_weight, bias = parameters.hidden_bias;
-    ls_value states = ls_graph_add(graph, (ls_node){.op = &lstm_states, .in = {from_input, weight, bias}});
-    return ls_graph_add(graph, (ls_node){.op = &ls_op_lstm, .in = {states, from_input, weight, bias}});
+    ls_value states = ls_graph_append(graph, (ls_node){.op = &lstm_states, .in = {from_input, weight, bias}});
+    return ls_graph_append(graph, (ls_node){.op = &ls_op_lstm, .in = {states, from_input, weight, bias}});
 }

@@ -1,6 +1,7 @@
 #include "graph/ops/pack.h"
 
 #include "graph/ops.h"
+#include "kernels/compact.h"
 #include "kernels/product.h"
 
 static void pack_rows(const ls_kernels *kernels, const ls_packed_copies *copies, ls_range rows, bool cold) {
@@ -65,7 +66,44 @@ ls_value ls_packed_view(ls_graph *graph, ls_value parameter, ls_view view) {
     static const ls_op plain = {.name = "packed", .kind = LS_OP_UNBATCHED, .run = plain_view_run};
     static const ls_op transposed = {
         .name = "packed_transposed", .kind = LS_OP_UNBATCHED, .run = transposed_view_run};
-    return ls_graph_add(graph, (ls_node){.op = view == LS_VIEW_PACKED ? &plain : &transposed,
-                                         .in = {parameter},
-                                         .attr.precision = graph->precision});
+    return ls_graph_append(graph, (ls_node){.op = view == LS_VIEW_PACKED ? &plain : &transposed,
+                                            .in = {parameter},
+                                            .attr.precision = graph->precision});
 }
+
+typedef struct compact_job {
+    const ls_call *call;
+    ls_compact to;
+    bool transposed;
+    size_t tasks;
+} compact_job;
+
+static void compact_task(void *argument, size_t task, size_t thread) {
+    const compact_job *job = argument;
+    const ls_host *host = job->call->host;
+    size_t width = job->call->node->type.width;
+    ls_range columns = ls_piece(job->to.n, LS_LANES, job->tasks, task);
+    ls_compact_pack(host->kernels, ls_compact_columns(job->to, columns.begin, columns.end),
+                    (const float *)job->call->out + columns.begin * (job->transposed ? width : 1), width,
+                    job->transposed, ls_host_scratch(host, thread));
+}
+
+static ls_status compact_run(const ls_call *call) {
+    ls_type type = call->node->type;
+    ls_float_type kept_as = call->node->attr.weight_type;
+    ls_host *host = call->host;
+    if (call->in[2]) {
+        host->kernels->narrow(call->in[2], call->out, ls_type_size(type), kept_as);
+        return LS_OK;
+    }
+    compact_job job = {.call = call, .transposed = !call->in[0]};
+    job.to = job.transposed ? (ls_compact){call->in[1], type.width, type.height, kept_as}
+                            : (ls_compact){call->in[0], type.height, type.width, kept_as};
+    job.tasks =
+        ls_task_count(ls_ceil_div(job.to.n, LS_LANES), ls_type_size(type), ls_pool_threads(host->pool));
+    LS_TRY(ls_host_reserve(host, 0, ls_compact_scratch_bytes(job.to.k)));
+    ls_pool_run(host->pool, job.tasks, compact_task, &job);
+    return LS_OK;
+}
+
+const ls_op ls_op_pack_compact = {.name = "pack_compact", .kind = LS_OP_STATE, .run = compact_run};

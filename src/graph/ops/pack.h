@@ -18,4 +18,8 @@ void ls_pack_parameter_rows(const ls_kernels *kernels, const ls_packed_copies *c
 /* One of a parameter's two packed views, as a value. Its height and width are multiples of 16. */
 ls_value ls_packed_view(ls_graph *graph, ls_value parameter, ls_view view);
 
+/* The state op that fills a parameter's copy of the type attr.weight_type, which is not f32.
+ * out: the values, which are only read.  in: the packed view, or else the transposed one, or else a table */
+extern const ls_op ls_op_pack_compact;
+
 #endif

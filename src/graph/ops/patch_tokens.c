@@ -51,7 +51,7 @@ static const ls_op sample_rows = {.name = "patch_tokens_grad",
 static void patch_tokens_grad(ls_graph *graph, const ls_node *node, ls_value result, ls_value dy,
                               ls_value *din) {
     (void)result;
-    ls_value rows = ls_graph_add(graph, (ls_node){.op = &sample_rows, .in = {dy}, .attr = node->attr});
+    ls_value rows = ls_graph_append(graph, (ls_node){.op = &sample_rows, .in = {dy}, .attr = node->attr});
     ls_sum_columns(graph, rows, 0, node->in[POSITIONS]);
     ls_sum_columns(graph, ls_columns(graph, rows, 0, node->type.width), 0, node->in[CLASS_TOKEN]);
     din[PATCHES] = ls_columns(graph, rows, node->type.width, node->in_type[PATCHES].width);
@@ -64,7 +64,7 @@ static const ls_op patch_tokens = {.name = "patch_tokens",
                                    .run = patch_tokens_run};
 
 ls_value ls_patch_tokens(ls_graph *graph, ls_image patches, ls_value class_token, ls_value positions) {
-    return ls_graph_add(graph, (ls_node){.op = &patch_tokens,
-                                         .in = {patches.value, class_token, positions},
-                                         .attr.sample_tokens = 1 + patches.height * patches.width});
+    return ls_graph_append(graph, (ls_node){.op = &patch_tokens,
+                                            .in = {patches.value, class_token, positions},
+                                            .attr.sample_tokens = 1 + patches.height * patches.width});
 }

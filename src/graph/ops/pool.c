@@ -121,7 +121,7 @@ static const ls_op backward = {.name = "pool_grad", .kind = LS_OP_SAMPLEWISE, .r
 
 static void pool_grad(ls_graph *graph, const ls_node *node, ls_value result, ls_value dy, ls_value *din) {
     (void)result;
-    din[0] = ls_graph_add(
+    din[0] = ls_graph_append(
         graph, (ls_node){.op = &backward, .in = {node->in[0], node->in[1], dy}, .attr = node->attr});
 }
 
@@ -129,5 +129,5 @@ const ls_op ls_op_pool = {
     .name = "pool", .kind = LS_OP_SAMPLEWISE, .infer = pool_infer, .grad = pool_grad, .run = pool_run};
 
 ls_value ls_pool_tokens(ls_graph *graph, ls_value x, ls_value start, ls_poolings poolings) {
-    return ls_graph_add(graph, (ls_node){.op = &ls_op_pool, .in = {x, start}, .attr.poolings = poolings});
+    return ls_graph_append(graph, (ls_node){.op = &ls_op_pool, .in = {x, start}, .attr.poolings = poolings});
 }

@@ -19,5 +19,5 @@ static const ls_op position_ids = {
     .name = "position_ids", .kind = LS_OP_SAMPLEWISE, .infer = position_ids_infer, .run = position_ids_run};
 
 ls_value ls_position_ids(ls_graph *graph, ls_value ids, int64_t pad_id) {
-    return ls_graph_add(graph, (ls_node){.op = &position_ids, .in = {ids}, .attr.padding_row = pad_id});
+    return ls_graph_append(graph, (ls_node){.op = &position_ids, .in = {ids}, .attr.padding_row = pad_id});
 }

@@ -15,6 +15,6 @@ static const ls_op positions_after = {.name = "positions_after",
                                       .row = positions_after_row};
 
 ls_value ls_positions_after(ls_graph *graph, ls_value positions, int64_t padding_row) {
-    return ls_graph_add(
+    return ls_graph_append(
         graph, (ls_node){.op = &positions_after, .in = {positions}, .attr.padding_row = padding_row});
 }

@@ -1,7 +1,5 @@
 #include "graph/ops/reduce.h"
 
-#include <math.h>
-
 typedef struct addition {
     const ls_call *call;
     size_t tasks;
@@ -110,10 +108,7 @@ static ls_status clip_factor_run(const ls_call *call) {
     ls_total squares = {0};
     for (size_t i = 0; i < call->node->type.height; i++)
         ls_total_merge(&squares, (const ls_total *)call->in[0] + i);
-    float *out = call->out, limit = call->node->attr.limit, norm = (float)sqrt(ls_total_value(&squares));
-    float factor = limit / (norm + 1e-6F);
-    out[0] = limit > 0 && factor < 1 ? factor : 1;
-    out[1] = norm;
+    ls_clip_factor(call->out, &squares, call->node->attr.limit);
     return LS_OK;
 }
 

@@ -21,4 +21,10 @@ extern const ls_op ls_op_largest;
  * the node */
 extern const ls_op ls_op_clip_factor;
 
+static inline void ls_clip_factor(float *out, const ls_total *squares, float limit) {
+    float norm = (float)sqrt(ls_total_value(squares)), factor = limit / (norm + 1e-6F);
+    out[0] = limit > 0 && factor < 1 ? factor : 1;
+    out[1] = norm;
+}
+
 #endif

@@ -70,11 +70,11 @@ static const ls_op backward = {.name = "rms_norm_grad", .kind = LS_OP_ROWWISE, .
 static void rms_norm_grad(ls_graph *graph, const ls_node *node, ls_value result, ls_value dy, ls_value *din) {
     (void)result;
     ls_value x = node->in[0], gamma = node->in[1];
-    ls_value standard = ls_graph_add(graph, (ls_node){.op = &standardise, .in = {x}, .attr = node->attr});
+    ls_value standard = ls_graph_append(graph, (ls_node){.op = &standardise, .in = {x}, .attr = node->attr});
     bool whole = node->attr.columns == node->type.width;
     ls_sum_columns(graph, whole ? dy : ls_columns(graph, dy, node->attr.first_column, node->attr.columns),
                    standard, gamma);
-    din[0] = ls_graph_add(graph, (ls_node){.op = &backward, .in = {dy, x, gamma}, .attr = node->attr});
+    din[0] = ls_graph_append(graph, (ls_node){.op = &backward, .in = {dy, x, gamma}, .attr = node->attr});
 }
 
 const ls_op ls_op_rms_norm = {.name = "rms_norm",
@@ -86,5 +86,5 @@ const ls_op ls_op_rms_norm = {.name = "rms_norm",
 ls_value ls_rms_norm(ls_graph *graph, ls_value x, ls_value gamma, size_t first_column, size_t heads,
                      float epsilon) {
     ls_attributes attr = {.first_column = first_column, .heads = heads, .epsilon = epsilon};
-    return ls_graph_add(graph, (ls_node){.op = &ls_op_rms_norm, .in = {x, gamma}, .attr = attr});
+    return ls_graph_append(graph, (ls_node){.op = &ls_op_rms_norm, .in = {x, gamma}, .attr = attr});
 }

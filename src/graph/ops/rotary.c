@@ -1,5 +1,7 @@
 /* Rotary position embeddings. The cosines and sines are a value of their own, a row for each token, which is
  * made once a pass and read by every layer. So the rotation works by row, and needs no position. */
+#include "graph/ops/rotary.h"
+
 #include "core/split.h"
 #include "graph/ops.h"
 #include "kernels/scalar.h"
@@ -65,7 +67,7 @@ static float stretched(float frequency, ls_rotary_scaling by) {
 }
 
 /* Each step is rounded to f32 where transformers rounds it: at position 8,000 one ULP is 0.0005 radians. */
-static float frequency_of(const ls_attributes *attr, size_t pair, size_t depth) {
+float ls_rotary_frequency(const ls_attributes *attr, size_t pair, size_t depth) {
     float exponent = (float)(2 * pair) / (float)depth;
     float plain = 1 / (float)ls_exp(exponent * ls_log(attr->rotary_base));
     return attr->rotary_scaling.factor > 0 ? stretched(plain, attr->rotary_scaling) : plain;
@@ -86,7 +88,7 @@ static ls_status table_run(const ls_call *call) {
     LS_TRY(ls_host_reserve(host, half * sizeof(float), 0));
     float *frequencies = (void *)host->workspace;
     for (size_t i = 0; i < half; i++)
-        frequencies[i] = frequency_of(&call->node->attr, i, depth);
+        frequencies[i] = ls_rotary_frequency(&call->node->attr, i, depth);
     table_job job = {frequencies, call->in[0], call->out, .half = half};
     fill_rows(host, &job, longest_sample(host), ANGLE_COST);
     fill_rows(host, &job, (ls_range){0, host->pass->tokens}, 2);
@@ -116,7 +118,7 @@ static ls_value shared_table(ls_graph *graph, const ls_attributes *attr) {
         if (graph->nodes[v].op == &table_op && same_angles(&graph->nodes[v].attr, attr))
             return v;
     ls_value positions = ls_batch_input(graph, LS_INPUT_POSITIONS);
-    return ls_graph_add(graph, (ls_node){.op = &table_op, .in = {positions}, .attr = *attr});
+    return ls_graph_append(graph, (ls_node){.op = &table_op, .in = {positions}, .attr = *attr});
 }
 
 static bool rotate_infer(ls_node *node) {
@@ -143,7 +145,7 @@ static const ls_op backward = {.name = "rotate_grad", .kind = LS_OP_ROWWISE, .ro
 
 static void rotate_grad(ls_graph *graph, const ls_node *node, ls_value result, ls_value dy, ls_value *din) {
     (void)result;
-    din[0] = ls_graph_add(graph, (ls_node){.op = &backward, .in = {dy, node->in[1]}, .attr = node->attr});
+    din[0] = ls_graph_append(graph, (ls_node){.op = &backward, .in = {dy, node->in[1]}, .attr = node->attr});
 }
 
 const ls_op ls_op_rotate = {
@@ -158,7 +160,7 @@ ls_value ls_rotate_with(ls_graph *graph, ls_value qkv, ls_rotary_options options
                           .rotary_scaling = options.scaling};
     attr.columns = attr.heads ? graph->nodes[qkv].type.width / (attr.heads + 2 * attr.key_heads) : 0;
     ls_value table = shared_table(graph, &attr);
-    return ls_graph_add(graph, (ls_node){.op = &ls_op_rotate, .in = {qkv, table}, .attr = attr});
+    return ls_graph_append(graph, (ls_node){.op = &ls_op_rotate, .in = {qkv, table}, .attr = attr});
 }
 
 ls_value ls_rotate(ls_graph *graph, ls_value qkv, size_t heads, float base) {

@@ -1,7 +1,7 @@
 #include "graph/ops/round.h"
 
 static ls_value convert(ls_graph *graph, const ls_op *op, ls_value x) {
-    return ls_graph_add(graph, (ls_node){.op = op, .in = {x}, .attr.precision = graph->precision});
+    return ls_graph_append(graph, (ls_node){.op = op, .in = {x}, .attr.precision = graph->precision});
 }
 
 static void round_row(const ls_row *row) {

@@ -31,5 +31,5 @@ const ls_op ls_op_scale_shift = {.name = "scale_shift",
                                  .row = scale_shift_row};
 
 ls_value ls_scale_shift(ls_graph *graph, ls_value x, ls_value weight, ls_value bias) {
-    return ls_graph_add(graph, (ls_node){.op = &ls_op_scale_shift, .in = {x, weight, bias}});
+    return ls_graph_append(graph, (ls_node){.op = &ls_op_scale_shift, .in = {x, weight, bias}});
 }

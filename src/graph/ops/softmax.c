@@ -14,12 +14,12 @@ static const ls_op backward = {.name = "softmax_grad", .kind = LS_OP_ROWWISE, .r
 
 static void softmax_grad(ls_graph *graph, const ls_node *node, ls_value result, ls_value dy, ls_value *din) {
     (void)node;
-    din[0] = ls_graph_add(graph, (ls_node){.op = &backward, .in = {dy, result}});
+    din[0] = ls_graph_append(graph, (ls_node){.op = &backward, .in = {dy, result}});
 }
 
 const ls_op ls_op_softmax = {
     .name = "softmax", .kind = LS_OP_ROWWISE, .grad = softmax_grad, .row = softmax_row};
 
 ls_value ls_softmax(ls_graph *graph, ls_value x) {
-    return ls_graph_add(graph, (ls_node){.op = &ls_op_softmax, .in = {x}});
+    return ls_graph_append(graph, (ls_node){.op = &ls_op_softmax, .in = {x}});
 }

@@ -13,12 +13,12 @@ ls_value ls_batch_input(ls_graph *graph, ls_input input) {
                                         : LS_ROWS_TOKEN,
                     .dtype = LS_I32,
                     .width = 1};
-    return ls_graph_add(graph, (ls_node){.op = &ls_op_input, .attr.input = input, .type = type});
+    return ls_graph_append(graph, (ls_node){.op = &ls_op_input, .attr.input = input, .type = type});
 }
 
 ls_value ls_float_input(ls_graph *graph, ls_input input, ls_rows rows, size_t width) {
     ls_type type = {.rows = rows, .dtype = LS_F32, .height = rows == LS_ROWS_FIXED, .width = width};
-    return ls_graph_add(graph, (ls_node){.op = &ls_op_input, .attr.input = input, .type = type});
+    return ls_graph_append(graph, (ls_node){.op = &ls_op_input, .attr.input = input, .type = type});
 }
 
 static void loss_scale_row(const ls_row *row) {

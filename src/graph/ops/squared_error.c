@@ -25,7 +25,7 @@ static void squared_error_grad(ls_graph *graph, const ls_node *node, ls_value re
     for (size_t i = 0; i < 2; i++) /* the two inputs are alike, but a batch's own values need no gradient */
         if (graph->nodes[node->in[i]].op != &ls_op_input)
             din[i] =
-                ls_graph_add(graph, (ls_node){.op = &backward, .in = {node->in[i], node->in[1 - i], dy}});
+                ls_graph_append(graph, (ls_node){.op = &backward, .in = {node->in[i], node->in[1 - i], dy}});
 }
 
 const ls_op ls_op_squared_error = {.name = "squared_error",
@@ -35,5 +35,5 @@ const ls_op ls_op_squared_error = {.name = "squared_error",
                                    .row = squared_error_row};
 
 ls_value ls_squared_error(ls_graph *graph, ls_value x, ls_value targets) {
-    return ls_graph_add(graph, (ls_node){.op = &ls_op_squared_error, .in = {x, targets}});
+    return ls_graph_append(graph, (ls_node){.op = &ls_op_squared_error, .in = {x, targets}});
 }

@@ -16,7 +16,8 @@ ls_image ls_add_sweep(ls_graph *graph, ls_node node, ls_image x, ls_window windo
         .result_height = stops_along(window, window.height, x.height),
         .result_width = stops_along(window, window.width, x.width),
     };
-    return (ls_image){ls_graph_add(graph, node), node.attr.sweep.result_height, node.attr.sweep.result_width};
+    return (ls_image){ls_graph_append(graph, node), node.attr.sweep.result_height,
+                      node.attr.sweep.result_width};
 }
 
 bool ls_sweep_fits(const ls_node *node) {

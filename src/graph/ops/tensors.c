@@ -17,7 +17,7 @@ typedef struct table_job {
     const ls_call *call;
     ls_rows_visitor *visit;
     const ls_table_entry *entries;
-    size_t count, elements, tasks;
+    size_t count, elements, tasks, tasks_each; /* for a thread */
     bool backwards;
 } table_job;
 
@@ -43,7 +43,9 @@ static void table_task(void *argument, size_t task, size_t thread) {
     (void)thread;
     const table_job *job = argument;
     size_t share = ls_ceil_div(job->elements, job->tasks);
-    size_t begin = job->entries[0].start + share * (job->backwards ? job->tasks - 1 - task : task);
+    size_t within = task % job->tasks_each;
+    size_t piece = task - within + (job->backwards ? job->tasks_each - 1 - within : within);
+    size_t begin = job->entries[0].start + share * piece;
     for (const ls_table_entry *entry = entry_holding(job, begin);
          entry < job->entries + job->count && entry->start < begin + share; entry++) {
         ls_range rows = {row_at_cut(entry, begin), row_at_cut(entry, begin + share)};
@@ -56,10 +58,12 @@ void ls_visit_table(const ls_call *call, ls_rows_visitor *visit, bool backwards)
     const ls_table_entry *entries = call->in[0];
     size_t count = call->node->type.height;
     size_t elements = entries[count - 1].start + ls_entry_visited(&entries[count - 1]) - entries[0].start;
-    size_t tasks = ls_task_count(elements, elements, ls_pool_threads(call->host->pool));
-    tasks = LS_MAX(tasks, elements / MAX_TASK_ELEMENTS);
+    size_t threads = ls_pool_threads(call->host->pool);
+    size_t tasks = LS_MAX(ls_task_count(elements, elements, threads), elements / MAX_TASK_ELEMENTS);
+    size_t tasks_each = ls_ceil_div(tasks, threads);
+    tasks = tasks < threads ? tasks : tasks_each * threads;
     ls_pool_run(call->host->pool, tasks, table_task,
-                &(table_job){call, visit, entries, count, elements, tasks, backwards});
+                &(table_job){call, visit, entries, count, elements, tasks, tasks_each, backwards});
 }
 
 void ls_visit_parts(const ls_call *call, const ls_table_entry *entry, ls_range rows,

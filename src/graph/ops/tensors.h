@@ -38,8 +38,8 @@ static inline size_t ls_entry_visited(const ls_table_entry *entry) {
 /* out: a pointer in a table, which becomes the device address of in[0] */
 extern const ls_op ls_op_address;
 
-/* Shares the table's rows among the threads. `rows` begins at a multiple of 16. A pass that goes `backwards`
- * starts with what the pass before it left in the cache. */
+/* Shares the table's rows among the threads. `rows` begins at a multiple of 16. In a pass that goes
+ * `backwards`, each thread starts with what the pass before it left in that thread's cache. */
 typedef void ls_rows_visitor(const ls_call *call, const ls_table_entry *entry, ls_range rows);
 void ls_visit_table(const ls_call *call, ls_rows_visitor *visit, bool backwards);
 

@@ -12,5 +12,5 @@ static void times_grad(ls_graph *graph, const ls_node *node, ls_value result, ls
 const ls_op ls_op_times = {.name = "times", .kind = LS_OP_ELEMENTWISE, .grad = times_grad, .row = times_row};
 
 ls_value ls_times(ls_graph *graph, ls_value x, float factor) {
-    return ls_graph_add(graph, (ls_node){.op = &ls_op_times, .in = {x}, .attr.scale = factor});
+    return ls_graph_append(graph, (ls_node){.op = &ls_op_times, .in = {x}, .attr.scale = factor});
 }

@@ -18,5 +18,5 @@ static ls_status total_run(const ls_call *call) {
 static const ls_op total = {.name = "total", .kind = LS_OP_EXACT_SUM, .infer = total_infer, .run = total_run};
 
 ls_value ls_sum_total(ls_graph *graph, ls_value x) {
-    return ls_graph_add(graph, (ls_node){.op = &total, .in = {x}});
+    return ls_graph_append(graph, (ls_node){.op = &total, .in = {x}});
 }

@@ -63,7 +63,7 @@ static const ls_op backward = {
 
 static void trigrams_grad(ls_graph *graph, const ls_node *node, ls_value result, ls_value dy, ls_value *din) {
     (void)node, (void)result;
-    din[0] = ls_graph_add(graph, (ls_node){.op = &backward, .in = {dy}});
+    din[0] = ls_graph_append(graph, (ls_node){.op = &backward, .in = {dy}});
 }
 
 const ls_op ls_op_trigrams = {.name = "trigrams",
@@ -73,5 +73,5 @@ const ls_op ls_op_trigrams = {.name = "trigrams",
                               .run = trigrams_run};
 
 ls_value ls_trigrams(ls_graph *graph, ls_value x) {
-    return ls_graph_add(graph, (ls_node){.op = &ls_op_trigrams, .in = {x}});
+    return ls_graph_append(graph, (ls_node){.op = &ls_op_trigrams, .in = {x}});
 }

@@ -25,12 +25,12 @@ static const ls_op backward = {.name = "unit_length_grad", .kind = LS_OP_ROWWISE
 
 static void unit_length_grad(ls_graph *graph, const ls_node *node, ls_value result, ls_value dy,
                              ls_value *din) {
-    din[0] = ls_graph_add(graph, (ls_node){.op = &backward, .in = {dy, node->in[0], result}});
+    din[0] = ls_graph_append(graph, (ls_node){.op = &backward, .in = {dy, node->in[0], result}});
 }
 
 const ls_op ls_op_unit_length = {
     .name = "unit_length", .kind = LS_OP_ROWWISE, .grad = unit_length_grad, .row = unit_length_row};
 
 ls_value ls_unit_length(ls_graph *graph, ls_value x) {
-    return ls_graph_add(graph, (ls_node){.op = &ls_op_unit_length, .in = {x}});
+    return ls_graph_append(graph, (ls_node){.op = &ls_op_unit_length, .in = {x}});
 }

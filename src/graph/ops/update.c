@@ -2,20 +2,10 @@
 
 #include "graph/ops/pack.h"
 
-#include <math.h>
-
 static ls_update_step step_of(const ls_call *call, size_t tensor, double trust_ratio) {
-    const ls_update_settings *settings = call->in[LS_UPDATE_SETTINGS];
-    ls_tensor_rates rates = ((const ls_tensor_rates *)call->in[LS_UPDATE_RATES])[tensor];
-    double rate =
-        fabs(rates.learning_rate * settings->schedule) * trust_ratio; /* -0 would move a zero's sign */
-    bool adamw = settings->kind == LS_UPDATE_ADAMW, adam = adamw || settings->kind == LS_UPDATE_ADAM;
-    ls_update_step step = settings->step;
-    step.rescale = *(const float *)call->in[LS_UPDATE_RESCALE];
-    step.step_size = (float)(adam ? rate / settings->mean_correction : rate);
-    step.weight_decay = adamw ? 0 : (float)rates.weight_decay;
-    step.shrink = adamw ? (float)(1 - rate * rates.weight_decay) : 1;
-    return step;
+    const ls_tensor_rates *rates = call->in[LS_UPDATE_RATES];
+    const float *rescale = call->in[LS_UPDATE_RESCALE];
+    return ls_update_step_of(call->in[LS_UPDATE_SETTINGS], rates[tensor], *rescale, trust_ratio);
 }
 
 /* Where a row of a 16-bit type is worked on. */
@@ -78,17 +68,8 @@ static ls_status trust_ratios_run(const ls_call *call) {
     const ls_tensor_rates *rates = call->in[LS_UPDATE_RATES];
     const ls_trust_totals *totals = call->in[LS_UPDATE_TOTALS];
     double *ratios = call->out;
-    for (size_t i = 0; i < call->node->type.height; i++) {
-        double weights = sqrt(ls_total_value(&totals[i].weights));
-        double direction = sqrt(ls_total_value(&totals[i].direction));
-        if (!(weights > 0 && direction > 0))
-            ratios[i] = 1;
-        else if (settings->kind == LS_UPDATE_LAMB)
-            ratios[i] = weights / direction;
-        else
-            ratios[i] = settings->trust_coefficient * weights /
-                        (direction + rates[i].weight_decay * weights + settings->step.epsilon);
-    }
+    for (size_t i = 0; i < call->node->type.height; i++)
+        ratios[i] = ls_trust_ratio(settings, rates[i], &totals[i]);
     return LS_OK;
 }
 

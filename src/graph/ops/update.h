@@ -38,6 +38,31 @@ typedef struct ls_trust_totals {
     ls_total weights, direction; /* of squares */
 } ls_trust_totals;
 
+static inline ls_update_step ls_update_step_of(const ls_update_settings *settings, ls_tensor_rates rates,
+                                               float rescale, double trust_ratio) {
+    double rate =
+        fabs(rates.learning_rate * settings->schedule) * trust_ratio; /* -0 would move a zero's sign */
+    bool adamw = settings->kind == LS_UPDATE_ADAMW, adam = adamw || settings->kind == LS_UPDATE_ADAM;
+    ls_update_step step = settings->step;
+    step.rescale = rescale;
+    step.step_size = (float)(adam ? rate / settings->mean_correction : rate);
+    step.weight_decay = adamw ? 0 : (float)rates.weight_decay;
+    step.shrink = adamw ? (float)(1 - rate * rates.weight_decay) : 1;
+    return step;
+}
+
+static inline double ls_trust_ratio(const ls_update_settings *settings, ls_tensor_rates rates,
+                                    const ls_trust_totals *totals) {
+    double weights = sqrt(ls_total_value(&totals->weights)),
+           direction = sqrt(ls_total_value(&totals->direction));
+    if (!(weights > 0 && direction > 0))
+        return 1;
+    if (settings->kind == LS_UPDATE_LAMB)
+        return weights / direction;
+    return settings->trust_coefficient * weights /
+           (direction + rates.weight_decay * weights + settings->step.epsilon);
+}
+
 /* The inputs of all three ops. */
 enum {
     LS_UPDATE_TABLE,

@@ -5,14 +5,25 @@
 
 enum {
     /* A task's block of the result, and the rows that it takes at a time, are sized for the L2 cache. */
-    BLOCK_ROWS = 192,
-    BLOCK_COLUMNS = 384,
-    SPAN_ROWS = 320,
-    PACK_ROWS = 32
+    BLOCK_ROWS = 48,
+    BLOCK_COLUMNS = 768,
+    SPAN_ROWS = 640,
+    PACK_ROWS = 32,
+    CACHED_FLOATS = 3 << 19 /* of packed x; more than these would only pass through the cache */
 };
+
+/* The tuner's choices, and the defaults where it has made none. */
+static ls_blocking blocking_of(const ls_host *host) {
+    ls_blocking tuned = host->blocking;
+    return (ls_blocking){.block_rows = tuned.block_rows ? tuned.block_rows : BLOCK_ROWS,
+                         .block_columns = tuned.block_columns ? tuned.block_columns : BLOCK_COLUMNS,
+                         .sharers = tuned.sharers ? tuned.sharers : ls_pool_threads(host->pool),
+                         .span_rows = tuned.span_rows ? tuned.span_rows : SPAN_ROWS};
+}
 
 typedef struct sum_job {
     const ls_host *host;
+    ls_blocking blocking;
     const ls_weight_sum *sum;
     ls_blocks blocks;
     size_t groups;
@@ -23,7 +34,8 @@ typedef struct sum_job {
 /* The group after the span that starts with `group`: as many whole groups as fit, and at least one. */
 static size_t span_end(const sum_job *job, size_t group) {
     size_t end = group + 1;
-    while (end < job->groups && job->bounds[end + 1] - job->bounds[group] <= SPAN_ROWS)
+    while (end < job->groups &&
+           (size_t)(job->bounds[end + 1] - job->bounds[group]) <= job->blocking.span_rows)
         end++;
     return end;
 }
@@ -32,6 +44,7 @@ static void pack_task(void *argument, size_t task, size_t thread) {
     (void)thread;
     const sum_job *job = argument;
     size_t n = job->sum->n;
+    ls_packing how = {.cold = (size_t)job->bounds[job->groups] * n > CACHED_FLOATS};
     for (size_t group = 0, next; group < job->groups; group = next) {
         next = span_end(job, group);
         size_t start = (size_t)job->bounds[group], stop = (size_t)job->bounds[next];
@@ -39,7 +52,7 @@ static void pack_task(void *argument, size_t task, size_t thread) {
         if (begin < end)
             job->host->kernels->pack(job->x_packed + ls_packed_size(start, n) + (begin - start) * LS_LANES,
                                      (stop - start) * LS_LANES, job->sum->x + begin * n, n, end - begin, n,
-                                     (ls_packing){0});
+                                     how);
     }
 }
 
@@ -57,7 +70,7 @@ static void sum_task(void *argument, size_t task, size_t thread) {
         .all_groups = job->groups,
         .grid = job->host->pass->grid,
         .carried = carried,
-        .a_packed = (float *)(carried + (size_t)BLOCK_ROWS * BLOCK_COLUMNS),
+        .a_packed = (float *)(carried + job->blocking.block_rows * job->blocking.block_columns),
         .sums = whole->sums ? whole->sums + corner : NULL,
         .gradient = whole->sums ? NULL : whole->gradient + corner,
         .out_row = whole->n,
@@ -80,25 +93,23 @@ size_t ls_weight_sum_shared_bytes(const ls_host *host, size_t rows, size_t n) {
 }
 
 size_t ls_weight_sum_thread_bytes(const ls_host *host, size_t rows) {
+    ls_blocking blocking = blocking_of(host);
     size_t longest_span =
-        LS_MIN(rows, LS_MAX((size_t)SPAN_ROWS, host->pass->group_size * host->pass->longest));
-    return BLOCK_ROWS * (BLOCK_COLUMNS * sizeof(int64_t) + (longest_span + 3) * sizeof(float));
-}
-
-/* A wide result takes blocks of the same size in a flatter shape, so that dy is packed half as often. */
-static ls_blocks cut_result(const ls_host *host, const ls_weight_sum *sum, size_t rows) {
-    size_t flatness = sum->n > BLOCK_COLUMNS ? 2 : 1;
-    return ls_product_blocks(sum->m, sum->n, rows, BLOCK_ROWS / flatness, BLOCK_COLUMNS * flatness,
-                             ls_pool_threads(host->pool));
+        LS_MIN(rows, LS_MAX(blocking.span_rows, host->pass->group_size * host->pass->longest));
+    return blocking.block_rows *
+           (blocking.block_columns * sizeof(int64_t) + (longest_span + 3) * sizeof(float));
 }
 
 void ls_weight_sum_run(const ls_host *host, const ls_weight_sum *sum, void *shared) {
     size_t first = ls_host_group_start(host, sum->rows, sum->groups.begin);
     size_t rows = ls_host_group_start(host, sum->rows, sum->groups.end) - first;
+    ls_blocking blocking = blocking_of(host);
     sum_job job = {
         .host = host,
+        .blocking = blocking,
         .sum = sum,
-        .blocks = cut_result(host, sum, rows),
+        .blocks = ls_product_blocks(sum->m, sum->n, rows, blocking.block_rows, blocking.block_columns,
+                                    blocking.sharers),
         .groups = sum->groups.end - sum->groups.begin,
         .bounds = (void *)((float *)shared + ls_packed_size(rows, sum->n)),
         .x_packed = shared,
@@ -145,5 +156,5 @@ static const ls_op weight_sum = {
     .run = weight_sum_run};
 
 void ls_sum_products(ls_graph *graph, ls_value dy, ls_value x, ls_value parameter) {
-    ls_graph_add(graph, (ls_node){.op = &weight_sum, .in = {dy, x, parameter, parameter, parameter}});
+    ls_graph_append(graph, (ls_node){.op = &weight_sum, .in = {dy, x, parameter, parameter, parameter}});
 }

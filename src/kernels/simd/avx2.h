@@ -5,6 +5,7 @@
 #include <immintrin.h>
 
 #define LS_ISA_NAME "avx2"
+#define LS_INT8_HEADER "kernels/simd/int8_avx2.h"
 
 typedef struct ls_vf {
     __m256 lo, hi;

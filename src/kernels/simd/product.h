@@ -6,6 +6,7 @@
 
 enum {
     CHAIN_UNROLL = 4,
+    SHORT_CHAIN = 128,
     LINE_BYTES = LS_LANES * sizeof(float)
 };
 
@@ -36,8 +37,8 @@ LS_INLINE void chain_step(ls_vf *tile, size_t rows, const float *a, size_t a_row
 LS_INLINE void chain(ls_vf *tile, size_t rows, const float *a, size_t a_row, size_t a_step, const float *b,
                      size_t k, lookahead *ahead) {
 #if defined(LS_HAS_WHOLE_TILE)
-    if (rows == LS_TILE_ROWS && (a_step == 1 || a_step == LS_TILE_ROWS) && ahead->step <= LINE_BYTES) {
-        ls_whole_tile(tile, a, a_row, a_step, b, k, &ahead->address, ahead->step);
+    if (a_step == 1 ? rows >= 4 : a_step == LS_TILE_ROWS && rows == LS_TILE_ROWS) {
+        ls_whole_tile(tile, rows, a, a_row, a_step, b, k, &ahead->address, ahead->step);
         return;
     }
 #endif
@@ -60,30 +61,93 @@ LS_INLINE const float *panel_of(const ls_product_block *p, size_t column) {
     return p->b + column * (p->k + p->b_unread);
 }
 
+/* Stores a tile whose chains have ended. `left` is how many columns remain from its own. */
+LS_INLINE void finish_tile(const ls_product_block *p, ls_vf *tile, size_t rows, size_t row, size_t column,
+                           size_t left) {
+    const ls_product_finish *finish = p->finish;
+    size_t c_row = p->c_row;
+    float *c = p->c + row * c_row + column;
+    if (p->accumulate) {
+        LS_UNROLL
+        for (size_t r = 0; r < rows; r++)
+            tile[r] = ls_vf_add(ls_vf_read(c + r * c_row, left), tile[r]);
+    }
+    if (p->bias) {
+        LS_UNROLL
+        for (size_t r = 0; r < rows; r++)
+            tile[r] = ls_vf_add(tile[r], ls_vf_read(p->bias + column, left));
+    }
+    if (finish) {
+        if (finish->addend) {
+            LS_UNROLL
+            for (size_t r = 0; r < rows; r++)
+                tile[r] = ls_vf_add(
+                    tile[r], ls_vf_read(finish->addend + (row + r) * finish->addend_row + column, left));
+        }
+        if (finish->scale) {
+            LS_UNROLL
+            for (size_t r = 0; r < rows; r++)
+                tile[r] = ls_vf_fma(tile[r], ls_vf_read(finish->scale + column, left),
+                                    ls_vf_read(finish->shift + column, left));
+        }
+        if (finish->rectify) {
+            LS_UNROLL
+            for (size_t r = 0; r < rows; r++)
+                tile[r] = ls_vf_max(ls_vf_zero(), tile[r]);
+        }
+        c_row = finish->out_row;
+        c = finish->out + row * c_row + column;
+    }
+    LS_UNROLL
+    for (size_t r = 0; r < rows; r++)
+        ls_vf_write(c + r * c_row, tile[r], left);
+}
+
+/* Out of line, so that whole tiles carry no masks. */
+static __attribute__((noinline)) void finish_from_memory(const ls_product_block *p, const float *tile,
+                                                         size_t rows, size_t row, size_t column) {
+    for (size_t r = 0; r < rows; r++) {
+        ls_vf line = ls_vf_load(tile + r * LS_LANES);
+        finish_tile(p, &line, 1, row + r, column, p->n - column);
+    }
+}
+
+LS_INLINE void finish_any_tile(const ls_product_block *p, ls_vf *tile, size_t rows, size_t row,
+                               size_t column) {
+    if (__builtin_expect(column + LS_LANES <= p->n, 1)) {
+        finish_tile(p, tile, rows, row, column, LS_LANES);
+        return;
+    }
+    float lines[LS_TILE_ROWS * LS_LANES];
+    LS_UNROLL
+    for (size_t r = 0; r < rows; r++)
+        ls_vf_store(lines + r * LS_LANES, tile[r]);
+    finish_from_memory(p, lines, rows, row, column);
+}
+
+/* Asks for what the tile will finish with. Asking to write takes a line from another core in good time. */
+LS_INLINE void prefetch_for_tile(const ls_product_block *p, size_t rows, size_t row, size_t column) {
+    LS_UNROLL
+    for (size_t r = 0; r < rows; r++)
+        __builtin_prefetch(p->c + (row + r) * p->c_row + column, 1, 3);
+    const ls_product_finish *finish = p->finish;
+    if (finish && finish->addend) {
+        LS_UNROLL
+        for (size_t r = 0; r < rows; r++)
+            __builtin_prefetch(finish->addend + (row + r) * finish->addend_row + column, 0, 3);
+    }
+}
+
 /* `count` tiles of `rows` rows each, from `row` down, on the panel at `column`. */
 LS_INLINE void tiles_of(const ls_product_block *p, size_t rows, size_t count, size_t row, size_t column,
                         size_t a_row, size_t a_step, lookahead *ahead) {
     const float *b = panel_of(p, column);
-    size_t left = p->n - column;
     lookahead next = *ahead;
     for (; count > 0; count--, row += rows) {
         ls_vf tile[LS_TILE_ROWS];
-        float *c = p->c + row * p->c_row + column;
-        LS_UNROLL
-        for (size_t r = 0; r < rows; r++)
-            __builtin_prefetch(c + r * p->c_row, 1, 3);
+        prefetch_for_tile(p, rows, row, column);
         chain(tile, rows, p->a + row * a_row, a_row, a_step, b, p->k, &next);
-        const size_t c_row = p->c_row;
-        const bool accumulate = p->accumulate;
-        const float *bias = p->bias;
-        LS_UNROLL
-        for (size_t r = 0; r < rows; r++, c += c_row) {
-            if (accumulate)
-                tile[r] = ls_vf_add(ls_vf_read(c, left), tile[r]);
-            if (bias)
-                tile[r] = ls_vf_add(tile[r], ls_vf_read(bias + column, left));
-            ls_vf_write(c, tile[r], left);
-        }
+        finish_any_tile(p, tile, rows, row, column);
     }
     *ahead = next;
 }
@@ -129,16 +193,12 @@ LS_INLINE void wide_tile(const ls_product_block *p, size_t rows, size_t panels, 
         for (size_t j = 0; j < panels; j++)
             chain_step(tile + j * rows, rows, a, p->a_row, b + j * panel_size);
     }
+    float lines[LS_TILE_ROWS * LS_LANES];
     LS_UNROLL
-    for (size_t i = 0; i < rows * panels; i++) {
-        size_t at = column + i / rows * LS_LANES, left = p->n - at;
-        float *c = p->c + i % rows * p->c_row + at;
-        if (p->accumulate)
-            tile[i] = ls_vf_add(ls_vf_read(c, left), tile[i]);
-        if (p->bias)
-            tile[i] = ls_vf_add(tile[i], ls_vf_read(p->bias + at, left));
-        ls_vf_write(c, tile[i], left);
-    }
+    for (size_t i = 0; i < rows * panels; i++)
+        ls_vf_store(lines + i * LS_LANES, tile[i]);
+    for (size_t j = 0; j < panels; j++)
+        finish_from_memory(p, lines + j * rows * LS_LANES, rows, 0, column + j * LS_LANES);
 }
 
 LS_INLINE void wide_tiles(const ls_product_block *p, size_t rows) {
@@ -165,6 +225,39 @@ static __attribute__((noinline)) void few_rows(const ls_product_block *p) {
         wide_tiles(p, 2);
 }
 
+LS_INLINE void bare_tiles(const ls_product_block *p, size_t rows) {
+    const float *a = p->a, *b = p->b;
+    size_t a_row = p->a_row, c_row = p->c_row, k = p->k, panel_size = (k + p->b_unread) * LS_LANES;
+    for (float *c = p->c, *end = c + p->n; c < end; c += LS_LANES, b += panel_size) {
+        ls_vf tile[LS_TILE_ROWS];
+        lookahead none = {.address = (uintptr_t)b};
+        chain(tile, rows, a, a_row, 1, b, k, &none);
+        LS_UNROLL
+        for (size_t r = 0; r < rows; r++)
+            ls_vf_store(c + r * c_row, tile[r]);
+    }
+}
+
+/* One row of whole tiles that only store their chains, as attention's scores do. The chains are so short that
+ * a call for each panel would show. */
+static bool is_bare_row(const ls_product_block *p) {
+    return p->m >= 4 && p->m <= LS_TILE_ROWS && p->k <= SHORT_CHAIN && p->a_step == 1 &&
+           p->n % LS_LANES == 0 && !p->accumulate && !p->bias && !p->finish;
+}
+
+static __attribute__((noinline)) void bare_row(const ls_product_block *p) {
+    if (p->m == 6)
+        bare_tiles(p, 6);
+    else if (p->m == 5)
+        bare_tiles(p, 5);
+    else
+        bare_tiles(p, 4);
+}
+
+#if LS_TILE_PANELS > 1
+#include "kernels/simd/broad_tiles.h"
+#endif
+
 /* A panel of b stays in L1 while a's rows stream past it. The rows are dealt evenly (16 as 6, 5 and 5),
  * because a tile of under 4 rows has too few chains to hide their latency. */
 static void product_block(const ls_product_block *p) {
@@ -172,8 +265,18 @@ static void product_block(const ls_product_block *p) {
         few_rows(p);
         return;
     }
+    if (LS_TILE_PANELS == 1 && is_bare_row(p)) {
+        bare_row(p);
+        return;
+    }
     size_t tiles = ls_ceil_div(p->m, LS_TILE_ROWS), rows = p->m / tiles, taller = p->m % tiles;
     lookahead ahead = {.step = lookahead_step(tiles)};
+#if LS_TILE_PANELS > 1
+    if (p->n > LS_LANES) {
+        broad_product_block(p, ahead);
+        return;
+    }
+#endif
     for (size_t column = 0; column < p->n; column += LS_LANES) {
         ahead.address = (uintptr_t)(column + LS_LANES < p->n ? panel_of(p, column + LS_LANES) : p->b_next);
         if (taller)
@@ -181,6 +284,28 @@ static void product_block(const ls_product_block *p) {
         (p->a_step == 1 ? plain_tiles : transposed_tiles)(p, rows, tiles - taller, taller * (rows + 1),
                                                           column, &ahead);
     }
+}
+
+/* As many chains as a tile has, with no loads. */
+static double spin_fma(size_t rounds) {
+    ls_vf chains[LS_TILE_ROWS * LS_TILE_PANELS], term = ls_vf_set(1 / (float)rounds), total = ls_vf_zero();
+    float starts[LS_LANES]; /* they differ, or the compiler would run one register of a vector for all */
+    for (size_t lane = 0; lane < LS_LANES; lane++)
+        starts[lane] = (float)(rounds + lane);
+    LS_UNROLL
+    for (size_t i = 0; i < LS_COUNT(chains); i++)
+        chains[i] = ls_vf_add(ls_vf_load(starts), ls_vf_set((float)i));
+    for (size_t round = 0; round < rounds; round++) {
+        LS_UNROLL
+        for (size_t i = 0; i < LS_COUNT(chains); i++)
+            chains[i] = ls_vf_fma(term, term, chains[i]);
+    }
+    LS_UNROLL
+    for (size_t i = 0; i < LS_COUNT(chains); i++)
+        total = ls_vf_add(total, chains[i]);
+    volatile float kept = ls_vf_sum(total);
+    (void)kept;
+    return 2.0 * LS_LANES * LS_TILE_ROWS * LS_TILE_PANELS * (double)rounds;
 }
 
 LS_INLINE void store_line(float *to, ls_vf line, ls_packing how) {

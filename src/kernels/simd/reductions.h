@@ -132,6 +132,50 @@ static void softmax(float *y, const float *x, size_t rows, size_t stride, size_t
     }
 }
 
+/* Hides the elements from `seen` on, and returns the largest. `width` is in whole vectors. */
+LS_INLINE float hide_and_find_largest(float *x, size_t seen, size_t width) {
+    ls_vf hidden = ls_vf_set(-INFINITY), largest = hidden;
+    size_t i = 0;
+    for (; i + LS_LANES <= seen; i += LS_LANES)
+        largest = ls_vf_max(largest, ls_vf_load(x + i));
+    for (; i < width; i += LS_LANES) {
+        ls_vf line = i < seen ? ls_vf_blend_tail(ls_vf_load(x + i), hidden, seen - i) : hidden;
+        ls_vf_store(x + i, line);
+        largest = ls_vf_max(largest, line);
+    }
+    return ls_vf_largest(largest);
+}
+
+/* row_exp() on whole vectors, with no tests for the end or for y in its loop. */
+LS_INLINE float exp_in_place(float *x, size_t width, float largest, float factor) {
+    ls_vf sum = ls_vf_zero();
+    for (size_t i = 0; i < width; i += LS_LANES) {
+        ls_vf term =
+            vector_exp(ls_vf_mul(ls_vf_sub(ls_vf_load(x + i), ls_vf_set(largest)), ls_vf_set(factor)));
+        sum = ls_vf_add(sum, term);
+        ls_vf_store(x + i, term);
+    }
+    return ls_vf_sum(sum);
+}
+
+static void softmax_scores(float *x, size_t rows, size_t stride, size_t n, size_t seen, float factor) {
+    float per_row[8];
+    size_t width = ls_round_up(n, LS_LANES);
+    for (size_t first = 0; first < rows; first += LS_COUNT(per_row)) {
+        size_t count = LS_MIN(rows - first, LS_COUNT(per_row));
+        float *group = x + first * stride;
+        for (size_t r = 0; r < count; r++)
+            per_row[r] = hide_and_find_largest(group + r * stride, LS_MIN(seen + first + r, n), width);
+        for (size_t r = 0; r < count; r++)
+            per_row[r] = 1 / exp_in_place(group + r * stride, width, per_row[r], factor);
+        for (size_t r = 0; r < count; r++) {
+            ls_vf inverse = ls_vf_set(per_row[r]);
+            for (float *line = group + r * stride; line < group + r * stride + width; line += LS_LANES)
+                ls_vf_store(line, ls_vf_mul(ls_vf_load(line), inverse));
+        }
+    }
+}
+
 /* dx = factor (kept dy - p sum(kept dy)), which needs no second look at the mask. */
 static void softmax_grad(float *dx, const float *dy, const float *p, const float *kept, size_t rows,
                          size_t stride, size_t n, float factor) {

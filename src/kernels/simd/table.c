@@ -1,5 +1,6 @@
 /* Compiled once for each instruction set: see cmake/kernels.cmake. */
 #include "kernels/simd/batch_norm.h"
+#include "kernels/simd/compact.h"
 #include "kernels/simd/dropout.h"
 #include "kernels/simd/elementwise.h"
 #include "kernels/simd/lstm.h"
@@ -14,6 +15,7 @@
 const ls_kernels LS_ISA_TABLE = {
     .name = LS_ISA_NAME,
     .product_block = product_block,
+    .spin_fma = spin_fma,
     .outer_sum = outer_sum,
     .pack = pack,
     .pack_transposed = pack_transposed,
@@ -48,6 +50,7 @@ const ls_kernels LS_ISA_TABLE = {
     .layer_norm = layer_norm,
     .layer_norm_grad = layer_norm_grad,
     .softmax = softmax,
+    .softmax_scores = softmax_scores,
     .softmax_grad = softmax_grad,
     .exp_sum = exp_sum,
     .copy_runs = copy_runs,
@@ -69,5 +72,6 @@ const ls_kernels LS_ISA_TABLE = {
     .narrow = narrow,
     .widen = widen,
     .round_to = round_to,
+    .compact = &compact_kernels,
     .update = LS_UPDATE_KERNELS,
 };

@@ -11,10 +11,20 @@
 #define LS_UNROLL
 #else
 #define LS_INLINE static inline __attribute__((always_inline))
-#define LS_UNROLL _Pragma("GCC unroll 10")
+#if defined(__clang__) /* given a count, it unrolls before inlining has made the loop's length a constant */
+#define LS_UNROLL _Pragma("clang loop unroll(full)")
+#pragma clang diagnostic ignored "-Wpass-failed"
+#else
+#define LS_UNROLL _Pragma("GCC unroll 24")
+#endif
 #endif
 
 #include LS_ISA_HEADER
+
+/* How many vectors wide a product's tile is. */
+#if !defined(LS_TILE_PANELS)
+#define LS_TILE_PANELS 1
+#endif
 
 LS_INLINE ls_vf ls_vf_zero(void) {
     return ls_vf_set(0);
