@@ -97,11 +97,11 @@ def all_rows(steps: int) -> list[Row]:
     usual, bucketed = partial(random, tuned=False), partial(random, peer_table="bucketed.csv")
     long = partial(random, table="long.csv", peer_table="long.csv", steps=max(2, steps // 6))
     rows = [
-        Row("train", "Fine-tuning on Banking77, random batches", SPEED, 4, usual, True),
+        Row("train", "Fine-tuning on Banking77, random batches", SPEED, 5, usual, True),
         Row("train", "The same, peak memory", MEMORY, 2, usual, True),
-        Row("train-tuned", "Banking77, random batches, PyTorch tuned", SPEED, 4, random, True),
-        Row("train-bucketed", "Banking77, bucketed by length for PyTorch alone", SPEED, 1.3, bucketed, True),
-        Row("train-long", f"Fine-tuning at {BATCH_SIZE} x {LONG_LENGTH}", SPEED, 1.7, long),
+        Row("train-tuned", "Banking77, random batches, PyTorch tuned", SPEED, 5, random, True),
+        Row("train-bucketed", "Banking77, bucketed by length for PyTorch alone", SPEED, 1.6, bucketed, True),
+        Row("train-long", f"Fine-tuning at {BATCH_SIZE} x {LONG_LENGTH}", SPEED, 2, long),
     ]
     for batch, length in SHAPES:
         latency = partial(Bench.latency, shape=(batch, length))
@@ -197,7 +197,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("--steps must be at least 2, since the first is a warm-up")
     if unknown := [name for name in args.rows if name not in names]:
         parser.error(f"there is no row named {unknown[0]}; choose from {', '.join(names)}")
-    for program in ("lockstep", "bench/embed_latency"):
+    embeds = any(name.startswith("embed") for name in args.rows)
+    for program in ["lockstep", *(["bench/embed_latency"] if embeds else [])]:
         if not (args.build / program).is_file():
             parser.error(f"{args.build / program} does not exist; make bench builds it")
     return args

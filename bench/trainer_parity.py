@@ -21,14 +21,15 @@ WHOLE_RUNS = 3
 MEMORY_MARGIN = 0.0002
 
 
-def command(model: str, mode: str, steps: int, threads: int) -> list[str]:
-    return list(map(str, [BUILD / "bench/trainer_loop", model, mode, DATA, steps, threads]))
+def command(model: str, mode: str, steps: int, args: argparse.Namespace) -> list[str]:
+    words = [BUILD / "bench/trainer_loop", model, mode, DATA, steps, args.threads]
+    return [*map(str, words), *(["tune"] if args.tune else [])]
 
 
-def time_cells(model: str, threads: int, budget: str) -> list[str]:
+def time_cells(model: str, args: argparse.Namespace) -> list[str]:
     steps = STEPS[model][0]
-    with resident(*command(model, "resident", steps, threads)) as worker:
-        flags = ["--recorded-time", "--margin=1%", "--vary=loop", "--max-time", budget, "--quiet"]
+    with resident(*command(model, "resident", steps, args)) as worker:
+        flags = ["--recorded-time", "--margin=1%", "--vary=loop", "--max-time", args.max_time, "--quiet"]
         report = parity(f"{worker} plain", f"{worker} fit", *flags)
     time, pairs = report["time"], len(report["pairs"])
     if not time["interval"]:
@@ -37,10 +38,12 @@ def time_cells(model: str, threads: int, budget: str) -> list[str]:
     return [f"{time['a'] / steps * 1e3:.2f}", f"{ratio}, {pairs} pairs: {time['verdict']}"]
 
 
-def whole_run_cells(model: str, threads: int) -> list[str]:
+def whole_run_cells(model: str, args: argparse.Namespace) -> list[str]:
     steps = STEPS[model][1]
+    if args.tune:  # fills the cache, or the first side alone would pay for that
+        subprocess.check_output(command(model, "plain", steps, args))
     sides = [
-        [json.loads(subprocess.check_output(command(model, loop, steps, threads))) for _ in range(WHOLE_RUNS)]
+        [json.loads(subprocess.check_output(command(model, loop, steps, args))) for _ in range(WHOLE_RUNS)]
         for loop in ("plain", "fit")
     ]
     if len({run["bits"] for runs in sides for run in runs}) != 1:
@@ -58,17 +61,14 @@ def main() -> None:
     parser.add_argument(
         "--max-time", default="5m", help="for each model; it stops once it can decide (default: 5m)"
     )
+    parser.add_argument("--tune", action="store_true", help="on both sides")
     args = parser.parse_args()
     # Pieces vary less when they stay on the same cores, and those never fall idle.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: args.threads])
     print("| Model | ms a step | Time, fit over loop | Extra microseconds a step | Extra peak bytes |")
     print("|---|---|---|---|---|")
     for model in args.models:
-        cells = [
-            model,
-            *time_cells(model, args.threads, args.max_time),
-            *whole_run_cells(model, args.threads),
-        ]
+        cells = [model, *time_cells(model, args), *whole_run_cells(model, args)]
         print(f"| {' | '.join(cells)} |", flush=True)
 
 
