@@ -1,12 +1,16 @@
 """From columns in memory to the library's data set."""
 
+import math
 import numbers
-from collections.abc import Iterable, Sized
+from collections.abc import Iterable, Set, Sized
 from typing import Any, Protocol
 
-from lockstep._library import CData, c_string, c_texts, check, create, ffi, lib
+import numpy as np
+
+from lockstep._library import CData, c_string, c_texts, check, create, ffi, is_list, label_name, lib
 
 TARGET_COLUMNS = ("label", "labels", "score", "scores")
+PAIR_COLUMNS = ("text_pair", "pair")  # the command reads these beside "text"
 
 
 class Columns(Protocol):
@@ -15,14 +19,14 @@ class Columns(Protocol):
     def __getitem__(self, name: str, /) -> Iterable[Any]: ...
 
 
-def _is_list(value: object) -> bool:
-    return isinstance(value, Iterable) and not isinstance(value, str | bytes)
+def _is_flag(value: object) -> bool:
+    return isinstance(value, str | numbers.Real | np.bool_) and value in (0, 1, "0", "1")
 
 
 def _are_flags(target: Any) -> bool:
     """Several of 0 and 1 and nothing else, which would be read as the two labels 0 and 1."""
-    has_several = _is_list(target) and isinstance(target, Sized) and len(target) > 1
-    return has_several and all(each in (0, 1, "0", "1") for each in target)
+    has_several = is_list(target) and isinstance(target, Sized) and len(target) > 1
+    return has_several and all(map(_is_flag, target))
 
 
 class Table:
@@ -35,7 +39,7 @@ class Table:
             raise TypeError(f"{name} must be columns, such as {example}, not a {type(columns).__name__}")
         names = list(columns.column_names if hasattr(columns, "column_names") else columns.keys())
         for each in names:
-            if not _is_list(columns[each]):
+            if not is_list(columns[each]) or isinstance(columns[each], Set):  # a set has no rows
                 raise TypeError(f"{name}[{each!r}] must be a list, not a {type(columns[each]).__name__}")
         self.columns = {each: list(columns[each]) for each in names}
         self.text_names = [each for each in names if each not in TARGET_COLUMNS]
@@ -62,7 +66,17 @@ class Table:
             raise ValueError(
                 f'{self.name} has no column "label"; to tune embeddings without one, give task="embed"'
             )
-        return "multi-label" if any(map(_is_list, self.columns[self.target_name])) else "classify"
+        return "multi-label" if any(map(is_list, self.columns[self.target_name])) else "classify"
+
+    def warnings(self, task: str) -> list[str]:
+        """A stray column beside "text", such as the label's name, would be learnt from unnoticed."""
+        others = [each for each in self.text_names if each not in ("text", *PAIR_COLUMNS)]
+        if task not in ("classify", "multi-label", "regress") or "text" not in self.text_names:
+            return []
+        return [
+            f'{self.name}[{each!r}] is read as a second text: leave it out, or name it "text_pair"'
+            for each in others
+        ]
 
     def _refuse(self, row: int, cause: str, kind: type[Exception] = TypeError) -> Exception:
         return kind(
@@ -81,12 +95,13 @@ class Table:
 
     def _labels(self, row: int, task: str) -> CData:
         target = self.columns[self.target_name][row]
-        labels = list(target) if _is_list(target) else [target]
-        if not all(isinstance(label, str | numbers.Integral) for label in labels):
-            raise self._refuse(
-                row, f'the task {task} needs a str or an int; for scores, give task="regress" or "embed"'
-            )
-        return c_texts(map(str, labels), "labels")
+        labels = list(target) if is_list(target) else [target]
+        for label in labels:
+            if not isinstance(label, str | numbers.Integral | np.bool_):
+                is_score = isinstance(label, numbers.Real) and math.isfinite(label)
+                advice = '; for scores, give task="regress" or "embed"' if is_score else ""
+                raise self._refuse(row, f"the task {task} needs a str or an int{advice}")
+        return c_texts(map(label_name, labels), "labels")
 
     def _score(self, row: int) -> float:
         score = self.columns[self.target_name][row]

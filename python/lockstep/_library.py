@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import os
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 from lockstep._ffi import SONAME
@@ -95,6 +95,17 @@ def c_string(value: str) -> CData:
 
 def c_path(path: Path) -> CData:
     return _terminated(os.fsencode(path))
+
+
+def is_list(value: object) -> bool:
+    """Whether iterating gives its items, and not characters, bytes, keys or the names of columns."""
+    is_table = hasattr(type(value), "columns")
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping) and not is_table
+
+
+def label_name(label: object) -> str:
+    """An Enum of strings goes by its value, which str() would not give."""
+    return label if isinstance(label, str) else str(label)
 
 
 def c_texts(texts: Iterable[object], name: str) -> CData:

@@ -2,7 +2,7 @@
 
 import functools
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NotRequired, TypeAlias, TypedDict, TypeVar, overload
 
 import numpy as np
@@ -19,6 +19,7 @@ from lockstep._library import (
     create,
     decode,
     ffi,
+    is_list,
     lib,
     names,
 )
@@ -27,7 +28,6 @@ from lockstep._loading import find_folder, warn, warnings_of
 Floats: TypeAlias = NDArray[np.float32]
 Ids: TypeAlias = NDArray[np.int32]
 Item = TypeVar("Item")
-OneOrList = TypeVar("OneOrList", str, list[str])
 
 
 class Hit(TypedDict):
@@ -168,20 +168,49 @@ class Model:
             hit["text"] = listed[hit["corpus_id"]]
         return hits
 
+    @overload
+    def generate(  # type: ignore[overload-overlap]  # a str is iterable too
+        self,
+        prompts: str,
+        *,
+        max_new_tokens: int | None = ...,
+        temperature: float | None = ...,
+        top_k: int | None = ...,
+        top_p: float | None = ...,
+        seed: int | None = ...,
+        stop_strings: str | Iterable[str] | None = ...,
+        batch_size: int | None = ...,
+    ) -> str: ...
+    @overload
     def generate(
         self,
-        prompts: OneOrList,
+        prompts: Iterable[str],
         *,
-        max_new_tokens: int = 256,
+        max_new_tokens: int | None = ...,
+        temperature: float | None = ...,
+        top_k: int | None = ...,
+        top_p: float | None = ...,
+        seed: int | None = ...,
+        stop_strings: str | Iterable[str] | None = ...,
+        batch_size: int | None = ...,
+    ) -> list[str]: ...
+    def generate(
+        self,
+        prompts: str | Iterable[str],
+        *,
+        max_new_tokens: int | None = 256,
         temperature: float | None = None,
         top_k: int | None = None,
         top_p: float | None = None,
         seed: int | None = None,
-        stop_strings: str | Iterable[str] = (),
+        stop_strings: str | Iterable[str] | None = None,
         batch_size: int | None = None,
-    ) -> OneOrList:
+    ) -> str | list[str]:
         """The new text for each prompt. It is greedy unless given temperature, top_k or top_p."""
-        texts, stops = c_texts(_listed(prompts), "prompts"), c_texts(_listed(stop_strings), "stop_strings")
+        if max_new_tokens == 0:  # which the library takes for no limit
+            raise ValueError("max_new_tokens is 0; it must be positive, or None for no limit")
+        texts = c_texts(_listed(prompts), "prompts")
+        stops = c_texts(() if stop_strings is None else _listed(stop_strings), "stop_strings")
         if temperature is None and (top_k is not None or top_p is not None):
             temperature = 1
         options = self._options(
@@ -210,10 +239,10 @@ class Model:
         return results[0] if isinstance(prompts, str) else results
 
     @overload
-    def tokenize(self, texts: str) -> Ids: ...
+    def tokenize(self, texts: str) -> Ids: ...  # type: ignore[overload-overlap]
     @overload
-    def tokenize(self, texts: list[str]) -> list[Ids]: ...
-    def tokenize(self, texts: str | list[str]) -> Ids | list[Ids]:
+    def tokenize(self, texts: Iterable[str]) -> list[Ids]: ...
+    def tokenize(self, texts: str | Iterable[str]) -> Ids | list[Ids]:
         """Each text's token ids, with special tokens, uncut."""
         if self._tokenizer is None:
             self._tokenizer = create("ls_tokenizer", lib.ls_tokenizer_load, c_path(self._engine.folder))
@@ -223,9 +252,11 @@ class Model:
 
 
 def _listed(texts: str | Iterable[Item]) -> list[str | Item]:
-    if isinstance(texts, Mapping) or hasattr(type(texts), "columns"):  # its items would be the columns' names
-        raise TypeError(f"texts cannot be a {type(texts).__name__}: give one column, or a list of pairs")
-    return [texts] if isinstance(texts, str) else list(texts)
+    if isinstance(texts, str):
+        return [texts]
+    if isinstance(texts, Iterable) and not is_list(texts):
+        raise TypeError(f"texts cannot be a {type(texts).__name__}: give one column, a list or a str")
+    return list(texts)
 
 
 def _split_pairs(pairs: list[Sequence[str]]) -> list[CData]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
-from lockstep._library import CData, c_options, c_string, ffi, keeping
+from lockstep._library import CData, c_options, c_string, ffi, keeping, label_name
 
 
 class Recipe(TypedDict, total=False):
@@ -90,7 +90,12 @@ def _c_patterns(patterns: Sequence[str]) -> CData:
 
 
 def _c_class_weights(weights: Mapping[str, float]) -> CData:
-    items = [{"label": c_string(str(label)), "weight": weight} for label, weight in weights.items()]
+    if not hasattr(weights, "items"):
+        raise TypeError(
+            f"class_weights must map labels to weights, and cannot be a {type(weights).__name__}; "
+            "balance_classes=True weighs them by their frequency"
+        )
+    items = [{"label": c_string(label_name(label)), "weight": weight} for label, weight in weights.items()]
     return keeping(ffi.new("ls_class_weight[]", items), items)
 
 

@@ -125,7 +125,7 @@ def train(
         if callback:
             run.report_to(callback)
         run.call(lib.ls_trainer_open, out, folder)
-        warn(names(lib.ls_trainer_warning, run.trainer))
+        warn(table.warnings(task) + names(lib.ls_trainer_warning, run.trainer))
         run.call(lib.ls_trainer_fit, fit)
         if lib.ls_trainer_progress(run.trainer).eval_size and not lib.ls_trainer_metrics(run.trainer):
             run.call(lib.ls_trainer_validate)  # the best weights, or those of a run that had finished before

@@ -94,6 +94,11 @@ class Shapes(Case):
             Model(T5, max_length=3).generate(TEXTS, max_new_tokens=1)
         self.assertEqual(caught.filename, __file__)
 
+    def test_generating_takes_any_iterable_and_none_for_no_setting(self) -> None:
+        model = Model(T5)
+        expected = model.generate(TEXTS, max_new_tokens=3)
+        self.assertEqual(model.generate(iter(TEXTS), max_new_tokens=3, stop_strings=None), expected)
+
     def test_normalized_embeddings_have_unit_length(self) -> None:
         model = Model(CLASSIFIER)
         plain = model.encode(TEXTS).astype(np.float64)
@@ -126,6 +131,10 @@ class BadInput(Case):
         for call in model.encode, model.predict:
             with self.assertRaisesRegex(TypeError, "cannot be a dict: give one column"):
                 call({"text": TEXTS})
+        with self.assertRaisesRegex(TypeError, "cannot be a bytes"):
+            model.encode(b"")
+        with self.assertRaisesRegex(ValueError, "max_new_tokens is 0"):
+            Model(T5).generate("a", max_new_tokens=0)
         with self.assertRaisesRegex(ValueError, "NUL"):
             model.encode("a", prompt="b\0c")
         with self.assertRaisesRegex(ValueError, "threads is out of range"):

@@ -1,3 +1,4 @@
+import enum
 import json
 import typing
 import warnings
@@ -142,6 +143,21 @@ class Runs(Case):
             lockstep.train(EMBEDDER, TICKETS, self.scratch / "out", max_steps=1, max_length=4)
         self.assertEqual(caught.filename, __file__)
 
+    def test_a_stray_column_beside_the_text_causes_a_warning(self) -> None:
+        with self.assertWarnsRegex(UserWarning, r"\['label_text'\] is read as a second text"):
+            lockstep.train(EMBEDDER, TICKETS | {"label_text": LABEL}, self.scratch / "stray", max_steps=1)
+        with warnings.catch_warnings(action="ignore"):
+            warnings.filterwarnings("error", ".*second text")
+            lockstep.train(EMBEDDER, TICKETS | {"text_pair": LABEL}, self.scratch / "pair", max_steps=1)
+
+    def test_numpys_bools_and_enums_of_strings_are_labels(self) -> None:
+        self.train("bools", {"text": TEXT, "label": np.array(LABEL) == "billing"})
+        self.assertEqual(lockstep.Model(self.scratch / "bools").labels, ("False", "True"))
+
+        Answer = enum.Enum("Answer", {"NO": "no", "YES": "yes"}, type=str)
+        self.train("enum", {"text": TEXT, "label": list(Answer) * 20}, class_weights={Answer.NO: 2})
+        self.assertEqual(lockstep.Model(self.scratch / "enum").labels, ("no", "yes"))
+
     def test_bad_input_is_named_and_nothing_is_written(self) -> None:
         cases: list[tuple[type[Exception], str, Any, dict[str, Any]]] = [
             (TypeError, "must be columns", TEXT, {}),
@@ -153,6 +169,12 @@ class Runs(Case):
                 {},
             ),
             (TypeError, r"\['score'\]\[0\] is 0.8.*regress", {"text": TEXT, "score": SCORE}, {}),
+            (TypeError, "must be a list, not a dict", {"text": TEXT, "label": dict(enumerate(LABEL))}, {}),
+            (TypeError, "must be a list, not a set", {"text": {"a", "b"}, "label": [0, 1]}, {}),
+            (TypeError, r"\[0\] is \{'x': 0\}", {"text": TEXT[:2], "labels": [{"x": 0}, {"y": 1}]}, {}),
+            (TypeError, r"\[1\] is nan: .*an int$", {"text": TEXT[:2], "label": ["x", np.nan]}, {}),
+            (TypeError, r"\[0\] is \[array", {"text": TEXT[:1], "labels": [list(np.eye(2))]}, {}),
+            (TypeError, "class_weights must map", TICKETS, {"class_weights": "balanced"}),
             (TypeError, "must be a number", TICKETS, {"task": "regress"}),
             (
                 ValueError,
