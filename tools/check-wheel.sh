@@ -60,7 +60,16 @@ PATH=$work/auditwheel/bin:$PATH auditwheel repair --wheel-dir "$root/build-wheel
 PATH=$work/auditwheel/bin:$PATH "$root/tools/add-wheel-licences.sh" "$root"/build-wheel/*.whl
 "${PYTHON:-/usr/bin/python3}" -m venv from-wheel
 from-wheel/bin/pip install "$root"/build-wheel/*.whl
-ls from-wheel/lib/python*/site-packages/lockstep-*.dist-info/licenses/{packaging/copyright,bundled/libcsv3.copyright}
+from-wheel/bin/python - <<'PYTHON'
+from importlib.metadata import distribution
+
+package = distribution("lockstep")
+terms, files = package.metadata["License-Expression"], package.metadata.get_all("License-File")
+print("Licence:", terms)
+assert terms.startswith("Apache-2.0 AND ") and "LGPL-2.1-or-later" in terms
+assert {"packaging/copyright", "bundled/libcsv3.copyright"} <= set(files)
+assert all(package.read_text(f"licenses/{name}") for name in files)
+PYTHON
 run_main_job from-wheel
 cmp from-{git,wheel}/by-python/model.safetensors
 from-wheel/bin/python -m unittest discover --start-directory "$root/python/tests"
