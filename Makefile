@@ -35,7 +35,7 @@ configure:
 demo: lockstep
 	build/lockstep download $(DEMO_MODEL)
 	build/lockstep train --model $(DEMO_MODEL) --train examples/tickets/train.csv \
-		--eval examples/tickets/test.csv --out build/demo-model --overwrite
+		--eval examples/tickets/test.csv --epochs 5 --out build/demo-model --overwrite
 	build/lockstep predict --model build/demo-model --keep-columns text examples/tickets/new.csv
 
 test: everything
