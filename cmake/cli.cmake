@@ -3,7 +3,7 @@ file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.c)
 pkg_check_modules(LOCKSTEP_CLI_LIBRARIES REQUIRED IMPORTED_TARGET jansson libutf8proc libxxhash)
 add_library(lockstep_cli OBJECT ${cli_sources})
 target_include_directories(lockstep_cli PRIVATE include cli)
-target_link_libraries(lockstep_cli PRIVATE PkgConfig::LOCKSTEP_CLI_LIBRARIES)
+target_link_libraries(lockstep_cli PRIVATE PkgConfig::LOCKSTEP_CLI_LIBRARIES resolv) # for base64
 target_compile_definitions(lockstep_cli PRIVATE ${mpi_module_definition} LS_BIN_TO_LIB="${bin_to_lib}")
 
 # It holds the library's objects, so the one file can be copied anywhere. Ranks need the MPI module beside it.

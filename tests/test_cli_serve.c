@@ -153,16 +153,32 @@ static void token_ids_stand_for_their_text_or_are_refused(void **state) {
     json_decref(lines);
 }
 
+/* Adds what the server says beyond the command. `documents` may be NULL. */
+static json_t *as_served(json_t *lines, const json_t *documents) {
+    size_t i;
+    json_t *line;
+    json_array_foreach(lines, i, line) {
+        json_object_set(line, "relevance_score", json_object_get(line, "logit"));
+        json_t *text = json_array_get(documents, (size_t)number_at(line, "index"));
+        if (text)
+            json_object_set_new(line, "document", json_pack("{sO}", "text", text));
+    }
+    return lines;
+}
+
 static void reranking_is_that_of_the_command(void **state) {
     (void)state;
     json_t *all = lines_of("rerank", "--model", CROSS_ENCODER, "--query=a good book", "texts.jsonl");
     json_t *best = lines_of("rerank", "--model", CROSS_ENCODER, "--query=rain", "few.jsonl", "--top-k=2");
     server_start("--model", CROSS_ENCODER);
-    assert_results(answer_to("/rerank", json_pack("{sssO}", "query", "a good book", "input", texts)), all);
+    assert_results(answer_to("/rerank", json_pack("{sssOsb}", "query", "a good book", "documents", texts,
+                                                  "return_documents", true)),
+                   as_served(all, texts));
     assert_results(
-        answer_to("/rerank", json_pack("{sssOsi}", "query", "rain", "input", few_texts, "top_k", 2)), best);
-    json_t *none =
-        json_object_get(assert_answered(post("/rerank", "{\"query\": \"a\", \"input\": []}")), "results");
+        answer_to("/v2/rerank", json_pack("{sssOsi}", "query", "rain", "documents", few_texts, "top_n", 2)),
+        as_served(best, NULL));
+    json_t *none = json_object_get(
+        assert_answered(post("/v1/rerank", "{\"query\": \"a\", \"documents\": []}")), "results");
     assert_true(json_is_array(none) && json_array_size(none) == 0);
     server_stop();
 }
@@ -267,7 +283,7 @@ static void concurrent_clients_get_the_bits_that_they_get_alone(void **state) {
     (void)state;
     question questions[CLIENTS];
     for (size_t i = 0; i < CLIENTS; i++) {
-        json_t *fields = json_pack("{so}", "input", texts_of_client(i));
+        json_t *fields = json_pack("{so}", i % 4 == 3 ? "documents" : "input", texts_of_client(i));
         if (i % 8 == 0)
             json_object_set_new(fields, "encoding_format", json_string("base64"));
         if (i % 8 == 1)
@@ -367,9 +383,11 @@ static void a_bad_body_is_told_what_is_wrong(void **state) {
         {EMBEDDINGS, "{\"input\": \"a\", \"dimensions\": \"40\"}", "dimensions", "whole number"},
         {EMBEDDINGS, "{\"input\": \"a\", \"encoding_format\": \"hex\"}", "encoding_format",
          "float or base64"},
-        {"/rerank", "{\"input\": \"a\"}", "query", "is needed"},
-        {"/rerank", "{\"input\": \"a\", \"query\": \" \"}", "query", "cannot be empty"},
-        {"/rerank", "{\"input\": \"a\", \"query\": \"a\", \"top_k\": 0}", "top_k", "1 or more"},
+        {"/rerank", "{\"documents\": \"a\"}", "query", "is needed"},
+        {"/rerank", "{\"documents\": \"a\", \"query\": \" \"}", "query", "cannot be empty"},
+        {"/rerank", "{\"documents\": \"a\", \"query\": \"a\", \"top_n\": 0}", "top_n", "1 or more"},
+        {"/rerank", "{\"query\": \"a\"}", "documents", "a list of strings"},
+        {"/rerank", "{\"documents\": [], \"return_documents\": 1}", "return_documents", "true or false"},
         {"/predict", "{\"input\": [\"a\", \"b\"], \"pair\": \"c\"}", "pair", "2, not 1"},
         {"/predict", "{\"input\": \"a\", \"top_k\": 1}", "top_k", "task regress, which takes no top_k"},
         {"/predict", "{\"input\": \"a\", \"threshold\": 1}", "threshold", "takes no threshold"},

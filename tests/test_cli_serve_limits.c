@@ -80,8 +80,8 @@ static void a_body_is_limited_however_it_is_sent(void **state) {
     assert_error(client_receive(client), 413, "--max-body");
     assert_closed(client);
 
-    char *long_query = padded("{\"input\": [\"a\", \"b\", \"c\"], \"query\": \"", "a\"}", MEGABYTE / 2);
-    assert_error(post("/rerank", long_query), 413, "the query, counted once for each input");
+    char *long_query = padded("{\"documents\": [\"a\", \"b\", \"c\"], \"query\": \"", "a\"}", MEGABYTE / 2);
+    assert_error(post("/rerank", long_query), 413, "the query, counted once for each document");
     server_stop();
     ls_free(long_query);
     ls_free(too_large);

@@ -51,7 +51,8 @@ const command serve_command = {
     .summary = "embed, rerank and predict over HTTP",
     .usage = "--model M",
     .description =
-        "Prints the server's URL, and answers POST /v1/embeddings as OpenAI's API does, POST /rerank, "
+        "Prints the server's URL, and answers POST /v1/embeddings as OpenAI's API does, POST /rerank as "
+        "Cohere's does, "
         "POST /predict, GET /v1/models and GET /health. Concurrent requests are batched, which never "
         "changes an answer. On SIGINT or SIGTERM it answers what it has accepted, and ends.",
     .examples = "  lockstep serve --model sentence-transformers/all-MiniLM-L6-v2\n"

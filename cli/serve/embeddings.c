@@ -1,6 +1,8 @@
 /* /v1/embeddings, as OpenAI's API has it. */
 #include "serve/service.h"
 
+#include <resolv.h>
+#include <stdlib.h>
 #include <string.h>
 
 static ls_status compute_embeddings(service *served) {
@@ -42,19 +44,11 @@ static bool read_embeddings(const service *served, request *asked) {
 }
 
 static void add_base64_string(buffer *out, const unsigned char *bytes, size_t size) {
-    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    buffer_add_string(out, "\"");
-    for (size_t at = 0; at < size; at += 3) {
-        size_t taken = size - at < 3 ? size - at : 3;
-        uint32_t bits = 0;
-        for (size_t i = 0; i < taken; i++)
-            bits |= (uint32_t)bytes[at + i] << (16 - 8 * i);
-        char group[] = "====";
-        for (size_t i = 0; i <= taken; i++)
-            group[i] = digits[bits >> (18 - 6 * i) & 63];
-        buffer_add(out, group, 4);
-    }
-    buffer_add_string(out, "\"");
+    size_t room = (size + 2) / 3 * 4 + 1;
+    char *text = allocate(room, 1);
+    b64_ntop(bytes, size, text, room);
+    buffer_printf(out, "\"%s\"", text);
+    free(text);
 }
 
 static ls_status add_embedding(service *served, size_t row, request *asked) {

@@ -100,6 +100,15 @@ bool request_read_count(request *asked, const char *name, int32_t *value) {
     return true;
 }
 
+bool request_read_switch(request *asked, const char *name, bool *value) {
+    const json_t *field = request_field(asked, name);
+    if (field && !json_is_boolean(field))
+        return refuse(&asked->reply, HTTP_BAD_REQUEST, name, "%s must be true or false", name);
+    if (field)
+        *value = json_is_true(field);
+    return true;
+}
+
 static size_t count_texts(const json_t *field) {
     return json_is_array(field) ? json_array_size(field) : 1;
 }
@@ -119,13 +128,13 @@ static bool read_texts(request *asked, const char *name, ls_text **texts) {
     return true;
 }
 
-bool request_read_input(request *asked, size_t max_inputs) {
-    if (!read_texts(asked, "input", &asked->texts))
+bool request_read_input(request *asked, const char *name, size_t max_inputs) {
+    if (!read_texts(asked, name, &asked->texts))
         return false;
-    asked->count = count_texts(request_field(asked, "input"));
+    asked->count = count_texts(request_field(asked, name));
     return asked->count <= max_inputs ||
-           refuse(&asked->reply, HTTP_BAD_REQUEST, "input",
-                  "input has %zu texts, and a request has at most %zu (--max-inputs)", asked->count,
+           refuse(&asked->reply, HTTP_BAD_REQUEST, name,
+                  "%s has %zu texts, and a request has at most %zu (--max-inputs)", name, asked->count,
                   max_inputs);
 }
 

@@ -13,7 +13,7 @@ typedef struct request {
 
     int32_t top_k;    /* 0 unless it is given */
     double threshold; /* LS_AUTO unless it is given */
-    bool as_base64;
+    bool as_base64, with_documents;
 
     size_t tokens; /* in the inputs that have been embedded */
     choice *hits;  /* [count], for reranking */
@@ -26,15 +26,16 @@ typedef struct request {
 /* `known` names the fields that the body may have besides "model", and ends with NULL. */
 bool request_parse(request *asked, const buffer *body, const char *const *known, size_t max_inputs);
 
-/* The field "input", a string or a list of them, becomes `texts`. */
-bool request_read_input(request *asked, size_t max_inputs);
+/* The field `name`, a string or a list of them, becomes `texts`. */
+bool request_read_input(request *asked, const char *name, size_t max_inputs);
 
 /* The field "pair", if it is there, likewise becomes `pairs`. */
 bool request_read_pairs(request *asked);
 
-/* Both leave *value alone if the field is absent. */
+/* These leave *value alone if the field is absent. */
 bool request_read_string(request *asked, const char *name, ls_text *value);
 bool request_read_count(request *asked, const char *name, int32_t *value);
+bool request_read_switch(request *asked, const char *name, bool *value);
 
 /* NULL if it is absent. */
 const json_t *request_field(const request *asked, const char *name);

@@ -11,9 +11,13 @@ static const endpoint *const endpoints[ENDPOINT_COUNT] = {&embeddings_endpoint, 
                                                           &predict_endpoint};
 
 const endpoint *endpoint_at(const char *path) {
-    for (size_t i = 0; i < ENDPOINT_COUNT; i++)
+    for (size_t i = 0; i < ENDPOINT_COUNT; i++) {
         if (strcmp(endpoints[i]->path, path) == 0)
             return endpoints[i];
+        for (const char *const *other = endpoints[i]->other_paths; other && *other; other++)
+            if (strcmp(*other, path) == 0)
+                return endpoints[i];
+    }
     return NULL;
 }
 
@@ -72,7 +76,8 @@ bool service_read(const service *served, request *asked, const buffer *body) {
     size_t max_inputs = (size_t)served->given->serve.max_inputs;
     return request_parse(asked, body, asked->endpoint->fields, max_inputs) &&
            (!asked->endpoint->takes_token_ids || spell_out_token_ids(asked, served->tokenizer)) &&
-           request_read_input(asked, max_inputs) && asked->endpoint->read(served, asked);
+           request_read_input(asked, asked->endpoint->fields[0], max_inputs) &&
+           asked->endpoint->read(served, asked);
 }
 
 size_t next_input_count(const request *asked) {
@@ -107,8 +112,9 @@ static void take_results(service *served, request *asked, size_t first_row, size
         if (status == LS_OK)
             status = asked->endpoint->add_result(served, batch_failed ? 0 : first_row + i, asked);
         if (status != LS_OK) {
-            refuse(&asked->reply, is_inputs_fault(status) ? HTTP_BAD_REQUEST : HTTP_SERVER_ERROR, "input",
-                   "input[%zu]: %s", asked->done, ls_last_error());
+            const char *field = asked->endpoint->fields[0];
+            refuse(&asked->reply, is_inputs_fault(status) ? HTTP_BAD_REQUEST : HTTP_SERVER_ERROR, field,
+                   "%s[%zu]: %s", field, asked->done, ls_last_error());
             return;
         }
     }

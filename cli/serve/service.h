@@ -28,7 +28,8 @@ typedef struct service {
 
 typedef struct endpoint {
     const char *path;
-    const char *const *fields; /* ends with NULL */
+    const char *const *other_paths; /* NULL, or a list that ends with NULL */
+    const char *const *fields;      /* ends with NULL. The first has the texts */
     bool takes_token_ids;
     /* Readies the service. If that fails, the model or the flags do not suit this endpoint. */
     ls_status (*prepare)(service *served);

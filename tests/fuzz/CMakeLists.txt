@@ -9,7 +9,8 @@ target_link_libraries(fuzz_targets PUBLIC test_support)
 target_link_options(fuzz_targets PUBLIC LINKER:--wrap=process_fail,--wrap=ls_table_open)
 
 # As an archive, the command gives its parsers and leaves its main() behind.
-add_library(command_parts STATIC $<TARGET_OBJECTS:lockstep_cli>)
+add_library(command_parts STATIC)
+target_link_libraries(command_parts PRIVATE lockstep_cli)
 target_link_libraries(test_fuzz_inputs PRIVATE fuzz_targets command_parts lockstep_internal)
 
 if(LOCKSTEP_FUZZ)
