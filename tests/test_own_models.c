@@ -1,6 +1,6 @@
 /* The public graph API: what it refuses, and how its models meet the trainer's folders and the other calls.
  */
-#include "support/test.h"
+#include "support/models.h"
 
 #include <lockstep/lockstep.h>
 #include <math.h>
@@ -227,6 +227,17 @@ static void a_run_resumes_to_the_same_bytes_and_only_with_its_own_graph(void **s
     assert_string_equal(resumed, unbroken);
 }
 
+/* An earlier lockstep paused it after 25 steps. */
+static void a_stored_checkpoint_resumes_to_the_same_bytes(void **state) {
+    (void)state;
+    char unbroken[LS_FINGERPRINT_SIZE], resumed[LS_FINGERPRINT_SIZE];
+    copy_whole_fixture("stored/graph-paused", "stored");
+    assert_fails(fit_tagger("stored", 0.2F, 0, NULL), LS_ERR_ARGUMENT, "the model was");
+    assert_ok(fit_tagger("stored", 0.1F, 0, resumed));
+    assert_ok(fit_tagger("fresh", 0.1F, 0, unbroken));
+    assert_string_equal(resumed, unbroken);
+}
+
 /* Checkpoints store it, so later releases must find the same. */
 static void a_graph_keeps_its_fingerprint(void **state) {
     (void)state;
@@ -425,6 +436,7 @@ int main(void) {
         cmocka_unit_test(a_model_needs_an_input_and_ends_that_learn),
         cmocka_unit_test(a_bad_sample_is_named_with_its_cause),
         cmocka_unit_test(a_run_resumes_to_the_same_bytes_and_only_with_its_own_graph),
+        cmocka_unit_test(a_stored_checkpoint_resumes_to_the_same_bytes),
         cmocka_unit_test(a_graph_keeps_its_fingerprint),
         cmocka_unit_test(saved_weights_load_into_a_graph_that_fits_them),
         cmocka_unit_test(an_old_name_stands_only_for_its_own_tensor),
