@@ -88,6 +88,23 @@ static void twenty_one_rows_on_two_ranks_count_as_twenty_one(void **state) {
     json_decref(printed);
 }
 
+static void eval_reads_a_long_file_in_parts_on_every_rank(void **state) {
+    (void)state;
+    need_mpi();
+    FILE *file = fopen(scratch_path("wide.csv").text, "w");
+    assert_non_null(file);
+    fprintf(file, "text,label,notes\n");
+    for (int row = 0; row < 100; row++) /* the notes make it four parts */
+        fprintf(file, "%.*s,%s,x%4000d\n", 3 + row % 30, "not a very good film but not bad",
+                row == 90 ? "" : "1", row);
+    assert_int_equal(fclose(file), 0);
+#define EVAL "eval", "--model", classifier, "wide.csv", "--text-column=text", "--json"
+    json_t *printed = parse_lines(run_both("2", NULL, EVAL, "--skip-bad-rows"));
+    assert_true(number_at(json_array_get(printed, 0), "samples") == 99);
+    json_decref(printed);
+    assert_refused_once(run_mpirun("-n", "2", command, EVAL), "wide.csv, line 92: the label is empty");
+}
+
 #define EMBED(file) "embed", "--model", embedder, file, "--text-column=text", "--threads=1", "--out=x.npy"
 
 static void a_job_resumes_on_other_ranks_after_a_bad_row(void **state) {
@@ -155,6 +172,7 @@ int main(void) {
         cmocka_unit_test(each_row_comes_once_and_in_order),
         cmocka_unit_test(sentences_keep_their_words),
         cmocka_unit_test(twenty_one_rows_on_two_ranks_count_as_twenty_one),
+        cmocka_unit_test(eval_reads_a_long_file_in_parts_on_every_rank),
         cmocka_unit_test(a_job_resumes_on_other_ranks_after_a_bad_row),
         cmocka_unit_test(a_signal_to_one_rank_pauses_the_job),
         cmocka_unit_test(a_rank_that_differs_is_named),

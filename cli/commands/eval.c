@@ -3,9 +3,16 @@
 #include "job_recipe.h"
 #include "message.h"
 #include "models.h"
+#include "progress.h"
 #include "report.h"
 #include "team.h"
 #include "team_input.h"
+
+#include <stdio.h>
+
+enum {
+    PART_BYTES = 128 << 10 /* some tens of chunks, so that a short last one costs little */
+};
 
 static void compare_ranks(const settings *given, const runner *engine, const labelled_file *file) {
     json_t *recipe = job_recipe_of_rank(eval_command.name, engine->model, given);
@@ -17,20 +24,51 @@ static void compare_ranks(const settings *given, const runner *engine, const lab
     team_compare(recipe);
 }
 
+typedef struct parts {
+    labelled_reader *reader;
+    progress meter;
+    size_t samples;
+} parts;
+
+static ls_status read_part(void *user, ls_dataset *part) {
+    parts *table = user;
+    if (progress_is_due(&table->meter)) {
+        char detail[40];
+        snprintf(detail, sizeof detail, "%zu samples", table->samples);
+        progress_show(&table->meter, "Read", -1, detail);
+    }
+    size_t before = ls_dataset_size(part);
+    labelled_read(table->reader, part, PART_BYTES);
+    table->samples += ls_dataset_size(part) - before;
+    team_meet(); /* with any rank that has failed to read it */
+    return LS_OK;
+}
+
 static void evaluate(const settings *given) {
     runner engine = runner_open(given);
     input_request request = {training_columns(given->model), .kind = task_of(engine.model)};
     if (team_ranks())
         team_input_share(given->file);
-    labelled_file file = labelled_file_read(given->file, given, request, false);
-    json_decref(request.earlier);
+    labelled_file file;
+    labelled_reader *reader = NULL;
+    if (request.kind == TASK_IMAGE)
+        file = labelled_file_read(given->file, given, request, false);
+    else
+        reader = labelled_open(&file, given->file, given, request, false);
 
     settings own = *given;
     json_t *run = adopt_trained_prompt(&own, engine.model);
     if (team_ranks())
         compare_ranks(&own, &engine, &file);
     ls_metrics *metrics;
-    check(ls_evaluate(&metrics, engine.context, file.dataset, &own.text));
+    if (reader) {
+        parts table = {reader, .meter = progress_start()};
+        check(ls_evaluate_parts(&metrics, engine.context, file.name, read_part, &table, &own.text));
+        progress_clear();
+        labelled_close(reader);
+    } else
+        check(ls_evaluate(&metrics, engine.context, file.dataset, &own.text));
+    json_decref(request.earlier);
     json_decref(run);
     warn_of_integer_labels(&file, engine.model);
     if (team_is_first() && given->json)

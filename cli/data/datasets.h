@@ -1,20 +1,10 @@
-/* From a labelled file to the data set that a task needs. */
+/* Whole labelled files, and how the model bears on reading them. */
 #ifndef CLI_DATA_DATASETS_H
 #define CLI_DATA_DATASETS_H
 
-#include "input.h"
+#include "data/labelled.h"
 
-typedef struct labelled_file {
-    const char *name; /* for messages */
-    ls_dataset *dataset;
-    task kind;       /* the one asked for, unless lists of labels made it multi-label */
-    json_t *columns; /* as run.json keeps them, for a later request's `earlier` */
-    uint64_t skipped;
-    bool has_fractions; /* every class is a number, and some are not whole */
-    bool has_integers;  /* every label or tag is a whole number */
-} labelled_file;
-
-/* Reads every record. With `may_widen`, a list of labels turns the task classify into multi-label. */
+/* Reads every record of a table, or a folder of images. `may_widen` is as for labelled_open(). */
 labelled_file labelled_file_read(const char *path, const settings *given, input_request request,
                                  bool may_widen);
 

@@ -67,6 +67,17 @@ LS_API LS_NODISCARD ls_status ls_rerank(ls_context *context, ls_text query, cons
 LS_API LS_NODISCARD ls_status ls_evaluate(ls_metrics **out, ls_context *context, const ls_dataset *dataset,
                                           const ls_inference_options *options);
 
+/* Adds the next samples to `part`: as many as it likes, and none once they have run out. A failure ends the
+ * evaluation with that status. It must not use the context, except to cancel. */
+typedef ls_status ls_part_reader(void *user, ls_dataset *part);
+
+/* As ls_evaluate(), with the same bits, but it holds only two parts of the data at a time; the task "embed"
+ * needs them all. `name` is what messages call the data. Ranks must all read the same parts. A check that
+ * compares samples, such as that of a tagging scheme, sees one part. */
+LS_API LS_NODISCARD ls_status ls_evaluate_parts(ls_metrics **out, ls_context *context, const char *name,
+                                                ls_part_reader *read, void *user,
+                                                const ls_inference_options *options);
+
 LS_END_DECLS
 
 #endif

@@ -148,7 +148,7 @@ ls_status ls_samples_gather(ls_samples *to, const ls_samples *from, const size_t
     return LS_OK;
 }
 
-double ls_samples_target_weight(const ls_samples *samples) {
+double ls_samples_target_total(const ls_samples *samples) {
     size_t tokens = samples->count ? samples->offsets[samples->count] : 0;
     if (samples->targets.width)
         return (double)(samples->targets.per_token ? tokens : ls_samples_size(samples));
@@ -159,6 +159,11 @@ double ls_samples_target_weight(const ls_samples *samples) {
     for (size_t i = 0; i < (samples->tags.count ? tokens : samples->count); i++)
         if (targets[i] >= 0)
             total += samples->class_weights ? samples->class_weights[targets[i]] : 1;
+    return total;
+}
+
+double ls_samples_target_weight(const ls_samples *samples) {
+    double total = ls_samples_target_total(samples);
     return total > 0 ? total : 1; /* without targets every loss is 0 */
 }
 

@@ -76,8 +76,10 @@ LS_NODISCARD ls_status ls_samples_match(ls_samples *to, const ls_samples *from, 
 LS_NODISCARD ls_status ls_samples_gather(ls_samples *to, const ls_samples *from, const size_t *indices,
                                          size_t count);
 
-/* What the sum of the samples' losses is divided by: the number of labels, tags or rows of targets, or the
- * labels' total class weight. */
+/* The number of labels, tags or rows of targets, or the labels' total class weight. */
+double ls_samples_target_total(const ls_samples *samples);
+
+/* What the sum of the samples' losses is divided by: that, but never 0. */
 double ls_samples_target_weight(const ls_samples *samples);
 
 typedef struct ls_chunk_limits {

@@ -40,13 +40,13 @@ static ls_status tally(void *user, const ls_batch *chunk, size_t first, const fl
 static ls_status score(ls_metrics **out, const ls_task *task, const ls_scoring *scoring,
                        const ls_samples *samples) {
     LS_TRY(
-        ls_metrics_create(out, task->metric_names, samples->count, task->labels.names, task->labels.count));
+        ls_metrics_extend(out, task->metric_names, samples->count, task->labels.names, task->labels.count));
     double *values = (*out)->values;
-    ls_status status = ls_score_chunks(scoring, samples, tally, *out, &values[0]);
+    LS_TRY(ls_score_chunks(scoring, samples, tally, *out, *out));
     ls_class_summary summary = ls_metrics_summarise_classes(*out);
     values[1] = summary.pooled.recall;
     values[2] = summary.macro_f1;
-    return ls_metrics_keep_if(status, out);
+    return LS_OK;
 }
 
 const ls_task_kind ls_task_classify = {"classify",

@@ -214,7 +214,6 @@ static ls_status score_pairs(double *values, const ls_task *task, const ls_scori
 ls_status ls_embed_score(ls_metrics **out, const ls_task *task, const ls_scoring *scoring,
                          const ls_samples *samples) {
     bool scored = samples->targets.width > 0;
-    LS_TRY(ls_metrics_create(out, ls_embed_metric_names(scored), ls_samples_size(samples), NULL, 0));
-    return ls_metrics_keep_if((scored ? score_pairs : score_search)((*out)->values, task, scoring, samples),
-                              out);
+    LS_TRY(ls_metrics_extend(out, ls_embed_metric_names(scored), ls_samples_size(samples), NULL, 0));
+    return (scored ? score_pairs : score_search)((*out)->values, task, scoring, samples);
 }

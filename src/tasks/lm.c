@@ -55,7 +55,17 @@ static ls_status open_lm(ls_task *task, const ls_dataset *dataset) {
     task->usual_group_size = 1;
     /* Adam moves every weight by about the rate, so a wider layer's output moves more. */
     task->usual_learning_rate = model->tensors ? 5e-5 : LS_MIN(1e-3, 0.4 / (double)model->encoder.width);
-    return task->recipe ? check_selection(task->recipe, dataset) : LS_OK;
+    if (task->recipe)
+        return check_selection(task->recipe, dataset);
+    task->own = ls_alloc(1, sizeof(ls_token_list)); /* the block that the next part of the data may add to */
+    return task->own ? LS_OK : ls_fail_nomem();
+}
+
+static void release(ls_task *task) {
+    ls_token_list *unfinished = task->own;
+    if (unfinished)
+        ls_free(unfinished->ids);
+    ls_free(unfinished);
 }
 
 ls_status ls_open_documents(const ls_model *model, ls_token_list *list) {
@@ -76,8 +86,11 @@ static ls_status append_document(const ls_model *model, ls_token_list *list, ls_
     return list->ids[list->count - 1] == end ? LS_OK : ls_token_list_add(list, &end, 1);
 }
 
-static ls_status join_documents(const ls_model *model, ls_token_list *list, const ls_dataset *dataset) {
-    LS_TRY(ls_open_documents(model, list));
+static ls_status join_documents(const ls_task *task, ls_token_list *list, const ls_dataset *dataset) {
+    const ls_model *model = task->model;
+    const ls_token_list *unfinished = task->own;
+    LS_TRY(unfinished && unfinished->count ? ls_token_list_add(list, unfinished->ids, unfinished->count)
+                                           : ls_open_documents(model, list));
     for (size_t i = 0; i < dataset->count; i++) {
         if (dataset->records[i].text_count != 1)
             return ls_dataset_refuse(dataset, i, "the sample has %zu texts, but the task lm takes one",
@@ -86,14 +99,30 @@ static ls_status join_documents(const ls_model *model, ls_token_list *list, cons
         if (status != LS_OK)
             return status == LS_ERR_NOMEM ? status : ls_dataset_refuse(dataset, i, "%s", ls_last_error());
     }
-    return list->count > 1 ? LS_OK : ls_fail(LS_ERR_FORMAT, "%s has no text", dataset->name);
+    return list->count > 1 || task->more_to_come ? LS_OK
+                                                 : ls_fail(LS_ERR_FORMAT, "%s has no text", dataset->name);
+}
+
+/* Keeps the last block for the next part. Its first token stays in `list` too, as the target before it. */
+static ls_status hold_back(const ls_task *task, ls_token_list *list) {
+    ls_token_list *unfinished = task->own;
+    size_t start = list->count > 1 ? (list->count - 2) / task->max_length * task->max_length : 0;
+    unfinished->count = 0;
+    if (list->count)
+        LS_TRY(ls_token_list_add(unfinished, list->ids + start, list->count - start));
+    list->count = start ? start + 1 : 0;
+    return LS_OK;
 }
 
 /* A block's last target is the next block's first token, so every token but the very first is one, once. */
 static ls_status encode(const ls_task *task, ls_samples *samples, const ls_dataset *dataset,
                         const char *known_from) {
     (void)known_from;
-    LS_TRY(join_documents(task->model, &samples->tokens, dataset));
+    LS_TRY(join_documents(task, &samples->tokens, dataset));
+    if (task->more_to_come)
+        LS_TRY(hold_back(task, &samples->tokens));
+    if (samples->tokens.count == 0)
+        return LS_OK;
     size_t tokens = --samples->tokens.count, blocks = ls_ceil_div(tokens, task->max_length);
     LS_TRY(LS_RESERVE(samples->tags.ids, samples->tags.capacity, tokens));
     memcpy(samples->tags.ids, samples->tokens.ids + 1, tokens * sizeof *samples->tags.ids);
@@ -120,11 +149,10 @@ static ls_status ignore_rows(void *user, const ls_batch *chunk, size_t first, co
 
 ls_status ls_language_score(ls_metrics **out, const ls_task *task, const ls_scoring *scoring,
                             const ls_samples *samples) {
-    LS_TRY(ls_metrics_create(out, task->metric_names, samples->count, NULL, 0));
-    double *values = (*out)->values;
-    ls_status status = ls_score_chunks(scoring, samples, ignore_rows, NULL, &values[0]);
-    values[1] = ls_perplexity(values[0]);
-    return ls_metrics_keep_if(status, out);
+    LS_TRY(ls_metrics_extend(out, task->metric_names, samples->count, NULL, 0));
+    LS_TRY(ls_score_chunks(scoring, samples, ignore_rows, NULL, *out));
+    (*out)->values[1] = ls_perplexity((*out)->values[0]);
+    return LS_OK;
 }
 
 /* Without a generation_config.json, the settings are in config.json, and stay there. */
@@ -143,4 +171,5 @@ const ls_task_kind ls_task_lm = {"lm",
                                  encode,
                                  ls_language_build,
                                  ls_language_score,
-                                 .describe = ls_language_describe};
+                                 .describe = ls_language_describe,
+                                 .release = release};

@@ -3,15 +3,23 @@
 #include <math.h>
 #include <stdlib.h>
 
-ls_status ls_metrics_create(ls_metrics **out, const char *const *names, size_t samples, char *const *classes,
-                            size_t class_count) {
+static ls_status create(ls_metrics **out, const char *const *names, char *const *classes,
+                        size_t class_count) {
     ls_metrics *metrics = *out = ls_alloc(1, sizeof *metrics + class_count * sizeof(ls_class_tally));
     if (!metrics)
         return ls_fail_nomem();
-    *metrics = (ls_metrics){.samples = samples, .names = names, .class_count = class_count};
+    *metrics = (ls_metrics){.names = names, .class_count = class_count};
     for (size_t id = 0; id < class_count; id++)
         if (!(metrics->classes[id].figures.label = ls_format("%s", classes[id])))
-            return ls_metrics_keep_if(ls_fail_nomem(), out);
+            return ls_fail_nomem();
+    return LS_OK;
+}
+
+ls_status ls_metrics_extend(ls_metrics **metrics, const char *const *names, size_t samples,
+                            char *const *classes, size_t class_count) {
+    if (!*metrics)
+        LS_TRY(create(metrics, names, classes, class_count));
+    (*metrics)->samples += samples;
     return LS_OK;
 }
 
@@ -24,8 +32,12 @@ ls_status ls_metrics_keep_if(ls_status status, ls_metrics **metrics) {
 }
 
 void ls_metrics_free(ls_metrics *metrics) {
-    for (size_t id = 0; metrics && id < metrics->class_count; id++)
+    if (!metrics)
+        return;
+    for (size_t id = 0; id < metrics->class_count; id++)
         ls_free((char *)metrics->classes[id].figures.label);
+    ls_free(metrics->predicted.values);
+    ls_free(metrics->wanted.values);
     ls_free(metrics);
 }
 
@@ -51,14 +63,10 @@ const ls_class_metrics *ls_metrics_class(const ls_metrics *metrics, size_t id) {
     return metrics && id < metrics->class_count ? &metrics->classes[id].figures : NULL;
 }
 
-static double ratio(uint64_t part, uint64_t whole) {
-    return whole ? (double)part / (double)whole : 0;
-}
-
 static void fill_ratios(ls_class_metrics *figures, uint64_t correct) {
-    figures->precision = ratio(correct, figures->predicted);
-    figures->recall = ratio(correct, figures->support);
-    figures->f1 = ratio(2 * correct, figures->predicted + figures->support);
+    figures->precision = ls_ratio(correct, figures->predicted);
+    figures->recall = ls_ratio(correct, figures->support);
+    figures->f1 = ls_ratio(2 * correct, figures->predicted + figures->support);
 }
 
 ls_class_summary ls_metrics_summarise_classes(ls_metrics *metrics) {

@@ -59,25 +59,20 @@ static ls_status encode(const ls_task *task, ls_samples *samples, const ls_datas
     return status;
 }
 
-typedef struct count {
-    ls_metrics *metrics;
-    uint64_t exact; /* samples that got all their labels and no other */
-} count;
-
 static ls_status tally(void *user, const ls_batch *chunk, size_t first, const float *probabilities) {
     (void)first;
-    count *c = user;
+    ls_metrics *metrics = user;
     const float *targets = chunk->targets;
     for (size_t s = 0; s < chunk->samples; s++) {
         bool exact = true;
-        for (size_t id = 0; id < c->metrics->class_count; id++) {
+        for (size_t id = 0; id < metrics->class_count; id++) {
             bool given = *probabilities++ > 0.5F, wanted = *targets++ > 0;
-            c->metrics->classes[id].figures.predicted += given;
-            c->metrics->classes[id].figures.support += wanted;
-            c->metrics->classes[id].correct += given && wanted;
+            metrics->classes[id].figures.predicted += given;
+            metrics->classes[id].figures.support += wanted;
+            metrics->classes[id].correct += given && wanted;
             exact &= given == wanted;
         }
-        c->exact += exact;
+        metrics->right_samples += exact;
     }
     return LS_OK;
 }
@@ -85,15 +80,14 @@ static ls_status tally(void *user, const ls_batch *chunk, size_t first, const fl
 static ls_status score(ls_metrics **out, const ls_task *task, const ls_scoring *scoring,
                        const ls_samples *samples) {
     LS_TRY(
-        ls_metrics_create(out, task->metric_names, samples->count, task->labels.names, task->labels.count));
+        ls_metrics_extend(out, task->metric_names, samples->count, task->labels.names, task->labels.count));
     double *values = (*out)->values;
-    count c = {*out, 0};
-    ls_status status = ls_score_chunks(scoring, samples, tally, &c, &values[0]);
+    LS_TRY(ls_score_chunks(scoring, samples, tally, *out, *out));
     ls_class_summary summary = ls_metrics_summarise_classes(*out);
-    values[1] = (double)c.exact / (double)samples->count;
+    values[1] = ls_ratio((*out)->right_samples, (*out)->samples);
     values[2] = summary.macro_f1;
     values[3] = summary.pooled.f1;
-    return ls_metrics_keep_if(status, out);
+    return LS_OK;
 }
 
 const ls_task_kind ls_task_multi_label = {"multi-label",

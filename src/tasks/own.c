@@ -152,7 +152,7 @@ static ls_status build(ls_task *task, ls_builder *b, const ls_encoder *encoder) 
 
 typedef struct tally {
     ls_type logits;
-    uint64_t labelled, right;
+    ls_metrics *metrics;
 } tally;
 
 static ls_status count_right(void *user, const ls_batch *chunk, size_t first, const float *logits) {
@@ -163,19 +163,20 @@ static ls_status count_right(void *user, const ls_batch *chunk, size_t first, co
     bool per_token = t->logits.rows == LS_ROWS_TOKEN;
     const int32_t *labels = per_token ? chunk->tags + chunk->offsets[0] : chunk->labels;
     for (size_t row = 0; row < (per_token ? ls_batch_tokens(chunk) : chunk->samples); row++) {
-        t->labelled += labels[row] != LS_NO_TARGET;
-        t->right += labels[row] == ls_likeliest(logits + row * t->logits.width, t->logits.width);
+        t->metrics->items += labels[row] != LS_NO_TARGET;
+        t->metrics->right_items +=
+            labels[row] == ls_likeliest(logits + row * t->logits.width, t->logits.width);
     }
     return LS_OK;
 }
 
 static ls_status score(ls_metrics **out, const ls_task *task, const ls_scoring *scoring,
                        const ls_samples *samples) {
-    LS_TRY(ls_metrics_create(out, task->metric_names, samples->count, NULL, 0));
-    tally t = {.logits = loss_of(task->model)->in_type[0]};
-    ls_status status = ls_score_chunks(scoring, samples, count_right, &t, &(*out)->values[0]);
-    (*out)->values[1] = t.labelled ? (double)t.right / (double)t.labelled : 0;
-    return ls_metrics_keep_if(status, out);
+    LS_TRY(ls_metrics_extend(out, task->metric_names, samples->count, NULL, 0));
+    tally t = {loss_of(task->model)->in_type[0], *out};
+    LS_TRY(ls_score_chunks(scoring, samples, count_right, &t, *out));
+    (*out)->values[1] = ls_ratio((*out)->right_items, (*out)->items);
+    return LS_OK;
 }
 
 static ls_status describe(const ls_task *task, json_t *config, json_t *files) {

@@ -28,14 +28,17 @@ static ls_status encode(const ls_task *task, ls_samples *samples, const ls_datas
 
 static ls_status score(ls_metrics **out, const ls_task *task, const ls_scoring *scoring,
                        const ls_samples *samples) {
-    LS_TRY(ls_metrics_create(out, task->metric_names, samples->count, NULL, 0));
-    double *values = (*out)->values;
-    float *predicted = ls_alloc(samples->count, sizeof *predicted);
-    ls_status status = predicted ? ls_score_rows(scoring, samples, predicted, &values[0]) : ls_fail_nomem();
-    if (status == LS_OK)
-        status = ls_correlate(predicted, samples->targets.values, samples->count, &values[1], &values[2]);
-    ls_free(predicted);
-    return ls_metrics_keep_if(status, out);
+    LS_TRY(ls_metrics_extend(out, task->metric_names, samples->count, NULL, 0));
+    ls_metrics *metrics = *out;
+    ls_float_rows *predicted = &metrics->predicted, *wanted = &metrics->wanted;
+    size_t count = metrics->samples, first = count - samples->count;
+    LS_TRY(LS_RESERVE(predicted->values, predicted->capacity, count));
+    LS_TRY(LS_RESERVE(wanted->values, wanted->capacity, count));
+    memcpy(wanted->values + first, samples->targets.values, samples->count * sizeof(float));
+    LS_TRY(ls_score_rows(scoring, samples, predicted->values + first, metrics));
+    if (task->more_to_come)
+        return LS_OK;
+    return ls_correlate(predicted->values, wanted->values, count, &metrics->values[1], &metrics->values[2]);
 }
 
 const ls_task_kind ls_task_regress = {"regress",

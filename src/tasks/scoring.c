@@ -27,6 +27,10 @@ ls_status ls_fail_not_finite(const ls_plan *plan) {
                        : "its weights may be damaged");
 }
 
+ls_status ls_fail_unequal_data(void) {
+    return ls_fail(LS_ERR_ARGUMENT, "the ranks were given different data to evaluate; each needs all of it");
+}
+
 typedef struct walk {
     ls_row_visitor *visit;
     void *user;
@@ -103,8 +107,7 @@ static ls_status agree_on_limits(ls_ranks *ranks, const ls_samples *samples, ls_
     bool same;
     LS_TRY(ls_ranks_compare(ranks, fingerprint(samples), &same));
     if (!same)
-        return ls_fail(LS_ERR_ARGUMENT,
-                       "the ranks were given different data to evaluate; each needs all of it");
+        return ls_fail_unequal_data();
     size_t even = ls_ceil_div(samples->count, ls_ranks_count(ranks));
     ls_ballot least = {
         {-(int64_t)LS_MIN(limits->samples, even), -(int64_t)LS_MIN(limits->tokens, (size_t)INT32_MAX)}};
@@ -135,12 +138,16 @@ static ls_status walk_chunks(walk *w, const ls_scoring *scoring, const ls_sample
 }
 
 ls_status ls_score_chunks(const ls_scoring *scoring, const ls_samples *samples, ls_row_visitor *visit,
-                          void *user, double *loss) {
+                          void *user, ls_metrics *metrics) {
     walk w = {.visit = visit, .user = user, .limits = scoring->limits};
     ls_status status = walk_chunks(&w, scoring, samples);
     ls_free(w.rows);
-    if (loss)
-        *loss = ls_total_value(&w.loss) / ls_samples_target_weight(samples);
+    if (metrics) {
+        ls_total_merge(&metrics->loss, &w.loss);
+        metrics->loss_weight += ls_samples_target_total(samples);
+        metrics->values[0] =
+            metrics->loss_weight > 0 ? ls_total_value(&metrics->loss) / metrics->loss_weight : 0;
+    }
     return status;
 }
 
@@ -158,6 +165,7 @@ static ls_status collect(void *user, const ls_batch *chunk, size_t first, const 
     return LS_OK;
 }
 
-ls_status ls_score_rows(const ls_scoring *scoring, const ls_samples *samples, float *rows, double *loss) {
-    return ls_score_chunks(scoring, samples, collect, &(collector){scoring->plan, rows}, loss);
+ls_status ls_score_rows(const ls_scoring *scoring, const ls_samples *samples, float *rows,
+                        ls_metrics *metrics) {
+    return ls_score_chunks(scoring, samples, collect, &(collector){scoring->plan, rows}, metrics);
 }

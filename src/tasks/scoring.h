@@ -39,16 +39,20 @@ LS_NODISCARD ls_status ls_score_chunk(const ls_scoring *scoring, const ls_sample
 /* `rows` are the chunk's, all finite, and `first` is its place among the samples. */
 typedef ls_status ls_row_visitor(void *user, const ls_batch *chunk, size_t first, const float *rows);
 
-/* `loss`, which may be NULL, receives the mean over the targets. */
+/* The losses go into `metrics`, which may be NULL, and its first value becomes their mean over the targets.
+ */
 LS_NODISCARD ls_status ls_score_chunks(const ls_scoring *scoring, const ls_samples *samples,
-                                       ls_row_visitor *visit, void *user, double *loss);
+                                       ls_row_visitor *visit, void *user, ls_metrics *metrics);
 
 /* Puts every row in `rows`, end to end. */
 LS_NODISCARD ls_status ls_score_rows(const ls_scoring *scoring, const ls_samples *samples, float *rows,
-                                     double *loss);
+                                     ls_metrics *metrics);
 
 /* The failure for a forward pass that gave a NaN or an infinity. */
 ls_status ls_fail_not_finite(const ls_plan *plan);
+
+/* The failure for ranks that have different samples to score. */
+ls_status ls_fail_unequal_data(void);
 
 /* The first of equals. */
 static inline int32_t ls_likeliest(const float *probabilities, size_t count) {
@@ -57,6 +61,10 @@ static inline int32_t ls_likeliest(const float *probabilities, size_t count) {
         if (probabilities[id] > probabilities[best])
             best = id;
     return (int32_t)best;
+}
+
+static inline double ls_ratio(uint64_t part, uint64_t whole) {
+    return whole ? (double)part / (double)whole : 0;
 }
 
 typedef struct ls_class_tally {
@@ -68,12 +76,19 @@ struct ls_metrics {
     uint64_t samples;
     const char *const *names;
     double values[LS_MAX_METRICS]; /* in the order of the names */
+
+    /* What the values come from, over all the parts of the data so far. Items are words, tokens or rows. */
+    ls_total loss;
+    double loss_weight;
+    uint64_t items, right_items, right_samples;
+    ls_float_rows predicted, wanted; /* for correlations, which need them all */
     size_t class_count;
     ls_class_tally classes[];
 };
 
-/* It copies the classes' names, of which there may be none. */
-LS_NODISCARD ls_status ls_metrics_create(ls_metrics **out, const char *const *names, size_t samples,
+/* Counts so many more samples. If *metrics is NULL it makes them first, and copies the classes' names, of
+ * which there may be none. */
+LS_NODISCARD ls_status ls_metrics_extend(ls_metrics **metrics, const char *const *names, size_t samples,
                                          char *const *classes, size_t class_count);
 
 /* Returns `status`, having freed and cleared *metrics if it is a failure. */

@@ -149,37 +149,32 @@ static ls_status build(ls_task *task, ls_builder *b, const ls_encoder *encoder) 
     return graph->status;
 }
 
-typedef struct tally {
-    ls_total loss;
-    size_t right_tokens, right_targets;
-} tally;
-
 /* A target whose every token is the likeliest after those before it is what greedy decoding would write. */
 static ls_status count_marks(void *user, const ls_batch *chunk, size_t first, const float *marks) {
     (void)first;
-    tally *so_far = user;
+    ls_metrics *so_far = user;
     for (size_t s = 0; s < chunk->samples; s++) {
         size_t length = chunk->offsets[s + 1] - chunk->offsets[s], right = 0;
         for (size_t t = 0; t < length; t++, marks += 2) {
             ls_total_add(&so_far->loss, marks[0]);
             right += marks[1] != 0;
         }
-        so_far->right_tokens += right;
-        so_far->right_targets += right == length;
+        so_far->items += length;
+        so_far->right_items += right;
+        so_far->right_samples += right == length;
     }
     return LS_OK;
 }
 
 static ls_status score(ls_metrics **out, const ls_task *task, const ls_scoring *scoring,
                        const ls_samples *samples) {
-    tally all = {0};
-    LS_TRY(ls_score_chunks(scoring, samples, count_marks, &all, NULL));
-    LS_TRY(ls_metrics_create(out, task->metric_names, samples->count, NULL, 0));
-    double *values = (*out)->values, tokens = (double)samples->tags.count;
-    values[0] = ls_total_value(&all.loss) / tokens;
-    values[1] = ls_perplexity(values[0]);
-    values[2] = (double)all.right_tokens / tokens;
-    values[3] = (double)all.right_targets / (double)samples->count;
+    LS_TRY(ls_metrics_extend(out, task->metric_names, samples->count, NULL, 0));
+    ls_metrics *all = *out;
+    LS_TRY(ls_score_chunks(scoring, samples, count_marks, all, NULL));
+    all->values[0] = ls_total_value(&all->loss) / (double)all->items;
+    all->values[1] = ls_perplexity(all->values[0]);
+    all->values[2] = ls_ratio(all->right_items, all->items);
+    all->values[3] = ls_ratio(all->right_samples, all->samples);
     return LS_OK;
 }
 

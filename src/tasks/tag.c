@@ -118,8 +118,12 @@ static ls_status add_sentences(const ls_task *task, ls_samples *samples, const l
 
 static ls_status encode(const ls_task *task, ls_samples *samples, const ls_dataset *dataset,
                         const char *known_from) {
-    const tagger *own = task->own;
+    tagger *own = task->own;
     LS_TRY(check_tagged(dataset));
+    if (!task->recipe) { /* only a trainer comes back to earlier data */
+        ls_passages_truncate(&own->kept, 0);
+        json_object_clear(own->first_kept);
+    }
     int32_t *tags = ls_alloc(dataset->label_count, sizeof *tags);
     if (!tags)
         return ls_fail_nomem();
@@ -138,7 +142,6 @@ static ls_status encode(const ls_task *task, ls_samples *samples, const ls_datas
 typedef struct tally {
     const ls_task *task;
     ls_metrics *metrics;
-    uint64_t words, right;
     int32_t *truth, *guess;
     size_t *kept; /* the kept sentences among the samples */
     size_t kept_count;
@@ -147,10 +150,10 @@ typedef struct tally {
 static void count_sentence(tally *t, const int32_t *truth, const int32_t *guess, size_t count) {
     const ls_tag_scheme *scheme = &((const tagger *)t->task->own)->scheme;
     ls_class_tally *types = t->metrics->classes;
-    t->words += count;
+    t->metrics->items += count;
     for (size_t word = 0; word < count; word++)
-        t->right += guess[word] == truth[word] ||
-                    (guess[word] < 0 && scheme->meanings[truth[word]].role == LS_TAG_OUTSIDE);
+        t->metrics->right_items += guess[word] == truth[word] ||
+                                   (guess[word] < 0 && scheme->meanings[truth[word]].role == LS_TAG_OUTSIDE);
     ls_tag_span real = {0}, found = {0};
     while (ls_next_entity(scheme, truth, count, &real))
         types[real.type].figures.support++;
@@ -193,7 +196,7 @@ static ls_status count_all(tally *t, ls_scoring scoring, const ls_samples *sampl
     if (!t->truth || !t->guess || !t->kept)
         return ls_fail_nomem();
     double *values = t->metrics->values;
-    LS_TRY(ls_score_chunks(&scoring, samples, count_chunk, t, &values[0]));
+    LS_TRY(ls_score_chunks(&scoring, samples, count_chunk, t, t->metrics));
     scoring.after_chunk = NULL; /* it counts sentences, not windows */
     LS_TRY(ls_passages_tag(&own->kept, t->kept, t->kept_count, &scoring, t->guess, NULL));
     for (size_t i = 0; i < t->kept_count; i++) {
@@ -205,20 +208,20 @@ static ls_status count_all(tally *t, ls_scoring scoring, const ls_samples *sampl
     values[1] = pooled.f1;
     values[2] = pooled.precision;
     values[3] = pooled.recall;
-    values[4] = t->words ? (double)t->right / (double)t->words : 0;
+    values[4] = ls_ratio(t->metrics->right_items, t->metrics->items);
     return LS_OK;
 }
 
 static ls_status score(ls_metrics **out, const ls_task *task, const ls_scoring *scoring,
                        const ls_samples *samples) {
     const ls_labels *types = &((const tagger *)task->own)->scheme.types;
-    LS_TRY(ls_metrics_create(out, task->metric_names, samples->count, types->names, types->count));
+    LS_TRY(ls_metrics_extend(out, task->metric_names, samples->count, types->names, types->count));
     tally t = {.task = task, .metrics = *out};
     ls_status status = count_all(&t, *scoring, samples);
     ls_free(t.truth);
     ls_free(t.guess);
     ls_free(t.kept);
-    return ls_metrics_keep_if(status, out);
+    return status;
 }
 
 static ls_status describe(const ls_task *task, json_t *config, json_t *files) {

@@ -21,6 +21,7 @@ typedef struct ls_task {
     ls_inference_options
         options;           /* the recipe's, in training. Its strings last only while the task is opened */
     ls_warnings *warnings; /* NULL outside training */
+    bool more_to_come;     /* the data being scored comes in parts, and this is not the last */
 
     size_t max_length;
     ls_labels labels; /* a name for each output of the head */
@@ -64,6 +65,7 @@ struct ls_task_kind {
                         const char *known_from);
     /* Adds to an encoder that is to be trained, and sets the outputs, the losses and head_parameters. */
     ls_status (*build)(ls_task *task, ls_builder *b, const ls_encoder *encoder);
+    /* Adds to *out, which is NULL or has the earlier parts. The caller frees it, even after a failure. */
     ls_status (*score)(ls_metrics **out, const ls_task *task, const ls_scoring *scoring,
                        const ls_samples *samples);
     /* Amends the config.json to save, and may add to `files`: text by name. */
@@ -71,6 +73,7 @@ struct ls_task_kind {
     void (*release)(ls_task *task); /* optional */
     /* Optional: the names that scoring these samples gives, where they depend on the data. */
     const char *const *(*metric_names_for)(const ls_samples *samples);
+    bool scores_all_at_once; /* it cannot take its data in parts */
     ls_sample_kind reads;
     unsigned takes; /* ls_task_setting bits */
 };
