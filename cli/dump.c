@@ -184,9 +184,9 @@ void dump_finish(void) {
     refuse_to_replace_other_file(path); /* such as --out, under another name */
     output_open(&dump.out, path, dump.input);
     add_header(&dump.out.pending);
-    for (const value *each = values(); each != values() + value_count(); each++)
-        for (size_t p = 0; p < piece_count(each); p++)
-            copy_piece(each, pieces(each)[p]);
+    for (size_t i = 0; i < value_count(); i++)
+        for (size_t p = 0; p < piece_count(&values()[i]); p++)
+            copy_piece(&values()[i], pieces(&values()[i])[p]);
     output_close(&dump.out);
     note("Wrote %zu intermediate value%s to %s", value_count(), plural(value_count()), path);
     dump_abandon();

@@ -223,6 +223,17 @@ static void a_dump_of_embed_ends_with_the_embeddings(void **state) {
                    "pipeline");
 }
 
+static void a_dump_of_no_texts_is_a_file_of_no_values(void **state) {
+    (void)state;
+    write_scratch("none.txt", "");
+    const outcome *run = run_lockstep("embed", "--model", MODEL, "none.txt", "--dump", "none.dump");
+    assert_int_equal(run->status, 0);
+    assert_contains(run->err, "Wrote 0 intermediate values");
+    char *dump = read_scratch("none.dump", NULL);
+    assert_contains(dump + sizeof(uint64_t), "{\"__metadata__\": {}}");
+    ls_free(dump);
+}
+
 static void a_dump_replaces_no_other_kind_of_file(void **state) {
     (void)state;
     write_safetensors("mine.safetensors", "{'w':{'dtype':'F32','shape':[1],'data_offsets':[0,4]}}", matrix,
@@ -250,6 +261,7 @@ int main(void) {
         cmocka_unit_test(runs_are_told_apart_by_their_recipe_and_first_step),
         cmocka_unit_test(dumps_agree_across_layouts_and_change_no_result),
         cmocka_unit_test(a_dump_of_embed_ends_with_the_embeddings),
+        cmocka_unit_test(a_dump_of_no_texts_is_a_file_of_no_values),
         cmocka_unit_test(a_dump_replaces_no_other_kind_of_file),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
