@@ -1,9 +1,9 @@
 /* Seeded random graphs give the same bits, forward and backward, with each pass on or off, under every tuning
  * choice and on every instruction set. LOCKSTEP_TRIALS sets how many graphs there are. */
-#include "device/cpu/choices.h"
 #include "device/cpu/instruments.h"
 #include "graph/precision.h"
 #include "runtime/frame.h"
+#include "support/blockings.h"
 #include "support/random_graph.h"
 #include "support/test.h"
 
@@ -137,7 +137,7 @@ static outcome run(const trial *t, variant how) {
     ls_weights weights;
     ls_frame frame = {.weights = &weights};
     assert_ok(ls_cpu_device_create(&frame.device, ls_kernels_available(how.isa), 1 + how.more_threads));
-    ls_cpu_force_blocking(frame.device, ls_blocking_at(how.blocking));
+    ls_cpu_force_blocking(frame.device, blocking_at(how.blocking));
     assert_ok(ls_weights_load(&weights, frame.device, &plan.graph,
                               (ls_weight_source){.read = draw_weight, .user = t}));
     assign_slots(frame.device, &weights);
@@ -197,7 +197,7 @@ static unsigned run_trial(uint64_t seed) {
     for (size_t i = 0; i < BLOCKINGS_EACH; i++) {
         variant how = any_variant(&t);
         how.without = 0;
-        how.blocking = (size_t)((seed * BLOCKINGS_EACH + i) * BLOCKING_STRIDE % ls_blocking_count());
+        how.blocking = (size_t)((seed * BLOCKINGS_EACH + i) * BLOCKING_STRIDE % blocking_count());
         assert_agrees(&t, &wanted, how);
     }
     ls_free(wanted.bytes);

@@ -86,6 +86,19 @@ static void a_bad_call_fails_the_graph_and_is_named(void **state) {
     ls_graph_free(other.g);
 }
 
+/* The allocator is likely to give the second graph the first's address. */
+static void a_tensor_of_a_freed_graph_is_refused(void **state) {
+    (void)state;
+    for (size_t i = 0; i < 20; i++) {
+        parts freed = begin();
+        ls_tensor stale = ls_graph_softmax(freed.g, freed.tokens);
+        ls_graph_free(freed.g);
+        parts p = begin();
+        assert_int_not_equal(ls_graph_unit_length(p.g, p.tokens), 0);
+        assert_graph_refused(p, ls_graph_scale(p.g, stale, 2), "x is not a tensor of this graph");
+    }
+}
+
 static void a_model_needs_an_input_and_ends_that_learn(void **state) {
     (void)state;
     parts p = begin();
@@ -340,6 +353,61 @@ static void features_can_be_held_out_and_learnt(void **state) {
     ls_model_free(model);
 }
 
+enum {
+    MANY = 2048
+};
+
+/* One step of a perceptron, on a batch of MANY rows of features. */
+static ls_status step_within(uint64_t limit, size_t inputs, size_t hidden, ls_progress *progress) {
+    ls_graph *g;
+    assert_ok(ls_graph_create(&g));
+    ls_tensor x = ls_graph_features(g, inputs, false);
+    x = ls_graph_activate(g, ls_graph_linear(g, x, ls_graph_matrix(g, "up", hidden, inputs, 1), 0), "tanh");
+    x = ls_graph_linear(g, x, ls_graph_matrix(g, "down", 1, hidden, 0.01F), 0);
+    ls_model *model;
+    assert_ok(ls_model_create(&model, g, x, ls_graph_squared_error(g, x), NULL));
+    ls_graph_free(g);
+    ls_dataset *data;
+    assert_ok(ls_dataset_create(&data, "rows"));
+    float row[MANY] = {0};
+    for (size_t i = 0; i < MANY; i++) {
+        row[0] = (float)i / MANY;
+        ls_sample sample = {.features = row, .feature_count = inputs, .targets = row, .target_count = 1};
+        assert_ok(ls_dataset_add_sample(data, &sample, i + 1));
+    }
+    ls_recipe recipe;
+    ls_recipe_init(&recipe, sizeof recipe);
+    recipe.batch_size = MANY;
+    ls_layout layout = {sizeof layout, .threads = 1, .max_memory = limit};
+    ls_trainer *trainer;
+    ls_status status = ls_trainer_create(&trainer, model, data, NULL, &recipe, &layout);
+    if (status == LS_OK) {
+        assert_ok(ls_trainer_step(trainer));
+        *progress = *ls_trainer_progress(trainer);
+    }
+    ls_trainer_free(trainer);
+    ls_dataset_free(data);
+    ls_model_free(model);
+    return status;
+}
+
+static void rows_of_features_are_cut_into_chunks_to_fit_a_memory_limit(void **state) {
+    (void)state;
+    ls_progress whole = {0}, cut = {0};
+    assert_ok(step_within(0, 1, MANY, &whole));
+    assert_ok(step_within(44 << 20, 1, MANY, &cut));
+    assert_true(whole.activation_bytes > 16 << 20 && cut.activation_bytes < 8 << 20);
+    assert_true(cut.loss == whole.loss && cut.grad_norm == whole.grad_norm);
+}
+
+/* They take 16 MiB, and the batch's copy as much again. */
+static void features_count_against_a_memory_limit(void **state) {
+    (void)state;
+    ls_progress progress;
+    assert_fails(step_within(64 << 20, MANY, 1, &progress), LS_ERR_ARGUMENT, "the memory limit is 64 MiB");
+    assert_ok(step_within(96 << 20, MANY, 1, &progress));
+}
+
 static void count_line(void *lines, const char *line) {
     *(size_t *)lines += strstr(line, "Training") || strstr(line, "Inference");
 }
@@ -433,6 +501,7 @@ static void texts_and_numbers_do_not_mix(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_bad_call_fails_the_graph_and_is_named),
+        cmocka_unit_test(a_tensor_of_a_freed_graph_is_refused),
         cmocka_unit_test(a_model_needs_an_input_and_ends_that_learn),
         cmocka_unit_test(a_bad_sample_is_named_with_its_cause),
         cmocka_unit_test(a_run_resumes_to_the_same_bytes_and_only_with_its_own_graph),
@@ -441,6 +510,8 @@ int main(void) {
         cmocka_unit_test(saved_weights_load_into_a_graph_that_fits_them),
         cmocka_unit_test(an_old_name_stands_only_for_its_own_tensor),
         cmocka_unit_test(features_can_be_held_out_and_learnt),
+        cmocka_unit_test(rows_of_features_are_cut_into_chunks_to_fit_a_memory_limit),
+        cmocka_unit_test(features_count_against_a_memory_limit),
         cmocka_unit_test(calls_for_other_models_refuse_a_graph),
         cmocka_unit_test(texts_and_numbers_do_not_mix),
     };

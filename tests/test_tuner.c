@@ -3,6 +3,7 @@
 #include "device/cpu/cpu.h"
 #include "device/cpu/findings.h"
 #include "device/cpu/instruments.h"
+#include "support/blockings.h"
 #include "support/runs.h"
 #include "tasks/context.h"
 #include "train/trainer.h"
@@ -102,7 +103,7 @@ static void only_sound_findings_for_this_machine_are_read(void **state) {
     ls_findings findings, others;
     ls_findings_open(&findings, ls_kernels_available(0));
     ls_findings_open(&others, &(ls_kernels){.name = "other"});
-    ls_finding found = {ls_blocking_at(ls_blocking_count() - 1), 1.5};
+    ls_finding found = {blocking_at(blocking_count() - 1), 1.5};
     ls_blocking blocking = {0};
     ls_findings_write(&findings, "a launch", found);
     assert_false(ls_findings_read(&findings, "another", &blocking) ||

@@ -4,13 +4,6 @@
 
 #include "graph/rewrite.h"
 
-static inline bool ls_wholly_frozen(const ls_parameter *parameter) {
-    for (size_t part = 0; part < parameter->parts; part++)
-        if (!parameter->frozen[part])
-            return false;
-    return true;
-}
-
 /* Whether a node can be a later stage of the launch that `first` starts. */
 static inline bool ls_can_follow(const ls_node *first, const ls_node *node) {
     return ls_op_works_by_row(node->op) && node->type.rows == first->type.rows &&

@@ -1,5 +1,6 @@
 #include "device/launch_name.h"
 
+#include "graph/ops/weight_sum.h"
 #include "graph/precision.h"
 
 #include <stdarg.h>

@@ -18,9 +18,4 @@ void ls_label_add_type(ls_label *label, ls_type type);
  * rows, depth and columns. */
 ls_label ls_launch_name(const ls_launch *launch);
 
-/* Whether the node adds the product of its first two inputs, over their rows, to a matrix's sums. */
-static inline bool ls_is_weight_sum(const ls_node *node) {
-    return node->op->kind == LS_OP_EXACT_SUM && strcmp(node->op->name, "weight_sum") == 0;
-}
-
 #endif

@@ -26,9 +26,9 @@ void ls_graph_free(ls_graph *graph) {
     ls_free(graph);
 }
 
-/* A tensor holds its draft's address, so that one of another is known without following any pointer. */
-static ls_tensor tensor_at(const ls_draft *draft, size_t index) {
-    return (uint64_t)(uintptr_t)draft << INDEX_BITS | index;
+/* The address tells living graphs apart. A new one may have a freed one's, and then the hash does. */
+static ls_tensor handle_for(const ls_draft *draft, size_t index) {
+    return ((uintptr_t)draft ^ draft->hash) << INDEX_BITS | index;
 }
 
 size_t ls_tensor_index(ls_tensor tensor) {
@@ -56,7 +56,7 @@ ls_status ls_draft_find(ls_draft_tensor *out, const ls_draft *draft, ls_tensor t
                         const char *what) {
     *out = (ls_draft_tensor){0};
     size_t index = ls_tensor_index(tensor);
-    if (index == 0 || index > draft->tensor_count || tensor != tensor_at(draft, index))
+    if (index == 0 || index > draft->tensor_count || tensor != draft->tensors[index].handle)
         return ls_fail(LS_ERR_ARGUMENT, "%s is not a tensor of this graph", what);
     if (!(draft->tensors[index].kind & kinds))
         return ls_fail(LS_ERR_ARGUMENT, "%s must be %s, but is %s", what, describe(kinds),
@@ -147,11 +147,12 @@ ls_tensor ls_draft_end(ls_draft_call *call, ls_value value) {
     }
     ls_type type = draft->graph.nodes[value].type;
     ls_draft_tensor made = call->result;
+    made.handle = handle_for(draft, draft->tensor_count + 1);
     made.value = value;
     made.height = type.height;
     made.width = type.width;
     if (!made.kind)
         made.kind = type.rows == LS_ROWS_TOKEN ? LS_TENSOR_TOKEN_ROWS : LS_TENSOR_SAMPLE_ROWS;
     draft->tensors[++draft->tensor_count] = made;
-    return tensor_at(draft, draft->tensor_count);
+    return made.handle;
 }

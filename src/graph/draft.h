@@ -33,6 +33,7 @@ typedef enum ls_tensor_kind {
 
 /* All zero for none. */
 typedef struct ls_draft_tensor {
+    ls_tensor handle; /* that the user holds */
     ls_value value;
     ls_tensor_kind kind;
     size_t height, width;

@@ -169,6 +169,13 @@ static inline bool ls_role_is_statistic(ls_role role) {
     return role == LS_ROLE_RUNNING_MEAN || role == LS_ROLE_RUNNING_VARIANCE;
 }
 
+static inline bool ls_wholly_frozen(const ls_parameter *parameter) {
+    for (size_t part = 0; part < parameter->parts; part++)
+        if (!parameter->frozen[part])
+            return false;
+    return true;
+}
+
 /* A part's first row; for the part after the last, the number of rows. */
 static inline size_t ls_part_start(const ls_parameter *parameter, size_t part) {
     return part ? part * parameter->part_height + parameter->extra_rows : 0;

@@ -1,6 +1,7 @@
 /* Choosing the chunks, and whether to recompute, so that a step fits its memory. */
 #include "device/cpu/instruments.h"
 #include "graph/ops/language.h"
+#include "graph/ops/weight_sum.h"
 #include "kernels/product.h"
 #include "tasks/image.h"
 #include "train/trainer.h"
@@ -58,17 +59,23 @@ static size_t chunk_tokens(extent batch, ls_chunk_limits limits) {
                   LS_MAX(limits.tokens, limits.unit * batch.longest));
 }
 
+/* Every sample has a token, so a limit on those bounds the samples too. */
 static size_t chunk_samples(extent batch, ls_chunk_limits limits) {
-    return LS_MIN(batch.samples, batch.images ? chunk_tokens(batch, limits) + batch.lone
-                                              : LS_MAX(limits.samples, limits.unit) + 1);
+    size_t most = LS_MIN(chunk_tokens(batch, limits), LS_MAX(limits.samples, limits.unit));
+    return LS_MIN(batch.samples, most + (batch.images ? batch.lone : 1));
 }
 
+/* In a plan with no rows of tokens, each sample counts as one. */
 size_t ls_packing_bytes(const ls_plan *plan, size_t tokens) {
-    size_t widest = 0;
-    for (size_t v = 1; v < plan->graph.node_count; v++)
-        if (plan->graph.nodes[v].type.rows >= LS_ROWS_TOKEN)
-            widest = LS_MAX(widest, plan->graph.nodes[v].type.width);
-    return tokens * widest * sizeof(float);
+    size_t of_tokens = 0, summed = 0;
+    for (size_t v = 1; v < plan->graph.node_count; v++) {
+        const ls_node *node = &plan->graph.nodes[v];
+        if (node->type.rows >= LS_ROWS_TOKEN)
+            of_tokens = LS_MAX(of_tokens, node->type.width);
+        if (ls_is_weight_sum(node))
+            summed = LS_MAX(summed, node->in_type[1].width);
+    }
+    return tokens * (of_tokens ? of_tokens : summed) * sizeof(float);
 }
 
 /* Rows of a sparse table's sums and gradient are counted for the batch, and all of its optimizer state. */
@@ -94,7 +101,7 @@ static size_t weight_bytes(const ls_trainer *trainer, size_t index, size_t batch
 
 static size_t samples_bytes(const ls_samples *samples) {
     return (samples->tokens.capacity + samples->segments.capacity + samples->tags.capacity +
-            samples->targets.capacity + samples->sources.capacity) *
+            samples->features.capacity + samples->targets.capacity + samples->sources.capacity) *
                sizeof(int32_t) +
            samples->offset_capacity * 6 * sizeof(size_t);
 }
@@ -137,7 +144,8 @@ static size_t steady_bytes(const ls_trainer *trainer, extent batch, bool chunked
         (trainer->layout.ranks ? RANK_BYTES : 0) +
         (size_t)trainer->layout.threads * thread_bytes(&trainer->subject.samples) +
         trainer->monitor.best_bytes + samples_bytes(&trainer->subject.samples) +
-        samples_bytes(&trainer->tuning.eval) + (size_t)trainer->course.total_steps * sizeof(ls_step_record);
+        samples_bytes(&trainer->tuning.eval) + samples_bytes(&trainer->batch) +
+        (size_t)trainer->course.total_steps * sizeof(ls_step_record);
     for (size_t i = 0; i < trainer->weights.count; i++) {
         bytes += weight_bytes(trainer, i, batch_tokens, chunked || trainer->layout.ranks);
         largest = LS_MAX(largest, ls_parameter_size(trainer->weights.list[i].parameter) * sizeof(float));
@@ -166,19 +174,23 @@ size_t ls_activation_budget(const ls_trainer *trainer) {
                                     : LS_ACTIVATION_BUDGET;
 }
 
+/* An image counts as one token, and so does a sample's only row of features. */
+static size_t bytes_per_token(const ls_trainer *trainer, const ls_plan *plan) {
+    size_t words = plan->region_width[LS_ROWS_TOKEN] + plan->region_width[LS_ROWS_SOURCE];
+    if (trainer->subject.samples.maker || words == 0)
+        words = ls_ceil_div(ls_frame_bytes(plan, LS_LANES, LS_LANES), LS_LANES * sizeof(float));
+    return words * sizeof(float);
+}
+
 static ls_chunk_limits usual_limits(const ls_trainer *trainer, const ls_plan *plan) {
-    size_t token_words = plan->region_width[LS_ROWS_TOKEN] + plan->region_width[LS_ROWS_SOURCE];
-    if (trainer->subject.samples.maker) /* an image counts as one token */
-        token_words = ls_ceil_div(ls_frame_bytes(plan, LS_LANES, LS_LANES), LS_LANES * sizeof(float));
-    size_t token_bytes = token_words * sizeof(float);
     size_t each = ls_samples_texts_each(&trainer->subject.samples);
     ls_chunk_limits limits = {.unit = (size_t)trainer->course.recipe.group_size * each,
                               .samples = SIZE_MAX - 1,
                               .tokens = SIZE_MAX};
     if (trainer->layout.micro_batch)
         limits.samples = (size_t)trainer->layout.micro_batch * each;
-    else if (token_bytes)
-        limits.tokens = ls_activation_budget(trainer) / token_bytes;
+    else
+        limits.tokens = ls_activation_budget(trainer) / bytes_per_token(trainer, plan);
     return limits;
 }
 

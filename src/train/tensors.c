@@ -28,10 +28,8 @@ typedef struct tensor_list {
 } tensor_list;
 
 size_t ls_changing_floats(const ls_weight *weight) {
-    bool frozen = true;
-    for (size_t part = 0; part < weight->parameter->parts; part++)
-        frozen &= weight->parameter->frozen[part];
-    return frozen || !weight->views[LS_VIEW_VALUE].buffer ? 0 : ls_parameter_size(weight->parameter);
+    bool changes = !ls_wholly_frozen(weight->parameter) && weight->views[LS_VIEW_VALUE].buffer;
+    return changes ? ls_parameter_size(weight->parameter) : 0;
 }
 
 size_t ls_changing_floats_before(const ls_trainer *trainer, size_t parameter) {

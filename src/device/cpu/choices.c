@@ -25,33 +25,9 @@ size_t ls_knob_setting(ls_knob knob, size_t index) {
     return knobs[knob].settings[index];
 }
 
-/* With the default. */
-static size_t value_count(ls_knob knob) {
-    size_t count = 0;
-    while (knobs[knob].settings[count])
-        count++;
-    return count + 1;
-}
-
 bool ls_knob_allows(ls_knob knob, size_t value) {
-    for (size_t i = 0; i < value_count(knob); i++)
+    for (size_t i = 0; i <= LS_MAX_SETTINGS; i++)
         if (knobs[knob].settings[i] == value)
             return true;
     return false;
-}
-
-size_t ls_blocking_count(void) {
-    size_t count = 1;
-    for (ls_knob knob = 0; knob < LS_KNOBS; knob++)
-        count *= value_count(knob);
-    return count;
-}
-
-ls_blocking ls_blocking_at(size_t index) {
-    ls_blocking blocking = {0};
-    for (ls_knob knob = 0; knob < LS_KNOBS; index /= value_count(knob++)) {
-        size_t digit = index % value_count(knob);
-        *ls_knob_in(&blocking, knob) = digit ? knobs[knob].settings[digit - 1] : 0;
-    }
-    return blocking;
 }

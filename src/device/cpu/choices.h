@@ -29,8 +29,4 @@ size_t ls_knob_setting(ls_knob knob, size_t index);
 /* Whether `value` is one of the knob's settings, or 0. */
 bool ls_knob_allows(ls_knob knob, size_t value);
 
-/* All combinations of the settings, for tests. The first is the defaults. */
-size_t ls_blocking_count(void);
-ls_blocking ls_blocking_at(size_t index);
-
 #endif

@@ -13,7 +13,7 @@ enum {
 /* Turns on tuning, unless `tune_seconds` is 0, and profiling, unless `profile` is NULL. */
 LS_NODISCARD ls_status ls_cpu_equip(ls_device *device, double tune_seconds, ls_profile *profile);
 
-/* For tests: every launch of a device that does not tune takes this one. choices.h lists them all. */
+/* For tests: every launch of a device that does not tune takes this one. */
 void ls_cpu_force_blocking(ls_device *device, ls_blocking blocking);
 
 /* The rest take a device of any kind. */

@@ -2,7 +2,7 @@
 
 #include "core/clock.h"
 #include "device/cpu/instruments.h"
-#include "device/launch_name.h"
+#include "graph/ops/weight_sum.h"
 
 enum {
     /* A model's weights have left a core's own caches by the time that they are needed again. Reading this

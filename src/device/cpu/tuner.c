@@ -4,6 +4,7 @@
 #include "core/hash.h"
 #include "device/cpu/findings.h"
 #include "device/cpu/rehearsal.h"
+#include "graph/ops/weight_sum.h"
 #include "graph/precision.h"
 
 #include <pthread.h>

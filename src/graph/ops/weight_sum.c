@@ -155,6 +155,10 @@ static const ls_op weight_sum = {
     .infer = ls_infer_no_result,
     .run = weight_sum_run};
 
+bool ls_is_weight_sum(const ls_node *node) {
+    return node->op == &weight_sum;
+}
+
 void ls_sum_products(ls_graph *graph, ls_value dy, ls_value x, ls_value parameter) {
     ls_graph_append(graph, (ls_node){.op = &weight_sum, .in = {dy, x, parameter, parameter, parameter}});
 }

@@ -24,4 +24,7 @@ size_t ls_weight_sum_thread_bytes(const ls_host *host, size_t rows);
 /* `shared` is aligned as a panel is. */
 void ls_weight_sum_run(const ls_host *host, const ls_weight_sum *sum, void *shared);
 
+/* Whether the node adds the product of its first two inputs, over their rows, to a matrix's sums. */
+bool ls_is_weight_sum(const ls_node *node);
+
 #endif
