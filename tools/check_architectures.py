@@ -13,7 +13,7 @@ import random
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -313,31 +313,33 @@ def check_fresh_folder(subject: Subject) -> Iterator[Verdict]:
         )
 
 
-def check_model(name: str, build: Path) -> bool:
-    torch.manual_seed(0)
+def run_checks(subject: Subject, checks: Iterable[Callable[[Subject], Iterator[Verdict]]]) -> bool:
+    """Prints the verdicts, and returns whether all passed."""
     passed = True
-    with tempfile.TemporaryDirectory(prefix="lockstep-check-") as scratch:
-        folder = save_random_model(name, Path(scratch) / "random") if name in RANDOM else download(name)
-        print(f"{name}, {'random' if name in RANDOM else 'pretrained'} weights")
-        decoder = transformers.AutoConfig.from_pretrained(folder).model_type in DECODERS
-        own = (
-            [check_greedy, check_last_token_embeddings, check_fresh_folder] if decoder else [check_embeddings]
-        )
-        for check in (*own, check_heads, check_saved_folder):
-            try:
-                verdicts = list(check(Subject(folder, build, Path(scratch))))
-            except subprocess.CalledProcessError as error:
-                verdicts = [(check.__name__, False, error.stderr.strip())]
-            for what, ok, figure in verdicts:
-                print(f"  {'ok  ' if ok else 'FAIL'}  {what:38} {figure}", flush=True)
-                passed &= ok
-            gc.collect()
+    for check in checks:
+        try:
+            verdicts = list(check(subject))
+        except subprocess.CalledProcessError as error:
+            verdicts = [(check.__name__, False, error.stderr.strip())]
+        for what, ok, figure in verdicts:
+            print(f"  {'ok  ' if ok else 'FAIL'}  {what:38} {figure}", flush=True)
+            passed &= ok
+        gc.collect()
     return passed
 
 
-def main() -> None:
-    names = [*PRETRAINED, *RANDOM]
-    parser = argparse.ArgumentParser(description=__doc__)
+def check_model(name: str, build: Path, scratch: Path) -> bool:
+    torch.manual_seed(0)
+    folder = save_random_model(name, scratch / "random") if name in RANDOM else download(name)
+    print(f"{name}, {'random' if name in RANDOM else 'pretrained'} weights")
+    decoder = transformers.AutoConfig.from_pretrained(folder).model_type in DECODERS
+    own = [check_greedy, check_last_token_embeddings, check_fresh_folder] if decoder else [check_embeddings]
+    return run_checks(Subject(folder, build, scratch), [*own, check_heads, check_saved_folder])
+
+
+def main(description: str, names: list[str], check: Callable[[str, Path, Path], bool]) -> None:
+    """Calls `check` with each name that the arguments select, the build folder and a scratch folder."""
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("models", nargs="*", metavar="WORD", help=f"selects from {', '.join(names)}")
     parser.add_argument("--build", type=Path, default=ROOT / "build", help="has lockstep and tests/dump_pass")
     args = parser.parse_args()
@@ -345,9 +347,12 @@ def main() -> None:
     if not chosen:
         parser.error("no model has such a name")
     torch.set_num_threads(1)
-    results = [check_model(name, args.build) for name in chosen]
-    sys.exit(0 if all(results) else 1)
+    passed = True
+    for name in chosen:
+        with tempfile.TemporaryDirectory(prefix="lockstep-check-") as scratch:
+            passed &= check(name, args.build, Path(scratch))
+    sys.exit(0 if passed else 1)
 
 
 if __name__ == "__main__":
-    main()
+    main(__doc__, [*PRETRAINED, *RANDOM], check_model)

@@ -3,18 +3,14 @@
 The figures and the verdicts are those of check_architectures.py. Exits with 1 if a check fails.
 """
 
-import argparse
 import json
-import subprocess
-import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
-from check_architectures import ROOT, Subject, Verdict, compare, download
+from check_architectures import Subject, Verdict, compare, download, main, run_checks
 from PIL import Image
 from safetensors.torch import load_file
 from sklearn.datasets import load_sample_images
@@ -58,33 +54,10 @@ def check_saved_folder(subject: Subject) -> Iterator[Verdict]:
     yield "fine-tuned folder", not faults, "; ".join(faults) or f"loads as {type(model).__name__}"
 
 
-def check_model(name: str, build: Path) -> bool:
+def check_model(name: str, build: Path, scratch: Path) -> bool:
     print(name)
-    passed = True
-    with tempfile.TemporaryDirectory(prefix="lockstep-check-") as scratch:
-        for check in (check_pass, check_saved_folder):
-            try:
-                verdicts = list(check(Subject(download(name), build, Path(scratch))))
-            except subprocess.CalledProcessError as error:
-                verdicts = [(check.__name__, False, error.stderr.strip())]
-            for what, ok, figure in verdicts:
-                print(f"  {'ok  ' if ok else 'FAIL'}  {what:18} {figure}", flush=True)
-                passed &= ok
-    return passed
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", metavar="WORD", help=f"selects from {', '.join(PRETRAINED)}")
-    parser.add_argument("--build", type=Path, default=ROOT / "build", help="has lockstep and tests/dump_pass")
-    args = parser.parse_args()
-    chosen = [name for name in PRETRAINED if any(word in name for word in args.models or [""])]
-    if not chosen:
-        parser.error("no model has such a name")
-    torch.set_num_threads(1)
-    results = [check_model(name, args.build) for name in chosen]
-    sys.exit(0 if all(results) else 1)
+    return run_checks(Subject(download(name), build, scratch), [check_pass, check_saved_folder])
 
 
 if __name__ == "__main__":
-    main()
+    main(__doc__, PRETRAINED, check_model)
