@@ -12,14 +12,32 @@ work=build-fuzz/work
 targets=("$@")
 [ $# -gt 0 ] || mapfile -t targets < <("$fuzzer")
 
+# Every input becomes a file, so they are kept in memory.
+TMPDIR=$(mktemp -d -p /dev/shm)
+export TMPDIR
+trap 'rm -rf "$TMPDIR"' EXIT
+
+total() {
+    awk -v name="stat::$1:" '$1 == name { sum += $2 } END { print sum + 0 }' "$2"
+}
+
+# The fuzzer has its own limit for an input, in CPU time. It ends early when it has grown large.
+fuzz() {
+    local corpus=$work/$1 log=$work/$1.log left=$seconds
+    mkdir -p "$corpus"
+    : >"$log"
+    while [ "$left" -gt 0 ]; do
+        FUZZ_TARGET=$1 FUZZ_SECONDS=$left FUZZ_CORPUS=$corpus "$fuzzer" "$corpus" -timeout=0 \
+            -report_slow_units=86400 -rss_limit_mb=4096 -len_control=0 -print_final_stats=1 -print_coverage=1 \
+            -artifact_prefix="$corpus-" >>"$log" 2>&1 || return
+        left=$((seconds - $(total cpu_seconds "$log")))
+    done
+}
+
 failed=0
 for target in "${targets[@]}"; do
-    mkdir -p "$work/$target"
-    # The fuzzer has its own limit for an input, in CPU time.
-    if FUZZ_TARGET=$target FUZZ_SECONDS=$seconds FUZZ_CORPUS=$work/$target "$fuzzer" "$work/$target" \
-        -timeout=0 -report_slow_units=86400 -rss_limit_mb=4096 -len_control=0 -print_final_stats=1 \
-        -artifact_prefix="$work/$target-" >"$work/$target.log" 2>&1; then
-        echo "$target: nothing found in $(sed -n 's/^stat::number_of_executed_units: *//p' "$work/$target.log") inputs"
+    if fuzz "$target"; then
+        echo "$target: nothing found in $(total number_of_executed_units "$work/$target.log") inputs"
     else
         echo "$target: FAILED; see $work/$target.log"
         failed=1

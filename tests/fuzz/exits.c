@@ -1,10 +1,12 @@
-/* The command ends at its first error and frees nothing. Here that error becomes a return. */
+/* The command ends at its first error and frees nothing. Here that error becomes a return, and what the
+ * command prints is checked and dropped. */
 #include "message.h" /* before cmocka makes fail() a macro */
 
+#include "buffer.h"
+#include "core/utf8.h"
 #include "fuzz/fuzz.h"
 
 #include <fcntl.h>
-#include <unistd.h>
 
 enum {
     MOST_OPEN_FILES = 8 /* that a parser may leave behind */
@@ -29,9 +31,28 @@ ls_status __wrap_ls_table_open(ls_table **out, const char *path, const ls_table_
     return status;
 }
 
+void __real_ls_table_close(ls_table *table);
+void __wrap_ls_table_close(ls_table *table);
+void __wrap_ls_table_close(ls_table *table) {
+    for (size_t i = 0; i < table_count; i++)
+        if (tables[i] == table)
+            tables[i] = NULL;
+    __real_ls_table_close(table);
+}
+
+/* No input may reach a terminal as an escape sequence. */
+void __wrap_print_and_free(buffer *text);
+void __wrap_print_and_free(buffer *text) {
+    FUZZ_CHECK(ls_utf8_valid_size((ls_text){text->data, text->size}) == text->size);
+    for (size_t i = 0; i < text->size; i++)
+        FUZZ_CHECK((unsigned char)text->data[i] >= ' ' || text->data[i] == '\n');
+    buffer_free(text);
+}
+
 _Noreturn void __wrap_process_fail(int status, const char *error);
 _Noreturn void __wrap_process_fail(int status, const char *error) {
     FUZZ_CHECK(way_back && status == EXIT_BAD_INPUT && error && *error && !strchr(error, '\n'));
+    ls_set_error("%s", error);
     longjmp(*way_back, 1);
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
@@ -46,6 +67,9 @@ static bool returns(void (*work)(const fuzz_input *input), const fuzz_input *inp
 }
 
 bool fuzz_survives(void (*work)(const fuzz_input *input), const fuzz_input *input) {
+    static FILE *nowhere;
+    FILE *errors = stderr;
+    FUZZ_CHECK(nowhere || (nowhere = fopen("/dev/null", "we")));
     int unused[MOST_OPEN_FILES];
     for (size_t i = 0; i < MOST_OPEN_FILES; i++)
         unused[i] = open("/dev/null", O_RDONLY | O_CLOEXEC);
@@ -54,7 +78,9 @@ bool fuzz_survives(void (*work)(const fuzz_input *input), const fuzz_input *inpu
     be_silent();
     if (__lsan_disable)
         __lsan_disable();
+    stderr = nowhere;
     bool survived = returns(work, input);
+    stderr = errors;
     way_back = NULL;
     if (__lsan_enable)
         __lsan_enable();

@@ -6,9 +6,10 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 /* The heading is "FIXTURE NAME": the body is the file NAME in a copy of that folder of tests/fixtures, or
- * in any folder if FIXTURE is "-". */
+ * in a folder of its own if FIXTURE is "-". */
 typedef struct fuzz_input {
     const char *name;
     ls_text body;
@@ -24,10 +25,11 @@ typedef struct fuzz_target {
     const char *name;
     bool (*accepts)(const fuzz_input *given);
     const fuzz_seeds *seeds; /* ends with NULLs. Each must be accepted */
+    bool changes_folder;     /* so that the next input needs a new copy */
 } fuzz_target;
 
 extern const fuzz_target fuzz_tables, fuzz_tokenizers, fuzz_models, fuzz_binary, fuzz_runs, fuzz_command,
-    fuzz_requests;
+    fuzz_requests, fuzz_hub;
 extern const fuzz_target *const fuzz_targets[]; /* ends with NULL */
 
 /* Lays out the input's files, and returns whether the target accepts it. */
@@ -39,8 +41,8 @@ void fuzz_each_input(const fuzz_target *target, fuzz_visitor *visit);
 
 #define FUZZ_CHECK(condition)                                                                                \
     ((condition) ? (void)0                                                                                   \
-                 : (fprintf(stderr, "%s:%d: not %s; last error: %s\n", __FILE__, __LINE__, #condition,       \
-                            ls_last_error()),                                                                \
+                 : (dprintf(STDERR_FILENO, "%s:%d: not %s; last error: %s\n", __FILE__, __LINE__,            \
+                            #condition, ls_last_error()),                                                    \
                     abort()))
 
 /* Whether it is LS_OK. A failure must have a message, and must not be the library's fault. */
@@ -48,6 +50,10 @@ bool fuzz_ok(ls_status status);
 
 /* Runs code of the command, and returns false where that would have ended it with an error. */
 bool fuzz_survives(void (*work)(const fuzz_input *given), const fuzz_input *given);
+
+/* The parts of the target `command`. */
+bool fuzz_settings_accepted(const fuzz_input *given);
+bool fuzz_child_output_accepted(const fuzz_input *given);
 
 static inline bool fuzz_name_has(const fuzz_input *given, const char *part) {
     return strstr(given->name, part) != NULL;

@@ -3,15 +3,16 @@
 #include "fuzz/fuzz.h"
 
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/time.h>
-#include <time.h>
 
 enum {
-    MOST_SECONDS_FOR_AN_INPUT = 20
+    MOST_SECONDS_FOR_AN_INPUT = 20,
+    RESTART_KIBIBYTES = 2 << 20 /* each error of the command leaves its memory behind */
 };
 
 static const fuzz_target *chosen;
-static double budget;
+static long budget;
 
 static void add_to_corpus(const fuzz_target *target, const char *path, ls_text bytes, bool is_seed) {
     (void)target, (void)path, (void)is_seed;
@@ -40,7 +41,7 @@ int LLVMFuzzerInitialize(int *count, char ***arguments) { /* NOLINT(readability-
         exit(name ? EXIT_FAILURE : EXIT_SUCCESS);
     if (getenv("FUZZ_CORPUS"))
         fuzz_each_input(chosen, add_to_corpus);
-    budget = seconds ? strtod(seconds, NULL) : 0;
+    budget = seconds ? strtol(seconds, NULL, 10) : 0;
     signal(SIGPROF, on_hang);
     return 0;
 }
@@ -50,9 +51,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     setitimer(ITIMER_PROF, &(struct itimerval){.it_value.tv_sec = MOST_SECONDS_FOR_AN_INPUT}, NULL);
     fuzz_run(chosen, (ls_text){(const char *)data, size});
     setitimer(ITIMER_PROF, &(struct itimerval){0}, NULL);
-    if (budget > 0 && (double)clock() / CLOCKS_PER_SEC > budget) {
-        ls_remove_tree(scratch_path("").text); /* libFuzzer ends without running atexit() */
-        raise(SIGUSR1);                        /* which asks it to */
+    struct rusage used = {0};
+    getrusage(RUSAGE_SELF, &used);
+    long seconds = used.ru_utime.tv_sec + used.ru_stime.tv_sec +
+                   (used.ru_utime.tv_usec + used.ru_stime.tv_usec) / 1000000;
+    if (budget > 0 && (seconds >= budget || used.ru_maxrss > RESTART_KIBIBYTES)) {
+        fprintf(stderr, "stat::cpu_seconds: %ld\n", seconds);
+        budget = 0;
+        raise(SIGUSR1); /* which asks libFuzzer to end */
     }
     return 0;
 }

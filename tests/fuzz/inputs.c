@@ -3,13 +3,42 @@
 
 #include <glob.h>
 
-const fuzz_target *const fuzz_targets[] = {&fuzz_tables, &fuzz_tokenizers, &fuzz_models,   &fuzz_binary,
-                                           &fuzz_runs,   &fuzz_command,    &fuzz_requests, NULL};
+const fuzz_target *const fuzz_targets[] = {
+#if LS_DOWNLOADS
+    &fuzz_hub,
+#endif
+#if LS_SERVE
+    &fuzz_requests,
+#endif
+    &fuzz_command,  &fuzz_binary, &fuzz_runs, &fuzz_models, &fuzz_tokenizers, &fuzz_tables, NULL};
+
+/* The cache and a run make a file's folder before they write it, so a name that escapes stops here. */
+ls_status __real_ls_make_folders(const char *path);
+ls_status __wrap_ls_make_folders(const char *path);
+ls_status __wrap_ls_make_folders(const char *path) {
+    ls_path scratch = scratch_path(""), slashed;
+    LS_TRY(ls_path_format(&slashed, "%s/", path));
+    size_t length = strlen(scratch.text);
+    FUZZ_CHECK(strncmp(slashed.text, scratch.text, length) == 0 &&
+               !strstr(slashed.text + length - 1, "/../"));
+    return __real_ls_make_folders(path);
+}
 
 bool fuzz_ok(ls_status status) {
     FUZZ_CHECK(status != LS_ERR_INTERNAL);
     FUZZ_CHECK(status == LS_OK || *ls_last_error());
     return status == LS_OK;
+}
+
+/* Its name in the scratch folder. Copying takes longer than most inputs do, so a copy is used again. */
+static ls_path copy_of(const char *fixture, bool afresh) {
+    ls_path copy;
+    assert_ok(ls_path_format(&copy, "%s%s", afresh ? "changing-" : "lasting-", fixture));
+    for (char *slash = copy.text; (slash = strchr(slash, '/'));)
+        *slash = '-';
+    if (strcmp(fixture, "-") != 0 && (afresh || !ls_is_folder(scratch_path(copy.text).text)))
+        copy_whole_fixture(fixture, copy.text);
+    return copy;
 }
 
 bool fuzz_run(const fuzz_target *target, ls_text bytes) {
@@ -21,15 +50,20 @@ bool fuzz_run(const fuzz_target *target, ls_text bytes) {
     if (!space || strstr(heading.text, ".."))
         return false;
     *space = '\0';
+    ls_path copy = copy_of(heading.text, target->changes_folder), original = scratch_path("original");
+    assert_ok(ls_path_format(&inner, "%s/%s", copy.text, space + 1));
     fuzz_input laid = {.name = space + 1,
                        .body = {end + 1, bytes.size - (size_t)(end + 1 - bytes.data)},
-                       .folder = scratch_path("input")};
-    if (strcmp(heading.text, "-") != 0)
-        copy_whole_fixture(heading.text, "input");
-    assert_ok(ls_path_format(&inner, "input/%s", laid.name));
-    laid.file = scratch_file(inner.text, laid.body.data, laid.body.size);
+                       .folder = scratch_path(copy.text),
+                       .file = scratch_path(inner.text)};
+    bool replaces = rename(laid.file.text, original.text) == 0;
+    scratch_file(inner.text, laid.body.data, laid.body.size);
     ls_clear_error();
-    return target->accepts(&laid);
+    bool accepted = target->accepts(&laid);
+    unlink(laid.file.text);
+    if (replaces && !target->changes_folder)
+        FUZZ_CHECK(rename(original.text, laid.file.text) == 0);
+    return accepted;
 }
 
 static glob_t find(const char *folder, const char *pattern) {

@@ -2,11 +2,14 @@
  * so most changes to JSON, or to a safetensors header, are made to its tree. */
 #include "fuzz/fuzz.h"
 
+#include <xxhash.h>
+
 size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t max_size);
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsigned seed);
 
 enum {
-    LONGEST_STRING = 1024
+    LONGEST_STRING = 1024,
+    MISSED_KEYS = 128
 };
 
 static const char *const awkward_values[] = {"null",
@@ -43,6 +46,26 @@ static unsigned state;
 
 static size_t below(size_t bound) {
     return (size_t)rand_r(&state) % bound;
+}
+
+/* Keys that a parser lately looked for in vain. Adding one reaches a setting that no seed has. */
+static char missed[MISSED_KEYS][48];
+
+json_t *__real_json_object_get(const json_t *object, const char *key);
+json_t *__wrap_json_object_get(const json_t *object, const char *key);
+json_t *__wrap_json_object_get(const json_t *object, const char *key) {
+    json_t *value = __real_json_object_get(object, key);
+    size_t size = !value && key && json_is_object(object) ? strlen(key) + 1 : SIZE_MAX;
+    if (size <= sizeof *missed)
+        memcpy(missed[XXH3_64bits(key, size) % MISSED_KEYS], key, size);
+    return value;
+}
+
+static const char *missed_key(void) {
+    size_t slot = below(MISSED_KEYS);
+    for (size_t tries = 0; tries < MISSED_KEYS && !*missed[slot]; tries++)
+        slot = (slot + 1) % MISSED_KEYS;
+    return missed[slot];
 }
 
 /* A value in the tree. `at` is its iterator in an object, and `index` its place in an array. */
@@ -92,7 +115,7 @@ static void add_beside(json_t *root, place old) {
         return;
     }
     const char *name = json_object_iter_key(old.at);
-    json_t *key = mutate_string(name, strlen(name));
+    json_t *key = below(4) ? json_string(missed_key()) : mutate_string(name, strlen(name));
     json_object_set_new(old.parent, json_string_value(key), replacement(root, old.value));
     json_decref(key);
 }
@@ -102,7 +125,7 @@ static void mutate_tree(json_t *root) {
     size_t choice = below(8);
     if (!old.parent)
         return;
-    if (choice == 0)
+    if (choice == 0 || choice == 2)
         add_beside(root, old);
     else if (choice == 1 && old.at)
         json_object_del(old.parent, json_object_iter_key(old.at));

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-static char scratch[] = P_tmpdir "/lockstep-test-XXXXXX";
+static ls_path scratch;
 static pid_t scratch_owner;
 
 static int remove_entry(const char *path, const struct stat *info, int type, struct FTW *walk) {
@@ -15,17 +15,19 @@ static int remove_entry(const char *path, const struct stat *info, int type, str
 
 static void remove_scratch(void) {
     if (getpid() == scratch_owner)
-        nftw(scratch, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+        nftw(scratch.text, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
 }
 
 ls_path scratch_path(const char *name) {
     if (!scratch_owner) {
-        assert_non_null(mkdtemp(scratch));
+        const char *parent = getenv("TMPDIR");
+        assert_ok(ls_path_format(&scratch, "%s/lockstep-test-XXXXXX", parent && *parent ? parent : P_tmpdir));
+        assert_non_null(mkdtemp(scratch.text));
         scratch_owner = getpid();
         atexit(remove_scratch);
     }
     ls_path path;
-    assert_ok(ls_path_format(&path, "%s/%s", scratch, name));
+    assert_ok(ls_path_format(&path, "%s/%s", scratch.text, name));
     return path;
 }
 

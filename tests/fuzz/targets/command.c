@@ -1,31 +1,14 @@
-/* What only the command reads: its flags, a job's journal, the errors for `flaky` and the logs for `diff`. */
-#include "commands/commands.h"
+/* What only the command reads. Here are a job's journal and stamp, the errors for `flaky` and the logs for
+ * `diff`; settings.c and children.c have the rest. */
 #include "diff/parting.h"
 #include "flaky/errors.h"
 #include "fuzz/fuzz.h"
+#include "job_recipe.h"
 #include "journal.h"
+#include "stamp.h"
 
-enum {
-    MOST_ARGUMENTS = 64
-};
-
-/* An argument on each line, for the command that the input's name ends with. Nothing is run. */
-static void read_flags(const fuzz_input *input) {
-    static const command *const commands[] = {&train_command, &generate_command, &embed_command,
-                                              &flaky_command, &parity_command,   &diff_command};
-    char *text = ls_copy_string(input->body.data, input->body.size), *rest = text;
-    char *arguments[MOST_ARGUMENTS + 1] = {0};
-    for (size_t i = 0; i < MOST_ARGUMENTS && rest && *rest; i++)
-        arguments[i] = strsep(&rest, "\n");
-    settings given;
-    settings_init(&given);
-    for (size_t i = 0; i < LS_COUNT(commands); i++)
-        if (fuzz_name_has(input, commands[i]->name))
-            flags_parse(commands[i], arguments, &given);
-    free(given.parity.varied.items);
-    settings_free(&given);
-    ls_free(text);
-}
+#include <fcntl.h>
+#include <sys/xattr.h>
 
 /* Gives each line the checksum that lets it be parsed. */
 static void seal_lines(const fuzz_input *input) {
@@ -46,7 +29,12 @@ static void read_journal(const fuzz_input *input) {
         journal log;
         mark next;
         journal_open(&log, strdup(input->file.text), "the output");
-        json_decref(journal_heading(&log));
+        json_t *heading = journal_heading(&log), *now = json_pack("{si sn}", "--max-length", 1, "--prompt");
+        buffer changes = {0};
+        job_recipe_add_changes(&changes, json_object_get(heading, "recipe"), now);
+        buffer_free(&changes);
+        json_decref(now);
+        json_decref(heading);
         while (journal_next(&log, &next))
             FUZZ_CHECK(next.journal_size <= log.size);
         journal_remove(&log);
@@ -67,14 +55,31 @@ static void read_logs(const fuzz_input *input) {
     json_decref(find_parting(input->folder.text, fixture_path("stored/finished").text));
 }
 
+/* Some file systems have no attributes. */
+static void read_stamp(const fuzz_input *input) {
+    stamp made;
+    int fd = open(input->file.text, O_RDONLY | O_CLOEXEC);
+    if (fsetxattr(fd, "user.lockstep.job", input->body.data, input->body.size, 0) == 0 &&
+        stamp_read(fd, &made))
+        FUZZ_CHECK(*made.output.text);
+    close(fd);
+}
+
 static bool accepts(const fuzz_input *input) {
-    return fuzz_survives(fuzz_name_has(input, "flags")      ? read_flags
-                         : fuzz_name_has(input, "progress") ? read_journal
-                         : fuzz_name_has(input, "errors")   ? read_errors
-                                                            : read_logs,
-                         input);
+    if (fuzz_name_has(input, ".json") || fuzz_name_has(input, "output"))
+        return fuzz_child_output_accepted(input);
+    void (*reader)(const fuzz_input *) = fuzz_name_has(input, "progress")  ? read_journal
+                                         : fuzz_name_has(input, "stamp")   ? read_stamp
+                                         : fuzz_name_has(input, "errors")  ? read_errors
+                                         : fuzz_name_has(input, "metrics") ? read_logs
+                                                                           : NULL;
+    return reader ? fuzz_survives(reader, input) : fuzz_settings_accepted(input);
 }
 
 const fuzz_target fuzz_command = {
-    "command", accepts,
-    (const fuzz_seeds[]){{"stored/job", "*-progress"}, {"stored/finished", "metrics.csv"}, {0}}};
+    .name = "command",
+    .accepts = accepts,
+    .seeds = (const fuzz_seeds[]){{"stored/job", "*-progress"},
+                                  {"stored/finished", "metrics.csv"},
+                                  {"stored", "{stamp.txt,finished/run.json,paused/run.json}"},
+                                  {0}}};

@@ -58,10 +58,12 @@ static bool accepts(const fuzz_input *input) {
 }
 
 const fuzz_target fuzz_models = {
-    "models", accepts,
-    (const fuzz_seeds[]){{"architectures/*", "config.json"},
-                         {"{seq2seq,vision}/*", "{,generation_,preprocessor_}config.json"},
-                         {"bert-{embedder-current,pooling}", "{modules.json,*sentence*.json,*/config.json}"},
-                         {"bert-legacy", "*.index.json"},
-                         {"stored/finished", "{config.json,tokenizer_config.json,model.safetensors}"},
-                         {0}}};
+    .name = "models",
+    .accepts = accepts,
+    .seeds = (const fuzz_seeds[]){
+        {"architectures/*", "config.json"},
+        {"{seq2seq,vision}/*", "{,generation_,preprocessor_}config.json"},
+        {"bert-{embedder-current,pooling}", "{modules.json,*sentence*.json,*/config.json}"},
+        {"bert-legacy", "*.index.json"},
+        {"stored/finished", "{config.json,tokenizer_config.json,model.safetensors}"},
+        {0}}};

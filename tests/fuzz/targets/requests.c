@@ -2,6 +2,7 @@
 #include "message.h" /* before cmocka makes fail() a macro */
 
 #include "fuzz/fuzz.h"
+#include "serve/api_key.h"
 #include "serve/service.h"
 
 /* The input's name is an endpoint's path. Each service is opened once. */
@@ -32,7 +33,20 @@ static bool answer(service *served, const char *path, ls_text text) {
     return status == HTTP_OK;
 }
 
+/* The body is a key's file, and then an Authorization header. */
+static void authorize(const fuzz_input *given) {
+    char *header = ls_copy_string(given->body.data, given->body.size);
+    size_t first = strcspn(header, "\n");
+    buffer key = api_key_read(&(serve_settings){.api_key_file = scratch_file("key", header, first).text});
+    FUZZ_CHECK(!api_key_admits(&key, header + first + (header[first] != 0)) ||
+               strstr(header + first, key.data));
+    buffer_free(&key);
+    ls_free(header);
+}
+
 static bool accepts(const fuzz_input *given) {
+    if (fuzz_name_has(given, "key"))
+        return fuzz_survives(authorize, given);
     size_t i = 0;
     while (i + 1 < LS_COUNT(services) && strcmp(services[i].path + 1, given->name) != 0)
         i++;
@@ -48,4 +62,5 @@ static bool accepts(const fuzz_input *given) {
     return answer(services[i].served, services[i].path, given->body);
 }
 
-const fuzz_target fuzz_requests = {"requests", accepts, (const fuzz_seeds[]){{0}}};
+const fuzz_target fuzz_requests = {
+    .name = "requests", .accepts = accepts, .seeds = (const fuzz_seeds[]){{0}}};

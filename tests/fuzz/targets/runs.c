@@ -64,9 +64,12 @@ static bool accepts(const fuzz_input *input) {
 }
 
 const fuzz_target fuzz_runs = {
-    "runs", accepts,
-    (const fuzz_seeds[]){{"stored/paused", CHECKPOINT "/{check*,run.json,*.bin,optimizer.safetensors}"},
-                         {"stored/lora-paused", CHECKPOINT "/adapter/*.safetensors"},
-                         {"stored/{paused,finished}", "run.json"},
-                         {"stored/tuning", "*.json"},
-                         {0}}};
+    .name = "runs",
+    .accepts = accepts,
+    .changes_folder = true,
+    .seeds =
+        (const fuzz_seeds[]){{"stored/paused", CHECKPOINT "/{check*,run.json,*.bin,optimizer.safetensors}"},
+                             {"stored/lora-paused", CHECKPOINT "/adapter/*.safetensors"},
+                             {"stored/{paused,finished}", "run.json"},
+                             {"stored/tuning", "*.json"},
+                             {0}}};

@@ -1,13 +1,16 @@
-/* Tables in every format, and the lists and numbers that the command reads from their fields. */
+/* Tables in every format, and the lists, numbers, labels and tags that are read from their fields. */
 #include "core/utf8.h"
+#include "data/datasets.h"
 #include "data/lists.h"
 #include "fuzz/fuzz.h"
 #include "numerals.h"
+#include "train/recipe.h"
 
 #include <math.h>
 
 enum {
-    MOST_ROWS = 2000 /* a little gzip can hold millions */
+    MOST_ROWS = 2000, /* a little gzip can hold millions */
+    GZIP_START = 0x1F
 };
 
 static const char *const names[] = {"text", "label", NULL};
@@ -57,7 +60,38 @@ static bool read_rows(ls_table *table) {
     return true;
 }
 
+/* The input's name is TASK/FILE. The trainer is what reads labels and tags. */
+static void read_for_task(const fuzz_input *given) {
+    static ls_model *model;
+    model = model ? model : load_fixture("stored/base");
+    settings flags;
+    settings_init(&flags);
+    char name[32];
+    snprintf(name, sizeof name, "%.*s", (int)strcspn(given->name, "/"), given->name);
+    flags.recipe.task = name;
+    flags.file = given->file.text;
+    flags.skip_bad_rows = given->body.size % 2;
+    flags.layout.threads = 1;
+    labelled_file file = training_file_read(&flags, model);
+    flags.recipe.task = task_name(file.kind);
+    ls_trainer *trainer;
+    fuzz_ok(ls_trainer_create(&trainer, model, file.dataset, NULL, &flags.recipe, &flags.layout));
+    ls_trainer_free(trainer);
+    labelled_file_free(&file);
+}
+
+static void read_subset(const fuzz_input *given) {
+    full_recipe full = {0};
+    recipe_read_subset(&full, given->file.text, 100);
+    recipe_free(&full);
+}
+
 static bool accepts(const fuzz_input *given) {
+    if (fuzz_name_has(given, "subset"))
+        return fuzz_survives(read_subset, given);
+    if (fuzz_name_has(given, "/"))
+        return !memchr(given->body.data, GZIP_START, LS_MIN(given->body.size, (size_t)1)) &&
+               fuzz_survives(read_for_task, given);
     bool accepted = false;
     for (size_t i = 0; i < LS_COUNT(ways); i++) {
         ls_table_options options = *ways[i];
@@ -69,4 +103,5 @@ static bool accepts(const fuzz_input *given) {
     return accepted;
 }
 
-const fuzz_target fuzz_tables = {"tables", accepts, (const fuzz_seeds[]){{"stored/paused", "*.csv"}, {0}}};
+const fuzz_target fuzz_tables = {
+    .name = "tables", .accepts = accepts, .seeds = (const fuzz_seeds[]){{"stored/paused", "*.csv"}, {0}}};

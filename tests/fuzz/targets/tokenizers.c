@@ -73,4 +73,6 @@ static bool accepts(const fuzz_input *input) {
 }
 
 const fuzz_target fuzz_tokenizers = {
-    "tokenizers", accepts, (const fuzz_seeds[]){{"tokenizers/*", "{*token*.json,vocab.*,merges.txt}"}, {0}}};
+    .name = "tokenizers",
+    .accepts = accepts,
+    .seeds = (const fuzz_seeds[]){{"tokenizers/*", "{*token*.json,vocab.*,merges.txt}"}, {0}}};

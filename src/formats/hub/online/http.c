@@ -37,10 +37,7 @@ double ls_http_now(void) {
 }
 
 /* Values may be shown in messages, so only printable ASCII is kept. No header that matters is long. */
-static size_t receive_header(char *data, size_t one, size_t size, void *user) {
-    (void)one;
-    ls_http *http = user;
-    http->last_heard = ls_http_now();
+void ls_http_pass_header(const ls_http_request *request, const char *data, size_t size) {
     char line[512];
     size_t length = LS_MIN(size, sizeof line - 1);
     while (length > 0 && (unsigned char)data[length - 1] <= ' ')
@@ -51,8 +48,15 @@ static size_t receive_header(char *data, size_t one, size_t size, void *user) {
     char *colon = strchr(line, ':');
     if (colon) {
         *colon = '\0';
-        http->request->on_header(http->request->user, line, colon + 1 + strspn(colon + 1, " "));
+        request->on_header(request->user, line, colon + 1 + strspn(colon + 1, " "));
     }
+}
+
+static size_t receive_header(char *data, size_t one, size_t size, void *user) {
+    (void)one;
+    ls_http *http = user;
+    http->last_heard = ls_http_now();
+    ls_http_pass_header(http->request, data, size);
     return size;
 }
 

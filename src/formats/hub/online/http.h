@@ -33,6 +33,9 @@ void ls_http_close(ls_http *http);
 /* Any whole reply is a success, whatever its code. Redirects are not followed. */
 LS_NODISCARD ls_status ls_http_send(ls_http *http, const ls_http_request *request, ls_http_reply *reply);
 
+/* Splits a line of a reply's head, and gives it to `on_header`. */
+void ls_http_pass_header(const ls_http_request *request, const char *data, size_t size);
+
 /* Seconds on a clock that never steps. */
 double ls_http_now(void);
 
