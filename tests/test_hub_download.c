@@ -248,6 +248,17 @@ static void bytes_left_by_an_earlier_run_are_used_only_if_right(void **state) {
     }
 }
 
+/* A web server may make its etags of a file's time and size. */
+static void files_that_share_an_etag_that_is_no_hash_stay_apart(void **state) {
+    mock_hub *hub = *state;
+    publish(hub);
+    strcpy(mock_hub_put(hub, "tokenizer.json", "{}")->etag, "6592aa00-2");
+    strcpy(mock_hub_put(hub, "added_tokens.json", "[]")->etag, "6592aa00-2");
+    assert_ok(resolve(plain));
+    assert_cached(SNAPSHOT "tokenizer.json", "{}");
+    assert_cached(SNAPSHOT "added_tokens.json", "[]");
+}
+
 static void wrong_bytes_never_enter_the_cache(void **state) {
     mock_hub *hub = *state;
     mock_file *weights = publish(hub);
@@ -406,6 +417,7 @@ int main(void) {
         HUB_TEST(a_broken_transfer_is_retried_from_where_it_stopped),
         HUB_TEST(retries_come_to_an_end),
         HUB_TEST(bytes_left_by_an_earlier_run_are_used_only_if_right),
+        HUB_TEST(files_that_share_an_etag_that_is_no_hash_stay_apart),
         HUB_TEST(wrong_bytes_never_enter_the_cache),
         HUB_TEST(names_from_the_server_cannot_leave_the_cache),
         HUB_TEST(a_cancelled_download_resumes_and_reports_its_end_once),

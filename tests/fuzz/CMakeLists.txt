@@ -15,8 +15,8 @@ target_include_directories(fuzz_targets PRIVATE ${PROJECT_SOURCE_DIR}/cli)
 target_link_libraries(fuzz_targets PUBLIC test_support)
 
 # With these replaced, no input can end the process, start another, or reach the network.
-foreach(call process_fail print_and_free ls_table_open ls_table_close ls_make_folders children_begin child_start
-             child_await workshop_lasting_input shell_measure ls_http_open ls_http_send ls_http_now)
+foreach(call process_fail process_exit print_and_free ls_table_open ls_table_close ls_make_folders children_begin
+             child_start child_await workshop_lasting_input shell_measure ls_http_open ls_http_send ls_http_now)
   target_link_options(fuzz_targets PUBLIC LINKER:--wrap=${call})
 endforeach()
 

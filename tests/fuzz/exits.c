@@ -55,6 +55,12 @@ _Noreturn void __wrap_process_fail(int status, const char *error) {
     ls_set_error("%s", error);
     longjmp(*way_back, 1);
 }
+
+/* What only leaves is "out of memory", which is also how a value that JSON cannot hold would show. */
+_Noreturn void __wrap_process_exit(int status);
+_Noreturn void __wrap_process_exit(int status) {
+    __wrap_process_fail(status, NULL);
+}
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 static bool returns(void (*work)(const fuzz_input *input), const fuzz_input *input) {

@@ -62,30 +62,30 @@ bool __wrap_shell_measure(shell_run *run, const char *script, const char *record
     return symlink(script, record_path) == 0;
 }
 
-static void compare_with_finished(const fuzz_input *input) {
+static void compare_with_finished(const fuzz_input *given) {
     const char *varied[] = {"versions", "recipe", "layout", "data", "max-length", "config"};
-    parity_settings given = PARITY_DEFAULTS;
-    given.a = input->file.text;
-    given.b = FINISHED "/run.json";
-    given.confidence = "50%";
-    given.warmup = 0;
-    given.pairs = 2;
-    given.varied = (string_list){varied, LS_COUNT(varied)};
-    given.recorded_time = fuzz_name_has(input, "timed");
-    comparison work = compare_commands(&given);
+    parity_settings asked = PARITY_DEFAULTS;
+    asked.a = given->file.text;
+    asked.b = FINISHED "/run.json";
+    asked.confidence = "50%";
+    asked.warmup = 0;
+    asked.pairs = 2;
+    asked.varied = (string_list){varied, LS_COUNT(varied)};
+    asked.recorded_time = fuzz_name_has(given, "timed");
+    comparison work = compare_commands(&asked);
     print_comparison(&work);
     print_json(comparison_to_json(&work));
     comparison_free(&work);
 }
 
-static ls_path run_of(const fuzz_input *input) {
-    ls_path folder = input->file;
+static ls_path run_of(const fuzz_input *given) {
+    ls_path folder = given->file;
     *strrchr(folder.text, '/') = '\0';
     return folder;
 }
 
-static void replay(const fuzz_input *input) {
-    const char *named = input->file.text;
+static void replay(const fuzz_input *given) {
+    const char *named = given->file.text;
     json_t *result = replay_run(&(verify_settings){.job = {&named, 1}});
     print_replay(result);
     print_json(result);
@@ -96,10 +96,10 @@ static user_job read_job(void) {
     return user_job_read(&train_command, arguments, LS_COUNT(arguments));
 }
 
-static void survey(const fuzz_input *input) {
+static void survey(const fuzz_input *given) {
     const char *other = "--no-fuse";
     user_job job = read_job();
-    json_t *record = json_load_file(input->file.text, 0, NULL);
+    json_t *record = json_load_file(given->file.text, 0, NULL);
     words suggested = layouts_suggest(&job, record);
     words_free(&suggested);
     json_decref(record);
@@ -110,8 +110,8 @@ static void survey(const fuzz_input *input) {
 }
 
 /* The body is the text of a --layout, and then what a failing run prints. */
-static void fail_under_layout(const fuzz_input *input) {
-    char *text = ls_copy_string(input->body.data, input->body.size);
+static void fail_under_layout(const fuzz_input *given) {
+    char *text = ls_copy_string(given->body.data, given->body.size);
     text[strcspn(text, "\n")] = '\0';
     user_job job = read_job();
     layout way = layout_read(&job, text);
@@ -123,36 +123,36 @@ static void fail_under_layout(const fuzz_input *input) {
     ls_free(text);
 }
 
-static void diff(const fuzz_input *input) {
-    json_t *found = compare_paths(run_of(input).text, FINISHED, NULL);
+static void diff(const fuzz_input *given) {
+    json_t *found = compare_paths(run_of(given).text, FINISHED, NULL);
     print_diff(found, false);
     print_json(found);
 }
 
-static bool survives_with(void (*work)(const fuzz_input *), const fuzz_input *input, const char *first,
+static bool survives_with(void (*work)(const fuzz_input *), const fuzz_input *given, const char *first,
                           const char *later) {
     child.folder = first;
     child.next_folder = later;
-    return fuzz_survives(work, input);
+    return fuzz_survives(work, given);
 }
 
-bool fuzz_child_output_accepted(const fuzz_input *input) {
+bool fuzz_child_output_accepted(const fuzz_input *given) {
     static bool is_open;
     if (!is_open) {
         setenv("TMPDIR", scratch_path("").text, 1);
         workshop_open(scratch_path("workshop").text);
         is_open = true;
     }
-    bool fails = fuzz_name_has(input, "output");
+    bool fails = fuzz_name_has(given, "output");
     child.status = fails ? 127 : 0;
-    child.output = fails ? input->body : text_of("");
+    child.output = fails ? given->body : text_of("");
     if (fails)
-        return fuzz_survives(fail_under_layout, input) && !fuzz_survives(compare_with_finished, input);
-    if (fuzz_name_has(input, "record"))
-        return fuzz_survives(compare_with_finished, input);
-    ls_path own = run_of(input);
-    if (!fuzz_name_has(input, "finished"))
-        return survives_with(survey, input, own.text, FINISHED) && fuzz_survives(diff, input);
-    survives_with(replay, input, FINISHED, FINISHED);
-    return survives_with(replay, input, own.text, own.text);
+        return fuzz_survives(fail_under_layout, given) && !fuzz_survives(compare_with_finished, given);
+    if (fuzz_name_has(given, "record"))
+        return fuzz_survives(compare_with_finished, given);
+    ls_path own = run_of(given);
+    if (!fuzz_name_has(given, "finished"))
+        return survives_with(survey, given, own.text, FINISHED) && fuzz_survives(diff, given);
+    survives_with(replay, given, FINISHED, FINISHED);
+    return survives_with(replay, given, own.text, own.text);
 }

@@ -11,11 +11,11 @@
 #include <sys/xattr.h>
 
 /* Gives each line the checksum that lets it be parsed. */
-static void seal_lines(const fuzz_input *input) {
-    FILE *file = fopen(input->file.text, "we");
+static void seal_lines(const fuzz_input *given) {
+    FILE *file = fopen(given->file.text, "we");
     assert_non_null(file);
-    const char *end = input->body.data + input->body.size;
-    for (const char *line = input->body.data, *stop; (stop = memchr(line, '\n', (size_t)(end - line)));
+    const char *end = given->body.data + given->body.size;
+    for (const char *line = given->body.data, *stop; (stop = memchr(line, '\n', (size_t)(end - line)));
          line = stop + 1) {
         const char *content = stop - line > DIGEST_DIGITS ? line + DIGEST_DIGITS + 1 : line;
         fprintf(file, "%s ", digest_of(content, (size_t)(stop - content)).text);
@@ -24,11 +24,11 @@ static void seal_lines(const fuzz_input *input) {
     fclose(file);
 }
 
-static void read_journal(const fuzz_input *input) {
+static void read_journal(const fuzz_input *given) {
     for (int pass = 0; pass < 2; pass++) {
         journal log;
         mark next;
-        journal_open(&log, strdup(input->file.text), "the output");
+        journal_open(&log, strdup(given->file.text), "the output");
         json_t *heading = journal_heading(&log), *now = json_pack("{si sn}", "--max-length", 1, "--prompt");
         buffer changes = {0};
         job_recipe_add_changes(&changes, json_object_get(heading, "recipe"), now);
@@ -38,42 +38,42 @@ static void read_journal(const fuzz_input *input) {
         while (journal_next(&log, &next))
             FUZZ_CHECK(next.journal_size <= log.size);
         journal_remove(&log);
-        seal_lines(input);
+        seal_lines(given);
     }
 }
 
-static void read_errors(const fuzz_input *input) {
+static void read_errors(const fuzz_input *given) {
     reported_errors all = {0};
     observations_init(&all.seen);
     for (size_t run = 0; run < FEWEST_TOLERANCE_RUNS; run++)
-        errors_read(&all, input->file.text, run, 1);
+        errors_read(&all, given->file.text, run, 1);
     json_decref(errors_conclude(&all, 0.01));
     errors_free(&all);
 }
 
-static void read_logs(const fuzz_input *input) {
-    json_decref(find_parting(input->folder.text, fixture_path("stored/finished").text));
+static void read_logs(const fuzz_input *given) {
+    json_decref(find_parting(given->folder.text, fixture_path("stored/finished").text));
 }
 
 /* Some file systems have no attributes. */
-static void read_stamp(const fuzz_input *input) {
+static void read_stamp(const fuzz_input *given) {
     stamp made;
-    int fd = open(input->file.text, O_RDONLY | O_CLOEXEC);
-    if (fsetxattr(fd, "user.lockstep.job", input->body.data, input->body.size, 0) == 0 &&
+    int fd = open(given->file.text, O_RDONLY | O_CLOEXEC);
+    if (fsetxattr(fd, "user.lockstep.job", given->body.data, given->body.size, 0) == 0 &&
         stamp_read(fd, &made))
         FUZZ_CHECK(*made.output.text);
     close(fd);
 }
 
-static bool accepts(const fuzz_input *input) {
-    if (fuzz_name_has(input, ".json") || fuzz_name_has(input, "output"))
-        return fuzz_child_output_accepted(input);
-    void (*reader)(const fuzz_input *) = fuzz_name_has(input, "progress")  ? read_journal
-                                         : fuzz_name_has(input, "stamp")   ? read_stamp
-                                         : fuzz_name_has(input, "errors")  ? read_errors
-                                         : fuzz_name_has(input, "metrics") ? read_logs
+static bool accepts(const fuzz_input *given) {
+    if (fuzz_name_has(given, ".json") || fuzz_name_has(given, "output"))
+        return fuzz_child_output_accepted(given);
+    void (*reader)(const fuzz_input *) = fuzz_name_has(given, "progress")  ? read_journal
+                                         : fuzz_name_has(given, "stamp")   ? read_stamp
+                                         : fuzz_name_has(given, "errors")  ? read_errors
+                                         : fuzz_name_has(given, "metrics") ? read_logs
                                                                            : NULL;
-    return reader ? fuzz_survives(reader, input) : fuzz_settings_accepted(input);
+    return reader ? fuzz_survives(reader, given) : fuzz_settings_accepted(given);
 }
 
 const fuzz_target fuzz_command = {

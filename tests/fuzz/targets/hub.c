@@ -8,6 +8,8 @@
 #include "fuzz/fuzz.h"
 
 #define MODEL "models--owner--name/"
+#define BLOB                                                                                                 \
+    "hub/" MODEL "blobs/9a129038d9a00aed0cf6a7ea059ca50a813449061ab87848cf1a13eafdf33b2c" /* of "weights" */
 #define ORIGIN "https://hub.invalid"
 
 static json_t *replies;
@@ -82,8 +84,7 @@ ls_status __wrap_ls_http_send(ls_http *http, const ls_http_request *request, ls_
 
 /* Only these names are taken from the script, since a name or a variable could say where to write. */
 static void set_scene(const json_t *script) {
-    static const char *const files[] = {"token", "hub/" MODEL "refs/main", "hub/" MODEL "blobs/weights",
-                                        "hub/" MODEL "blobs/weights.incomplete"};
+    static const char *const files[] = {"token", "hub/" MODEL "refs/main", BLOB, BLOB ".incomplete"};
     static const char *const variables[][2] = {{"HF_ENDPOINT", ORIGIN},
                                                {"HF_TOKEN", ""},
                                                {"HUGGING_FACE_HUB_TOKEN", ""},

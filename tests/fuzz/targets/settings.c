@@ -26,18 +26,18 @@ static void read_values(settings *given) {
 }
 
 /* An argument on each line, for the command that the input's name ends with. */
-static void read_flags(const fuzz_input *input) {
+static void read_flags(const fuzz_input *fed) {
     static const command *const commands[] = {&train_command, &generate_command, &embed_command,
                                               &flaky_command, &parity_command,   &diff_command,
                                               &verify_command};
-    char *text = ls_copy_string(input->body.data, input->body.size), *rest = text;
+    char *text = ls_copy_string(fed->body.data, fed->body.size), *rest = text;
     char *arguments[MOST_ARGUMENTS + 1] = {0};
     for (size_t i = 0; i < MOST_ARGUMENTS && rest && *rest; i++)
         arguments[i] = strsep(&rest, "\n");
     settings given;
     settings_init(&given);
     for (size_t i = 0; i < LS_COUNT(commands); i++)
-        if (fuzz_name_has(input, commands[i]->name) && flags_parse(commands[i], arguments, &given))
+        if (fuzz_name_has(fed, commands[i]->name) && flags_parse(commands[i], arguments, &given))
             read_values(&given);
     free(given.parity.varied.items);
     settings_free(&given);
@@ -45,9 +45,9 @@ static void read_flags(const fuzz_input *input) {
 }
 
 /* Each gets the body as its value. */
-static void read_variables(const fuzz_input *input) {
+static void read_variables(const fuzz_input *fed) {
     static const char *const names[] = {"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "HF_HUB_CACHE", "LOCKSTEP_ISA"};
-    char *value = ls_copy_string(input->body.data, input->body.size);
+    char *value = ls_copy_string(fed->body.data, fed->body.size);
     for (size_t i = 0; i < LS_COUNT(names); i++) {
         char *before = getenv(names[i]);
         ls_path root;
@@ -61,13 +61,13 @@ static void read_variables(const fuzz_input *input) {
 }
 
 /* The file is both the list of groups and the quota at their root. */
-static void read_cgroup(const fuzz_input *input) {
-    FUZZ_CHECK(ls_cgroup_cores(input->file.text, input->folder.text) >= 1);
+static void read_cgroup(const fuzz_input *fed) {
+    FUZZ_CHECK(ls_cgroup_cores(fed->file.text, fed->folder.text) >= 1);
 }
 
-bool fuzz_settings_accepted(const fuzz_input *input) {
-    return fuzz_survives(fuzz_name_has(input, "flags")      ? read_flags
-                         : fuzz_name_has(input, "variable") ? read_variables
-                                                            : read_cgroup,
-                         input);
+bool fuzz_settings_accepted(const fuzz_input *fed) {
+    return fuzz_survives(fuzz_name_has(fed, "flags")      ? read_flags
+                         : fuzz_name_has(fed, "variable") ? read_variables
+                                                          : read_cgroup,
+                         fed);
 }

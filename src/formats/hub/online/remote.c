@@ -209,6 +209,14 @@ static const char *unquote(char *etag) {
     return etag;
 }
 
+/* Unless an etag is a hash of the bytes, it tells apart only the versions of one file. */
+static void name_blob(ls_remote_file *out, const char *etag, const char *file) {
+    char of_file[LS_HASH_TEXT_SIZE] = "";
+    if (!ls_is_hex(etag, LS_SHA1_DIGITS) && !ls_is_hex(etag, LS_SHA256_DIGITS))
+        ls_hash_text(of_file, XXH3_128bits(file, strlen(file)));
+    snprintf(out->etag, sizeof out->etag, "%.*s%s%s", LS_MAX_ETAG, etag, *of_file ? "-" : "", of_file);
+}
+
 ls_status ls_remote_describe(ls_remote *remote, const char *revision, const char *file, ls_remote_file *out) {
     *out = (ls_remote_file){0};
     exchange talk;
@@ -229,7 +237,7 @@ ls_status ls_remote_describe(ls_remote *remote, const char *revision, const char
     const char *etag = unquote(talk.linked_etag[0] ? talk.linked_etag : talk.last.etag);
     if (!ls_is_etag(etag))
         return ls_fail(LS_ERR_NETWORK, "%s gave no valid ETag", remote->host);
-    memcpy(out->etag, etag, strlen(etag) + 1);
+    name_blob(out, etag, file);
     out->size = parse_count(talk.linked_size[0] || talk.reply.location ? talk.linked_size : talk.last.length);
     out->exists = true;
     return LS_OK;

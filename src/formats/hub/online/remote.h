@@ -3,6 +3,7 @@
 #define LS_FORMATS_HUB_REMOTE_H
 
 #include "core/files.h"
+#include "core/hash.h"
 #include "formats/hub/names.h"
 #include "formats/hub/online/http.h"
 
@@ -19,8 +20,8 @@ typedef struct ls_remote {
 typedef struct ls_remote_file {
     bool exists;
     ls_commit commit;
-    char etag[LS_MAX_ETAG + 1];
-    uint64_t size; /* may be LS_SIZE_UNKNOWN */
+    char etag[LS_MAX_ETAG + 1 + LS_HASH_TEXT_SIZE]; /* names its blob */
+    uint64_t size;                                  /* may be LS_SIZE_UNKNOWN */
 } ls_remote_file;
 
 /* Where a file's bytes go. */
