@@ -2,6 +2,7 @@
 #include "support/task_runs.h"
 #include "train/trainer.h"
 
+#include <sched.h>
 #include <stdlib.h>
 
 enum {
@@ -14,15 +15,16 @@ enum {
 static double replayed(ls_order order, size_t stages, size_t chunks) {
     bool defers = order == LS_ORDER_DEFERRED;
     ls_timetable table = {order, stages, chunks, .backward = true, .deferring = chunks};
-    size_t summed[LS_MAX_PIPELINE][LAUNCHES];
+    ls_launch_tally launches[LS_MAX_PIPELINE][LAUNCHES] = {0};
     ls_duty_costs costs[LS_MAX_PIPELINE];
     for (size_t stage = 0; stage < stages; stage++) {
-        table.tallies[stage] = (ls_stage_tally){.launches = defers ? LAUNCHES : 0, .summed = summed[stage]};
+        table.tallies[stage] =
+            (ls_stage_tally){.launches = defers ? LAUNCHES : 0, .deferred = launches[stage]};
         costs[stage] = (ls_duty_costs){{1, defers ? 1 : 2, 1}};
     }
     double time = ls_timetable_replay(&table, costs);
     for (size_t stage = 0; stage < stages; stage++)
-        assert_int_equal(ls_timetable_next(&table, stage).duty, LS_DUTY_NONE);
+        assert_int_equal(ls_timetable_take(&table, stage).duty, LS_DUTY_NONE);
     return time;
 }
 
@@ -42,12 +44,37 @@ static void bubbles_are_those_of_the_theory(void **state) {
 
 static void deferred_launches_merge_the_chunks_that_await_them(void **state) {
     (void)state;
-    size_t summed[LAUNCHES] = {4, 1};
+    ls_launch_tally launches[LAUNCHES] = {{.summed = 4}, {.summed = 1}};
     ls_timetable table = {
-        LS_ORDER_DEFERRED, 1, 4, .backward = true, .deferring = 4, .tallies = {{4, 4, LAUNCHES, summed}}};
-    ls_stint stint = ls_timetable_next(&table, 0);
+        LS_ORDER_DEFERRED, 1, 4, .backward = true, .deferring = 4, .tallies = {{4, 4, LAUNCHES, launches}}};
+    ls_stint stint = ls_timetable_take(&table, 0);
     assert_true(stint.duty == LS_DUTY_WEIGHTS && stint.launch == 1);
     assert_true(stint.chunks.begin == 1 && stint.chunks.end == 4);
+}
+
+/* The first stage has one backward pass to go, and the second has finished. */
+static void a_finished_stage_takes_the_launches_that_can_move(void **state) {
+    (void)state;
+    ls_launch_tally launches[LAUNCHES] = {{0}, {.summed = 1, .movable = true}};
+    ls_timetable table = {LS_ORDER_DEFERRED,
+                          2,
+                          4,
+                          .backward = true,
+                          .deferring = 4,
+                          .tallies = {{4, 3, LAUNCHES, launches}, {4, 4}}};
+    ls_stint helped = ls_timetable_take(&table, 1);
+    assert_true(helped.duty == LS_DUTY_WEIGHTS && helped.owner == 0 && helped.launch == 1);
+    assert_true(helped.chunks.begin == 1 && helped.chunks.end == 3);
+    ls_timetable_finish(&table, ls_timetable_take(&table, 0));
+    ls_stint own = ls_timetable_take(&table, 0);
+    assert_true(own.duty == LS_DUTY_WEIGHTS && own.launch == 0);
+    ls_timetable_finish(&table, own);
+    assert_int_equal(ls_timetable_take(&table, 0).duty, LS_DUTY_NONE); /* never one launch twice at a time */
+    ls_timetable_finish(&table, helped);
+    helped = ls_timetable_take(&table, 1);
+    assert_true(helped.launch == 1 && helped.chunks.begin == 3 && helped.chunks.end == 4);
+    ls_timetable_finish(&table, helped);
+    assert_int_equal(ls_timetable_take(&table, 1).duty, LS_DUTY_NONE);
 }
 
 static void a_heavy_block_gets_a_stage_of_its_own(void **state) {
@@ -167,6 +194,36 @@ static void what_cannot_work_is_refused_with_what_would(void **state) {
     assert_fails(try_trainer(&trainer), LS_ERR_ARGUMENT, "a batch of at least 16");
 }
 
+static struct {
+    ls_status (*launch)(ls_device *device, const ls_launch *launch);
+    const ls_pipeline_stage *stages;
+    atomic_bool came;
+} help;
+
+/* The first of two stages starts on none of its deferred launches until the second has taken one. */
+static ls_status launch_once_helped(ls_device *device, const ls_launch *launch) {
+    const ls_frame *second = &help.stages[1].deferring;
+    if (launch->pass == &second->pass && second->weights == &help.stages[0].weights)
+        help.came = true;
+    while (launch->pass == &help.stages[0].deferring.pass && !help.came)
+        sched_yield();
+    return help.launch(device, launch);
+}
+
+static void help_with_deferred_launches_keeps_the_bits(void **state) {
+    (void)state;
+    plan.layout.stages = 2;
+    plan.layout.balance = "4,1";
+    ls_trainer *trainer = new_trainer();
+    help.stages = trainer->pipeline->stages;
+    help.launch = help.stages[0].device->launch;
+    help.stages[0].device->launch = help.stages[1].device->launch = launch_once_helped;
+    hash_text helped = hash_after_fit(trainer);
+    assert_true(help.came);
+    plan.layout = (ls_layout){sizeof plan.layout, .threads = 1};
+    assert_string_equal(helped.text, hash_after_fit(new_trainer()).text);
+}
+
 /* One stage's device, with a mishap after so many launches. */
 static struct {
     ls_status (*launch)(ls_device *device, const ls_launch *launch);
@@ -217,12 +274,14 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(bubbles_are_those_of_the_theory),
         cmocka_unit_test(deferred_launches_merge_the_chunks_that_await_them),
+        cmocka_unit_test(a_finished_stage_takes_the_launches_that_can_move),
         cmocka_unit_test(a_heavy_block_gets_a_stage_of_its_own),
         TEST(eight_groups_in_three_chunks_are_three_three_and_two),
         TEST(a_deferring_pipeline_starts_and_ends_with_small_chunks),
         TEST(under_1f1b_memory_follows_the_stages_and_not_the_chunks),
         TEST(a_memory_limit_is_met_or_refused),
         TEST(what_cannot_work_is_refused_with_what_would),
+        TEST(help_with_deferred_launches_keeps_the_bits),
         TEST(a_failure_or_cancellation_in_one_stage_stops_all_and_leaves_no_trace),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

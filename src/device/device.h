@@ -66,6 +66,9 @@ struct ls_device {
 
 LS_NODISCARD ls_status ls_cpu_device_create(ls_device **out, const ls_kernels *kernels, size_t threads);
 
+/* Gives a CPU device as much room for its launches as another has. It touches none of it. */
+LS_NODISCARD ls_status ls_cpu_match_scratch(ls_device *device, const ls_device *other);
+
 /* `threads` are for the host's work. */
 LS_NODISCARD ls_status ls_cuda_device_create(ls_device **out, int gpu, size_t threads);
 

@@ -6,19 +6,23 @@ enum {
     SCRATCH_ALIGNMENT = 128
 };
 
-ls_status ls_host_reserve(ls_host *host, size_t shared_size, size_t thread_size) {
-    host->shared_size = ls_round_up(shared_size, SCRATCH_ALIGNMENT);
-    host->thread_size = ls_round_up(thread_size, SCRATCH_ALIGNMENT);
-    size_t needed = host->shared_size + host->thread_size * ls_pool_threads(host->pool);
-    if (host->workspace && needed <= host->workspace_size)
+ls_status ls_host_enlarge(ls_host *host, size_t bytes) {
+    if (host->workspace && bytes <= host->workspace_size)
         return LS_OK;
-    char *larger = ls_alloc_pages(2 * needed, true); /* first, so that a failure leaves room to clean up */
+    char *larger = ls_alloc_pages(bytes, true); /* first, so that a failure leaves room to clean up */
     if (!larger)
         return ls_fail_nomem();
     ls_host_release(host);
     host->workspace = larger;
-    host->workspace_size = 2 * needed;
+    host->workspace_size = bytes;
     return LS_OK;
+}
+
+ls_status ls_host_reserve(ls_host *host, size_t shared_size, size_t thread_size) {
+    host->shared_size = ls_round_up(shared_size, SCRATCH_ALIGNMENT);
+    host->thread_size = ls_round_up(thread_size, SCRATCH_ALIGNMENT);
+    size_t needed = host->shared_size + host->thread_size * ls_pool_threads(host->pool);
+    return ls_host_enlarge(host, needed <= host->workspace_size ? needed : 2 * needed);
 }
 
 void ls_host_release(ls_host *host) {

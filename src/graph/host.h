@@ -55,6 +55,7 @@ typedef struct ls_row {
 
 /* Makes room for one launch, in bytes. The workspace only grows, and keeps nothing between launches. */
 LS_NODISCARD ls_status ls_host_reserve(ls_host *host, size_t shared_size, size_t thread_size);
+LS_NODISCARD ls_status ls_host_enlarge(ls_host *host, size_t bytes);
 void ls_host_release(ls_host *host);
 
 static inline void *ls_host_scratch(const ls_host *host, size_t thread) {

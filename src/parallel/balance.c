@@ -122,13 +122,13 @@ static ls_status level(ls_balance *balance) {
 
 static double replay(const ls_balance *balance, const ls_cuts *cuts, ls_timetable table) {
     ls_duty_costs costs[LS_MAX_PIPELINE] = {0};
-    size_t summed[LS_MAX_PIPELINE][REPLAYED_LAUNCHES];
+    ls_launch_tally launches[LS_MAX_PIPELINE][REPLAYED_LAUNCHES] = {0};
     bool defers = table.order == LS_ORDER_DEFERRED;
     table.deferring = table.chunks = LS_MIN(table.chunks, (size_t)REPLAYED_CHUNKS);
     table.weights_last = false;
     for (size_t stage = 0; stage < cuts->stages; stage++)
         table.tallies[stage] =
-            (ls_stage_tally){.launches = defers ? REPLAYED_LAUNCHES : 0, .summed = summed[stage]};
+            (ls_stage_tally){.launches = defers ? REPLAYED_LAUNCHES : 0, .deferred = launches[stage]};
     for (size_t block = 0; block < balance->blocks; block++) {
         double *own = costs[ls_stage_of_block(cuts, block)].of;
         own[LS_DUTY_FORWARD] += balance->costs[block].of[LS_DUTY_FORWARD];

@@ -135,10 +135,12 @@ ls_status ls_pipeline_cut(ls_pipeline *pipeline, ls_pipeline_shape shape) {
         return ls_fail_nomem();
     LS_TRY(ls_balance_choose(&pipeline->balance, table));
     LS_TRY(partition(pipeline, shape));
+    flow->helping =
+        shape.order == LS_ORDER_DEFERRED && !shape.last_plan && !ls_device_is_gpu(flow->home->device);
     for (size_t s = 0; s < table->stages; s++) {
         LS_TRY(ls_pipeline_stage_prepare(&pipeline->stages[s], flow, ls_timetable_in_flight(table, s)));
         table->tallies[s] = (ls_stage_tally){.launches = flow->usual.plans[s].deferred.launch_count,
-                                             .summed = pipeline->stages[s].summed};
+                                             .deferred = pipeline->stages[s].tallies};
     }
     pipeline->plan = shape.plan;
     pipeline->layout->pipeline = order_names[shape.order];
@@ -235,14 +237,15 @@ static ls_status begin_job(ls_pipeline *pipeline, const ls_pipeline_job *job) {
 static void take_stint(ls_pipeline *pipeline, size_t stage, ls_stint stint) {
     pthread_mutex_unlock(&pipeline->lock);
     double began = ls_seconds(CLOCK_MONOTONIC), cpu = ls_seconds(CLOCK_THREAD_CPUTIME_ID);
-    ls_status status = ls_pipeline_stage_run(&pipeline->stages[stage], &pipeline->flow, stint);
+    ls_status status = ls_pipeline_stage_run(&pipeline->stages[stage], &pipeline->stages[stint.owner],
+                                             &pipeline->flow, stint);
     cpu = ls_seconds(CLOCK_THREAD_CPUTIME_ID) - cpu;
     double ended = ls_seconds(CLOCK_MONOTONIC);
     pthread_mutex_lock(&pipeline->lock);
     pipeline->busy[stage] += ended - began;
     ls_trace_stint(&pipeline->trace, stage, stint, began, ended, cpu);
     if (status == LS_OK) {
-        ls_timetable_finish(&pipeline->table, stage, stint);
+        ls_timetable_finish(&pipeline->table, stint);
     } else if (pipeline->failure == LS_OK) {
         pipeline->failure = status;
         snprintf(pipeline->message, sizeof pipeline->message, "%s", ls_last_error());
@@ -257,7 +260,7 @@ static void drive_stage(void *job, size_t stage, size_t thread) {
     ls_pipeline *pipeline = job;
     pthread_mutex_lock(&pipeline->lock);
     for (ls_stint stint; pipeline->failure == LS_OK &&
-                         (stint = ls_timetable_next(&pipeline->table, stage)).duty != LS_DUTY_NONE;)
+                         (stint = ls_timetable_take(&pipeline->table, stage)).duty != LS_DUTY_NONE;)
         if (stint.duty == LS_DUTY_WAIT)
             pthread_cond_wait(&pipeline->changed, &pipeline->lock);
         else
@@ -270,6 +273,14 @@ static void drive_stage(void *job, size_t stage, size_t thread) {
     while (pipeline->finished < pipeline->table.stages)
         pthread_cond_wait(&pipeline->changed, &pipeline->lock);
     pthread_mutex_unlock(&pipeline->lock);
+}
+
+/* In a later step a stage may run a launch that it has not yet, and must not allocate for it. */
+static ls_status level_scratch(const ls_pipeline *pipeline) {
+    for (size_t a = 0; a < pipeline->table.stages; a++)
+        for (size_t b = 0; b < pipeline->table.stages; b++)
+            LS_TRY(ls_cpu_match_scratch(pipeline->stages[a].device, pipeline->stages[b].device));
+    return LS_OK;
 }
 
 ls_status ls_pipeline_run(ls_pipeline *pipeline, const ls_pipeline_job *job) {
@@ -292,6 +303,8 @@ ls_status ls_pipeline_run(ls_pipeline *pipeline, const ls_pipeline_job *job) {
 
     /* The first step merges all the chunks' deferred launches, so no later merging needs more scratch. */
     pipeline->table.weights_last &= !job->backward;
+    if (pipeline->flow.helping)
+        LS_TRY(level_scratch(pipeline));
     return ls_trace_flush(&pipeline->trace);
 }
 

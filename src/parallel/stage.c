@@ -38,11 +38,36 @@ size_t ls_flow_room_bytes(const ls_flow *flow, ls_row_counts chunk) {
 
 /* Sums that stages share. */
 
-static void mark_summed(const ls_graph *graph, bool *summed) {
-    for (const ls_node *node = graph->nodes + 1; node < graph->nodes + graph->node_count; node++)
-        for (size_t i = 0; i < LS_MAX_INPUTS; i++)
-            if (node->op->views[i] == LS_VIEW_SUMS && graph->nodes[node->in[i]].op == &ls_op_parameter)
-                summed[graph->nodes[node->in[i]].attr.parameter] = true;
+/* The parameter whose sums are a node's input number `i`, or SIZE_MAX. */
+static size_t summed_into(const ls_graph *graph, const ls_node *node, size_t i) {
+    const ls_node *input = &graph->nodes[node->in[i]];
+    return node->op->views[i] == LS_VIEW_SUMS && input->op == &ls_op_parameter ? input->attr.parameter
+                                                                               : SIZE_MAX;
+}
+
+/* Adds, for each parameter, the stage's nodes that add to its sums. */
+static void count_contributors(const ls_stage_plan *plans, size_t *counts) {
+    const ls_graph *graphs[] = {&plans->chunk.graph, &plans->deferred.graph};
+    for (size_t g = 0; g < LS_COUNT(graphs); g++)
+        for (size_t v = 1; v < graphs[g]->node_count; v++)
+            for (size_t i = 0; i < LS_MAX_INPUTS; i++) {
+                size_t parameter = summed_into(graphs[g], &graphs[g]->nodes[v], i);
+                if (parameter != SIZE_MAX)
+                    counts[parameter]++;
+            }
+}
+
+/* Another stage can run a launch at any time if nothing else here adds to the same sums. */
+static void find_movable(ls_pipeline_stage *stage, const ls_plan *deferred, const size_t *contributors) {
+    for (size_t launch = 0; launch < deferred->launch_count; launch++) {
+        const ls_node *node = &deferred->graph.nodes[deferred->launches[launch].stages[0]];
+        bool alone = true;
+        for (size_t i = 0; i < LS_MAX_INPUTS; i++) {
+            size_t parameter = summed_into(&deferred->graph, node, i);
+            alone &= parameter == SIZE_MAX || contributors[parameter] == 1;
+        }
+        stage->tallies[launch].movable = alone;
+    }
 }
 
 static size_t sums_bytes(const ls_weight *weight) {
@@ -51,16 +76,17 @@ static size_t sums_bytes(const ls_weight *weight) {
 
 /* The last stage that adds to a parameter's sums uses the home's. With a tied table that is the head, which
  * touches every row; the lookup's own sums cost only the rows that it meets. */
-static ls_status separate_sums(ls_pipeline_stage *stage, const ls_partition *partition) {
+static ls_status separate_sums(ls_pipeline_stage *stage, const ls_flow *flow) {
+    const ls_partition *partition = &flow->usual;
     ls_weights *weights = &stage->weights;
-    bool *here = ls_alloc(2 * weights->count, sizeof *here);
+    size_t *here = ls_alloc(2 * weights->count, sizeof *here);
     if (!here)
         return ls_fail_nomem();
-    bool *later = here + weights->count;
-    for (size_t s = stage->index; s < partition->stages; s++) {
-        mark_summed(&partition->plans[s].chunk.graph, s == stage->index ? here : later);
-        mark_summed(&partition->plans[s].deferred.graph, s == stage->index ? here : later);
-    }
+    size_t *later = here + weights->count;
+    for (size_t s = stage->index; s < partition->stages; s++)
+        count_contributors(&partition->plans[s], s == stage->index ? here : later);
+    if (flow->helping)
+        find_movable(stage, &partition->plans[stage->index].deferred, here);
     ls_status status = LS_OK;
     for (size_t i = 0; i < weights->count && status == LS_OK; i++)
         if (here[i] && later[i])
@@ -110,9 +136,12 @@ ls_status ls_pipeline_stage_prepare(ls_pipeline_stage *stage, const ls_flow *flo
     const ls_stage_plan *plans = &flow->usual.plans[stage->index];
     stage->weights = (ls_weights){.list = ls_alloc(home->count, sizeof *home->list), .count = home->count};
     stage->frames = ls_alloc(in_flight, sizeof *stage->frames);
-    stage->places = ls_alloc(plans->chunk.graph.node_count, sizeof *stage->places);
-    stage->summed = ls_alloc(plans->deferred.launch_count, sizeof *stage->summed);
-    if (!stage->weights.list || !stage->frames || !stage->places || !stage->summed)
+    size_t most_values = 0;
+    for (size_t s = 0; s < flow->usual.stages; s++)
+        most_values = LS_MAX(most_values, flow->usual.plans[s].chunk.graph.node_count);
+    stage->places = ls_alloc(most_values, sizeof *stage->places);
+    stage->tallies = ls_alloc(plans->deferred.launch_count, sizeof *stage->tallies);
+    if (!stage->weights.list || !stage->frames || !stage->places || !stage->tallies)
         return ls_fail_nomem();
     memcpy(stage->weights.list, home->list, home->count * sizeof *home->list);
     stage->deferring =
@@ -121,7 +150,7 @@ ls_status ls_pipeline_stage_prepare(ls_pipeline_stage *stage, const ls_flow *flo
         stage->frames[stage->in_flight] = stage->deferring;
     stage->deferring.elsewhere = stage->places;
     if (stage->device->gpu == flow->home->device->gpu)
-        return separate_sums(stage, &flow->usual);
+        return separate_sums(stage, flow);
     stage->mirror = (ls_mirror){.home = flow->home, .device = stage->device, .weights = &stage->weights};
     LS_TRY(ls_mirror_add(&stage->mirror, &plans->chunk.graph));
     if (flow->last.stages)
@@ -138,7 +167,7 @@ void ls_pipeline_stage_clear(ls_pipeline_stage *stage) {
     ls_buffer_free(stage->stash);
     ls_free(stage->frames);
     ls_free(stage->places);
-    ls_free(stage->summed);
+    ls_free(stage->tallies);
     *stage = (ls_pipeline_stage){.index = stage->index, .device = stage->device};
 }
 
@@ -149,10 +178,10 @@ static size_t lay_out_stash(const ls_pipeline_stage *stage, const ls_flow *flow,
     size_t bytes = 0;
     for (size_t v = 1; v < plans->chunk.graph.node_count; v++) {
         ls_type type = plans->chunk.graph.nodes[v].type;
+        if (places)
+            places[v] = (ls_operand){plans->stashed[v] ? stage->stash : NULL, bytes + bytes_of(type, before)};
         if (!plans->stashed[v])
             continue;
-        if (places)
-            places[v] = (ls_operand){stage->stash, bytes + bytes_of(type, before)};
         bytes += ls_round_up(bytes_of(type, job), LINE_BYTES) +
                  LINE_BYTES; /* and out of each other's cache sets */
     }
@@ -188,6 +217,8 @@ ls_status ls_pipeline_stage_reserve(ls_pipeline_stage *stage, const ls_flow *flo
             LS_TRY(reserve_frame(frame, &flow->last.plans[stage->index].chunk, chunk));
         LS_TRY(reserve_frame(frame, &plans->chunk, chunk));
     }
+    if (flow->helping || plans->deferred.launch_count)
+        LS_TRY(reserve_frame(&stage->deferring, &plans->deferred, job));
     size_t bytes = lay_out_stash(stage, flow, job, job, NULL);
     if (bytes <= stage->stash_bytes)
         return LS_OK;
@@ -195,15 +226,10 @@ ls_status ls_pipeline_stage_reserve(ls_pipeline_stage *stage, const ls_flow *flo
     stage->stash_bytes = 0;
     LS_TRY(stage->device->allocate(stage->device, &stage->stash, bytes, true));
     stage->stash_bytes = bytes;
-    return reserve_frame(&stage->deferring, &plans->deferred, job);
+    return LS_OK;
 }
 
 /* Stints. */
-
-static void find_places(ls_pipeline_stage *stage, const ls_flow *flow, size_t first_chunk) {
-    lay_out_stash(stage, flow, ls_flow_extent(flow, (ls_range){0, flow->chunks}),
-                  ls_flow_extent(flow, (ls_range){0, first_chunk}), stage->places);
-}
 
 static ls_status load(const ls_pipeline_stage *stage, ls_frame *frame, const ls_plan *plan,
                       const ls_flow *flow, ls_range chunks) {
@@ -298,13 +324,16 @@ static ls_status run_chunk(ls_pipeline_stage *stage, const ls_flow *flow, ls_sti
     return deliver_outputs(&v);
 }
 
-ls_status ls_pipeline_stage_run(ls_pipeline_stage *stage, const ls_flow *flow, ls_stint stint) {
+ls_status ls_pipeline_stage_run(ls_pipeline_stage *stage, const ls_pipeline_stage *owner, const ls_flow *flow,
+                                ls_stint stint) {
     if (stage->mirror.device && !stage->fetched)
         LS_TRY(ls_mirror_fetch(&stage->mirror, mirror_job(flow)));
     stage->fetched = true;
-    find_places(stage, flow, stint.chunks.begin);
+    lay_out_stash(owner, flow, ls_flow_extent(flow, (ls_range){0, flow->chunks}),
+                  ls_flow_extent(flow, (ls_range){0, stint.chunks.begin}), stage->places);
     if (stint.duty != LS_DUTY_WEIGHTS)
         return run_chunk(stage, flow, stint);
-    LS_TRY(load(stage, &stage->deferring, &flow->usual.plans[stage->index].deferred, flow, stint.chunks));
+    stage->deferring.weights = &owner->weights;
+    LS_TRY(load(stage, &stage->deferring, &flow->usual.plans[owner->index].deferred, flow, stint.chunks));
     return run_launches(&stage->deferring, flow, (ls_range){stint.launch, stint.launch + 1});
 }

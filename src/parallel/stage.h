@@ -36,6 +36,7 @@ typedef struct ls_flow {
     size_t sample_tokens; /* as ls_graph_sample_tokens() */
     ls_partition usual;
     ls_partition last; /* for a job's last chunk, if it has any stages */
+    bool helping;      /* stages may run each other's deferred launches */
 
     ls_pipeline_job job;
     size_t chunks;
@@ -64,8 +65,8 @@ typedef struct ls_pipeline_stage {
     ls_frame deferring;
     ls_buffer *stash; /* what the deferred launches read: for each such value, all the job's rows */
     size_t stash_bytes;
-    ls_operand *places; /* there, for each value, of the chunks at hand */
-    size_t *summed;     /* for the timetable */
+    ls_operand *places;       /* there, for each value, of the chunks at hand */
+    ls_launch_tally *tallies; /* for the timetable */
 } ls_pipeline_stage;
 
 /* Readies a stage for the flow's plans. The second undoes it, whether or not it succeeded. */
@@ -79,8 +80,9 @@ size_t ls_pipeline_stage_bytes(const ls_pipeline_stage *stage, const ls_flow *fl
 LS_NODISCARD ls_status ls_pipeline_stage_reserve(ls_pipeline_stage *stage, const ls_flow *flow,
                                                  ls_row_counts chunk, ls_row_counts job);
 
-/* It gives up between launches once the flow is stopping. */
-LS_NODISCARD ls_status ls_pipeline_stage_run(ls_pipeline_stage *stage, const ls_flow *flow, ls_stint stint);
+/* Runs the owner's stint on the stage's device. It gives up between launches once the flow is stopping. */
+LS_NODISCARD ls_status ls_pipeline_stage_run(ls_pipeline_stage *stage, const ls_pipeline_stage *owner,
+                                             const ls_flow *flow, ls_stint stint);
 
 /* The size of the sums that the stage has of its own; and, after every job, giving the home what the stage
  * has made, which clears those sums. */

@@ -6,7 +6,7 @@ void ls_timetable_start(ls_timetable *table) {
     for (ls_stage_tally *tally = table->tallies; tally < table->tallies + table->stages; tally++) {
         tally->forward = tally->backward = 0;
         for (size_t i = 0; i < tally->launches; i++)
-            tally->summed[i] = 0;
+            tally->deferred[i] = (ls_launch_tally){.movable = tally->deferred[i].movable};
     }
 }
 
@@ -45,46 +45,72 @@ static bool can_go_backward(const ls_timetable *table, size_t stage) {
            (table->order != LS_ORDER_FILL_DRAIN || own->forward == table->chunks);
 }
 
-/* The launch that is furthest behind, over all the chunks that await it. */
-static ls_stint next_weights(const ls_timetable *table, const ls_stage_tally *own) {
-    size_t ready = table->backward ? LS_MIN(own->backward, table->deferring) : 0;
-    ls_stint stint = {LS_DUTY_WAIT, {ready, ready}, 0};
-    for (size_t i = 0; i < own->launches; i++)
-        if (own->summed[i] < stint.chunks.begin)
-            stint = (ls_stint){LS_DUTY_WEIGHTS, {own->summed[i], ready}, i};
+static bool has_passed(const ls_timetable *table, size_t stage) {
+    const ls_stage_tally *own = &table->tallies[stage];
+    return (table->backward ? own->backward : own->forward) == table->chunks;
+}
+
+/* The owner's launch that is furthest behind, over all the chunks that await it. */
+static ls_stint next_weights(const ls_timetable *table, size_t owner, size_t taker) {
+    const ls_stage_tally *tally = &table->tallies[owner];
+    bool passed = has_passed(table, owner);
+    size_t ready = LS_MIN(tally->backward, table->deferring);
+    ls_stint stint = {LS_DUTY_NONE, {ready, ready}, 0, owner};
+    for (size_t i = 0; i < tally->launches && table->backward; i++) {
+        ls_launch_tally launch = tally->deferred[i];
+        if (owner != taker && !launch.movable)
+            continue;
+        if (!launch.taken && launch.summed < stint.chunks.begin && (passed || !table->weights_last))
+            stint = (ls_stint){LS_DUTY_WEIGHTS, {launch.summed, ready}, i, owner};
+        else if (!passed && stint.duty == LS_DUTY_NONE)
+            stint.duty = LS_DUTY_WAIT;
+    }
     return stint;
 }
 
-/* What another stage waits for comes first, and nothing waits for the first stage's backward pass. */
-ls_stint ls_timetable_next(const ls_timetable *table, size_t stage) {
+/* What another stage waits for comes first, and nothing waits for the first stage's backward pass. A stage
+ * helps the others only when no chunk can need it again. */
+static ls_stint next_stint(const ls_timetable *table, size_t stage) {
     const ls_stage_tally *own = &table->tallies[stage];
     bool forward = can_go_forward(table, stage);
     if (can_go_backward(table, stage) && !(forward && stage == 0))
-        return (ls_stint){LS_DUTY_BACKWARD, {own->backward, own->backward + 1}, 0};
+        return (ls_stint){LS_DUTY_BACKWARD, {own->backward, own->backward + 1}, 0, stage};
     if (forward)
-        return (ls_stint){LS_DUTY_FORWARD, {own->forward, own->forward + 1}, 0};
-    bool passed = (table->backward ? own->backward : own->forward) == table->chunks;
-    if (table->weights_last && !passed)
-        return (ls_stint){.duty = LS_DUTY_WAIT};
-    ls_stint stint = next_weights(table, own);
-    return stint.duty == LS_DUTY_WAIT && passed ? (ls_stint){.duty = LS_DUTY_NONE} : stint;
+        return (ls_stint){LS_DUTY_FORWARD, {own->forward, own->forward + 1}, 0, stage};
+    bool passed = has_passed(table, stage), waits = !passed;
+    for (size_t i = 0; i < (passed ? table->stages : 1); i++) {
+        ls_stint stint = next_weights(table, (stage + i) % table->stages, stage);
+        if (stint.duty == LS_DUTY_WEIGHTS)
+            return stint;
+        waits |= stint.duty == LS_DUTY_WAIT;
+    }
+    return (ls_stint){.duty = waits ? LS_DUTY_WAIT : LS_DUTY_NONE};
 }
 
-void ls_timetable_finish(ls_timetable *table, size_t stage, ls_stint stint) {
-    ls_stage_tally *own = &table->tallies[stage];
-    if (stint.duty == LS_DUTY_FORWARD)
+ls_stint ls_timetable_take(ls_timetable *table, size_t stage) {
+    ls_stint stint = next_stint(table, stage);
+    if (stint.duty == LS_DUTY_WEIGHTS)
+        table->tallies[stint.owner].deferred[stint.launch].taken = true;
+    return stint;
+}
+
+void ls_timetable_finish(ls_timetable *table, ls_stint stint) {
+    ls_stage_tally *own = &table->tallies[stint.owner];
+    if (stint.duty == LS_DUTY_FORWARD) {
         own->forward = stint.chunks.end;
-    else if (stint.duty == LS_DUTY_BACKWARD)
+    } else if (stint.duty == LS_DUTY_BACKWARD) {
         own->backward = stint.chunks.end;
-    else if (stint.duty == LS_DUTY_WEIGHTS)
-        own->summed[stint.launch] = stint.chunks.end;
+    } else if (stint.duty == LS_DUTY_WEIGHTS) {
+        own->deferred[stint.launch].summed = stint.chunks.end;
+        own->deferred[stint.launch].taken = false;
+    }
 }
 
-static double duration(const ls_timetable *table, size_t stage, ls_stint stint, const ls_duty_costs *costs) {
+static double duration(const ls_timetable *table, ls_stint stint, const ls_duty_costs *costs) {
     if (stint.duty >= LS_DUTY_WAIT)
         return INFINITY;
-    double all = costs[stage].of[stint.duty] * (double)(stint.chunks.end - stint.chunks.begin);
-    return stint.duty == LS_DUTY_WEIGHTS ? all / (double)table->tallies[stage].launches : all;
+    double all = costs[stint.owner].of[stint.duty] * (double)(stint.chunks.end - stint.chunks.begin);
+    return stint.duty == LS_DUTY_WEIGHTS ? all / (double)table->tallies[stint.owner].launches : all;
 }
 
 double ls_timetable_replay(ls_timetable *table, const ls_duty_costs *costs) {
@@ -97,8 +123,8 @@ double ls_timetable_replay(ls_timetable *table, const ls_duty_costs *costs) {
         size_t first = 0;
         for (size_t stage = 0; stage < table->stages; stage++) {
             if (isinf(ends[stage])) {
-                stints[stage] = ls_timetable_next(table, stage);
-                ends[stage] = now + duration(table, stage, stints[stage], costs);
+                stints[stage] = ls_timetable_take(table, stage);
+                ends[stage] = now + duration(table, stints[stage], costs);
             }
             if (ends[stage] < ends[first])
                 first = stage;
@@ -107,6 +133,6 @@ double ls_timetable_replay(ls_timetable *table, const ls_duty_costs *costs) {
             return now;
         now = ends[first];
         ends[first] = INFINITY;
-        ls_timetable_finish(table, first, stints[first]);
+        ls_timetable_finish(table, stints[first]);
     }
 }

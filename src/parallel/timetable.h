@@ -25,12 +25,19 @@ typedef struct ls_stint {
     ls_duty duty;
     ls_range chunks; /* one, but for weights */
     size_t launch;   /* for weights */
+    size_t owner;    /* the stage whose work it is */
 } ls_stint;
+
+typedef struct ls_launch_tally {
+    size_t summed; /* chunks done */
+    bool taken;    /* some stage is running it */
+    bool movable;  /* any stage may */
+} ls_launch_tally;
 
 typedef struct ls_stage_tally {
     size_t forward, backward; /* chunks done */
     size_t launches;          /* that are deferred */
-    size_t *summed;           /* for each of those, the chunks done */
+    ls_launch_tally *deferred;
 } ls_stage_tally;
 
 /* Set the fields above the gap and each stage's launches, and call ls_timetable_start(). */
@@ -45,8 +52,10 @@ typedef struct ls_timetable {
 } ls_timetable;
 
 void ls_timetable_start(ls_timetable *table);
-ls_stint ls_timetable_next(const ls_timetable *table, size_t stage);
-void ls_timetable_finish(ls_timetable *table, size_t stage, ls_stint stint);
+
+/* A stint that is work must be finished before that stage takes another. */
+ls_stint ls_timetable_take(ls_timetable *table, size_t stage);
+void ls_timetable_finish(ls_timetable *table, ls_stint stint);
 
 /* The most chunks that are ever between their forward and backward passes in a stage. */
 size_t ls_timetable_in_flight(const ls_timetable *table, size_t stage);

@@ -76,8 +76,8 @@ void ls_trace_stint(ls_trace *trace, size_t stage, ls_stint stint, double began,
     long long start = microseconds(began - trace->origin);
     fprintf(trace->file,
             ",\n{\"ph\":\"X\",\"pid\":1,\"tid\":%zu,\"name\":\"%s\",\"ts\":%lld,\"dur\":%lld,"
-            "\"args\":{\"chunk\":%zu,\"chunks\":%zu,\"cpu_us\":%lld}}",
-            stage + 2, names[stint.duty], start, microseconds(ended - trace->origin) - start,
+            "\"args\":{\"stage\":%zu,\"chunk\":%zu,\"chunks\":%zu,\"cpu_us\":%lld}}",
+            stage + 2, names[stint.duty], start, microseconds(ended - trace->origin) - start, stint.owner + 1,
             stint.chunks.begin + 1, stint.chunks.end - stint.chunks.begin, microseconds(cpu_seconds));
     if (fflush(trace->file) != 0) /* now, so that a killed run leaves whole events */
         trace->error = errno;

@@ -41,9 +41,12 @@ static size_t peak_bytes(const ls_trainer *trainer, share own, size_t beside_ste
                         : tokens;
     size_t bytes = beside_step + activation_bytes(trainer, own, own.longest) +
                    ls_language_scratch_bytes(&pipeline->plan->graph, tokens, own.unit * own.longest);
-    for (size_t stage = 0; stage < pipeline->table.stages; stage++)
+    for (size_t stage = 0; stage < pipeline->table.stages; stage++) {
+        const ls_plan *packs_for =
+            pipeline->flow.helping ? pipeline->plan : &pipeline->flow.usual.plans[stage].chunk;
         bytes += ls_pipeline_stage_own_sums(&pipeline->stages[stage], &pipeline->flow) +
-                 ls_packing_bytes(&pipeline->flow.usual.plans[stage].chunk, summed);
+                 ls_packing_bytes(packs_for, summed);
+    }
     return bytes;
 }
 

@@ -147,6 +147,10 @@ ls_status ls_cpu_device_create(ls_device **out, const ls_kernels *kernels, size_
     return status;
 }
 
+ls_status ls_cpu_match_scratch(ls_device *device, const ls_device *other) {
+    return ls_host_enlarge(&((cpu_device *)device)->host, ((const cpu_device *)other)->host.workspace_size);
+}
+
 /* NULL for a GPU. */
 static cpu_device *as_cpu(ls_device *device) {
     return ls_device_is_gpu(device) ? NULL : (cpu_device *)device;
