@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <math.h>
 #include <sys/resource.h>
+#include <unistd.h>
 #include <xxhash.h>
 
 /* The state of one test. bert-classifier's labels are praise, complaint and question. */
@@ -227,6 +228,33 @@ static void schedules_follow_transformers(void **state) {
     }
 }
 
+static void a_trainers_own_recipe_repeats_its_run(void **state) {
+    (void)state;
+    assert_ok(create());
+    ls_trainer *again;
+    assert_ok(ls_trainer_create(&again, model, train, NULL, ls_trainer_recipe(trainer),
+                                ls_trainer_layout(trainer)));
+    train_to_the_end(trainer);
+    train_to_the_end(again);
+    assert_true(ls_trainer_progress(again)->loss == ls_trainer_progress(trainer)->loss);
+    ls_trainer_free(again);
+}
+
+static void a_run_keeps_its_folder_when_the_program_changes_directory(void **state) {
+    (void)state;
+    ls_path before;
+    assert_non_null(getcwd(before.text, sizeof before.text));
+    assert_ok(ls_make_folders(scratch_path("elsewhere").text));
+    assert_ok(create());
+    assert_int_equal(chdir(scratch_path("").text), 0);
+    assert_ok(ls_trainer_open(trainer, "relative", NULL));
+    assert_int_equal(chdir("elsewhere"), 0);
+    assert_ok(ls_trainer_fit(trainer, NULL));
+    assert_false(ls_is_folder("relative"));
+    assert_true(ls_is_file("../relative/model.safetensors"));
+    assert_int_equal(chdir(before.text), 0);
+}
+
 static void divergence_stops_the_run_and_names_a_tensor(void **state) {
     (void)state;
     recipe.learning_rate = 1e30;
@@ -430,6 +458,8 @@ int main(void) {
         TEST(bad_settings_are_refused_by_name),
         TEST(a_recipe_from_an_older_header_gets_the_later_defaults),
         TEST(schedules_follow_transformers),
+        TEST(a_trainers_own_recipe_repeats_its_run),
+        TEST(a_run_keeps_its_folder_when_the_program_changes_directory),
         TEST(divergence_stops_the_run_and_names_a_tensor),
         TEST(a_saved_folder_keeps_its_length_and_its_record),
         TEST(a_model_is_replaced_only_when_asked_and_then_wholly),

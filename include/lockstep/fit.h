@@ -28,8 +28,9 @@ typedef enum ls_event {
 
 typedef struct ls_callback {
     size_t size; /* set by ls_callback_init() */
-    /* It may call anything on the trainer but backward, update, step, validate, fit, open, finish and free.
-     * A failure ends ls_trainer_fit() with that status; LS_ERR_CANCELLED acts as ls_trainer_cancel(). */
+    /* It may call anything on the trainer but backward, watch_backward, update, step, validate, fit, open,
+     * finish and free. A failure ends ls_trainer_fit() with that status; LS_ERR_CANCELLED acts as
+     * ls_trainer_cancel(). */
     ls_status (*on_event)(void *user, ls_trainer *trainer, ls_event event);
     void *user;
     /* Optional: bytes, with no pointers among them, that checkpoints keep under `name` and resuming restores.

@@ -38,7 +38,7 @@ typedef struct ls_progress {
 typedef struct ls_trainer ls_trainer;
 
 /* Checks and tokenizes the data, and prepares the first step. `eval`, `recipe` and `layout` may be NULL.
- * Only `model` and a custom sampler are kept after the call.
+ * Only `model`, a custom sampler, and the layout's ranks and profile are kept after the call.
  * On success the caller releases *out with ls_trainer_free(); on failure *out is NULL. */
 LS_API LS_NODISCARD ls_status ls_trainer_create(ls_trainer **out, const ls_model *model,
                                                 const ls_dataset *train, const ls_dataset *eval,

@@ -8,6 +8,7 @@
 #include "train/shelf.h"
 
 #include <sys/statvfs.h>
+#include <unistd.h>
 
 enum {
     FEWEST_CHECKPOINTS = 2 /* one to fall back on */
@@ -91,7 +92,10 @@ static ls_status take_folder(ls_trainer *trainer, const void *options) {
 
 static ls_status open_folder(ls_trainer *trainer, const char *path, const ls_folder_options *options) {
     trainer->folder.keep_checkpoints = (size_t)options->keep_checkpoints;
-    if (!(trainer->folder.path = ls_format("%s", path)))
+    ls_path here = {""}; /* the program may change its directory during the run */
+    if (*path != '/' && !getcwd(here.text, sizeof here.text))
+        return ls_fail_errno("find", path);
+    if (!(trainer->folder.path = ls_format("%s%s%s", here.text, strlen(here.text) > 1 ? "/" : "", path)))
         return ls_fail_nomem();
     LS_TRY(ls_on_first_rank(trainer, take_folder, options));
     return ls_team_catch_up(trainer);

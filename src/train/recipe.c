@@ -158,16 +158,17 @@ static ls_status plan_schedule(ls_course *course, ls_warnings *warnings) {
     bool decay_given = recipe->decay_every != LS_AUTO || recipe->decay_factor != defaults.decay_factor;
     recipe->warmup_steps = recipe->warmup_steps < 1 ? LS_MIN(ceil(recipe->warmup_steps * steps), steps - 1)
                                                     : floor(recipe->warmup_steps);
-    if (recipe->decay_every == LS_AUTO)
-        recipe->decay_every = course->steps_per_epoch;
+    int64_t decay_every = recipe->decay_every == LS_AUTO ? course->steps_per_epoch : recipe->decay_every;
     course->schedule = (ls_schedule){.name = recipe->schedule ? recipe->schedule : defaults.schedule,
                                      .warmup_steps = (int64_t)recipe->warmup_steps,
                                      .total_steps = course->total_steps,
-                                     .decay_every = recipe->decay_every,
+                                     .decay_every = decay_every,
                                      .decay_factor = recipe->decay_factor};
     LS_TRY(ls_schedule_prepare(&course->schedule));
     recipe->schedule = course->schedule.name;
-    if (decay_given && strcmp(recipe->schedule, "step") != 0)
+    if (strcmp(recipe->schedule, "step") == 0)
+        recipe->decay_every = decay_every;
+    else if (decay_given)
         return ls_fail(LS_ERR_ARGUMENT, "a decay interval or factor is for the step schedule, not %s",
                        recipe->schedule);
     if (recipe->warmup_steps < steps)
