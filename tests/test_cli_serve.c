@@ -227,6 +227,17 @@ static void predict_takes_pairs_and_the_commands_options(void **state) {
     server_stop();
 }
 
+static void a_model_that_was_trained_on_pairs_needs_them(void **state) {
+    (void)state;
+    write_scratch("both.csv", "text,text_pair,label\ngood,film,x\nthe,bank,y\n");
+    assert_succeeds(
+        run_lockstep("train", "--model", CLASSIFIER, "--train=both.csv", "--max-steps=1", "--out=paired"));
+    server_start("--model", "paired");
+    assert_error(post("/predict", "{\"input\": \"a\"}"), 400, "trained on pairs");
+    assert_answered(post("/predict", "{\"input\": \"a\", \"pair\": \"b\"}"));
+    server_stop();
+}
+
 typedef struct question {
     const char *path;
     char *body;
@@ -415,6 +426,7 @@ int main(void) {
         cmocka_unit_test(reranking_is_that_of_the_command),
         cmocka_unit_test(predictions_are_those_of_the_command_for_every_task),
         cmocka_unit_test(predict_takes_pairs_and_the_commands_options),
+        cmocka_unit_test(a_model_that_was_trained_on_pairs_needs_them),
         cmocka_unit_test(concurrent_clients_get_the_bits_that_they_get_alone),
         cmocka_unit_test(a_text_that_fails_spares_its_neighbours),
         cmocka_unit_test(the_server_describes_itself),

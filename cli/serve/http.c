@@ -215,7 +215,12 @@ static enum MHD_Result take_end(http_server *server, exchange *turn) {
     bool needs_model =
         turn->asked.reply.status == HTTP_UNDECIDED && service_read(server->served, &turn->asked, &turn->body);
     buffer_free(&turn->body);
-    return needs_model && hand_over(server, turn) ? MHD_YES : send_reply(turn);
+    if (needs_model && hand_over(server, turn))
+        return MHD_YES;
+    pthread_mutex_lock(&server->lock);
+    turn->ends_connection |= server->closing;
+    pthread_mutex_unlock(&server->lock);
+    return send_reply(turn);
 }
 
 /* Called for the headers, for each piece of the body, and then for its end until there is a reply. */

@@ -13,6 +13,14 @@ static bool check_applies(const service *served, request *asked, const char *nam
                   task_name(served->kind), name);
 }
 
+static bool check_pair(const service *served, request *asked) {
+    bool applies = served->kind != TASK_TAG && !task_writes_text(served->kind);
+    if (applies && served->trained_on_pairs && !request_field(asked, "pair"))
+        return refuse(&asked->reply, HTTP_BAD_REQUEST, "pair",
+                      "the model was trained on pairs of texts; give the second of each in pair");
+    return check_applies(served, asked, "pair", applies);
+}
+
 static bool read_threshold(request *asked) {
     const json_t *field = request_field(asked, "threshold");
     asked->threshold = field ? json_number_value(field) : LS_AUTO;
@@ -24,8 +32,7 @@ static bool read_threshold(request *asked) {
 static bool read_predict(const service *served, request *asked) {
     task kind = served->kind;
     buffer_add_string(&asked->reply.body, "{\"results\": [");
-    return check_applies(served, asked, "pair", kind != TASK_TAG && !task_writes_text(kind)) &&
-           check_applies(served, asked, "top_k", task_takes_top_k(kind)) &&
+    return check_pair(served, asked) && check_applies(served, asked, "top_k", task_takes_top_k(kind)) &&
            check_applies(served, asked, "threshold", kind == TASK_MULTI_LABEL) && request_read_pairs(asked) &&
            request_read_count(asked, "top_k", &asked->top_k) && read_threshold(asked);
 }

@@ -53,6 +53,9 @@ service *service_open(const settings *given) {
     refuse_flag_for(served->kind, "--max-new-tokens", given->generate.max_new_tokens,
                     served->kind == TASK_SEQ2SEQ);
     served->training = adopt_trained_prompt(&served->current, served->engine.model);
+    json_t *columns = training_columns(given->model);
+    served->trained_on_pairs = json_object_get(columns, role_name(ROLE_PAIR));
+    json_decref(columns);
     served->embedding_size = ls_model_embedding_size(served->engine.model);
     served->block = answers_create(&served->flow, &served->engine);
     add_printable_json(&served->name, given->model);

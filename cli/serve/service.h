@@ -12,6 +12,7 @@ typedef struct service {
     /* These never change, so any thread may read them. */
     const settings *given;
     task kind;
+    bool trained_on_pairs;
     size_t embedding_size;
     ls_tokenizer *tokenizer;                /* NULL unless embeddings are served */
     buffer name;                            /* of the model, as a JSON string */
