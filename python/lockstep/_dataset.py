@@ -11,6 +11,7 @@ from lockstep._library import CData, c_string, c_texts, check, create, ffi, is_l
 
 TARGET_COLUMNS = ("label", "labels", "score", "scores")
 PAIR_COLUMNS = ("text_pair", "pair")  # the command reads these beside "text"
+WRITTEN_COLUMNS = ("target", "tgt", "output", "completion", "response", "answer", "summary", "translation")
 
 
 class Columns(Protocol):
@@ -111,7 +112,10 @@ class Table:
 
     def to_dataset(self, task: str) -> CData:
         dataset = create("ls_dataset", lib.ls_dataset_create, c_string(self.name))
+        seconds = PAIR_COLUMNS + (WRITTEN_COLUMNS if task == "seq2seq" else ())
         texts, target = list(self.text_names), self.target_name
+        if len(texts) == 2:  # a name outranks the order
+            texts.sort(key=lambda each: each in seconds)
         if task == "seq2seq" and target:  # which is a second text
             texts, target = [*texts, target], None
         if task == "multi-label" and target:

@@ -36,10 +36,14 @@ def decode(string: CData) -> str:
     return raw.decode(errors="backslashreplace")
 
 
+def exception_for(status: int) -> Exception:
+    """The message belongs to a thread, so call this, or check(), on the one that got the status."""
+    return EXCEPTIONS.get(status, RuntimeError)(decode(lib.ls_last_error()))
+
+
 def check(status: int) -> None:
-    """The message belongs to a thread, so call this on the one that got the status."""
     if status != lib.LS_OK:
-        raise EXCEPTIONS.get(status, RuntimeError)(decode(lib.ls_last_error()))
+        raise exception_for(status)
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 """train()'s settings. Each is named after its field in the C struct."""
 
+import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
@@ -109,6 +110,9 @@ _LISTS: dict[str, tuple[Any, str]] = {
 def c_settings(kind: str, settings: Mapping[str, object], **more: object) -> CData:
     """The struct `kind`, with those of the settings that are its own."""
     fields = {name: value for name, value in settings.items() if name in STRUCTS[kind].__annotations__}
+    for name, value in fields.items():
+        if isinstance(value, numbers.Real) and value == -1:  # which the library takes for its default
+            raise ValueError(f"{name} cannot be -1; leave it out for the default")
     for name, (convert, count) in _LISTS.items():
         if fields.get(name) is not None:
             fields[name] = array = convert(fields[name])

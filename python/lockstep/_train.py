@@ -15,6 +15,7 @@ from lockstep._library import (
     check,
     create,
     decode,
+    exception_for,
     ffi,
     lib,
     names,
@@ -70,14 +71,23 @@ class _Run:
         check(lib.ls_trainer_add_callback(self.trainer, c_options("ls_callback", on_event=self.listener)))
 
     def call(self, function: Callable[..., int], *arguments: object) -> None:
+        failures: list[Exception] = []
+
         def checked() -> None:
             status = function(self.trainer, *arguments)
+            if status not in (lib.LS_OK, lib.LS_ERR_CANCELLED):
+                failures.append(exception_for(status))
             if self.callback_errors:
                 raise self.callback_errors.pop()
-            check(status)
+            if not failures:
+                check(status)
 
-        # However long a checkpoint takes, it is worth the wait. A second Ctrl-C ends that.
-        interruptibly(checked, lambda: lib.ls_trainer_cancel(self.trainer), patience=math.inf)
+        try:
+            # However long a checkpoint takes, it is worth the wait. A second Ctrl-C ends that.
+            interruptibly(checked, lambda: lib.ls_trainer_cancel(self.trainer), patience=math.inf)
+        finally:
+            if failures:  # even in place of an interruption, which promises a checkpoint
+                raise failures.pop()
 
 
 def train(
@@ -125,8 +135,10 @@ def train(
         if callback:
             run.report_to(callback)
         run.call(lib.ls_trainer_open, out, folder)
-        warn(table.warnings(task) + names(lib.ls_trainer_warning, run.trainer))
+        early_warnings = names(lib.ls_trainer_warning, run.trainer)
+        warn(table.warnings(task) + early_warnings)
         run.call(lib.ls_trainer_fit, fit)
+        warn(names(lib.ls_trainer_warning, run.trainer)[len(early_warnings) :])
         if lib.ls_trainer_progress(run.trainer).eval_size and not lib.ls_trainer_metrics(run.trainer):
             run.call(lib.ls_trainer_validate)  # the best weights, or those of a run that had finished before
         return _progress_of(run.trainer)

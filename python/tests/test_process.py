@@ -5,6 +5,7 @@ import http.client
 import json
 import multiprocessing
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -102,6 +103,28 @@ class Interrupts(Case):
         (run,) = run_command("train", *arguments, "--resume", "--stop-after", 1, "--json")
         self.assertGreaterEqual(run["steps"], 2)
 
+    def test_a_handler_that_uses_the_interrupted_model_is_refused(self) -> None:
+        model = lockstep.Model(EMBEDDER)
+        signal.signal(signal.SIGINT, lambda *_: model.encode("a"))
+        with once_encoding(model, press_ctrl_c), self.assertRaisesRegex(RuntimeError, "signal handler"):
+            encode_at_length(model)
+        self.assertEqual(len(model.encode(TEXTS)), len(TEXTS))
+
+    def test_a_checkpoint_that_fails_is_raised_in_place_of_the_interruption(self) -> None:
+        def stop(_: lockstep.Progress) -> None:
+            raise KeyError
+
+        for index, interrupt in enumerate([stop, lambda _: press_ctrl_c()]):
+            out = self.scratch / str(index)
+
+            def block(progress: lockstep.Progress, out: Any = out, interrupt: Any = interrupt) -> None:
+                if progress.step == 2:
+                    (out / "checkpoints").write_text("in the way")
+                    interrupt(progress)
+
+            with self.assertRaisesRegex(ValueError, "not a folder"), warnings.catch_warnings(action="ignore"):
+                lockstep.train(EMBEDDER, TICKETS, out, max_steps=10**6, callback=block)
+
     def test_ctrl_c_ends_the_wait_for_a_silent_hub(self) -> None:
         hub = self.enterContext(socket.create_server(("127.0.0.1", 0)))
         hub.settimeout(HANG_SECONDS)
@@ -193,6 +216,25 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
             encode_at_length(model)
         child.join(HANG_SECONDS)
         self.assertEqual(child.exitcode, 0)
+
+    def test_a_child_refuses_a_folder_that_now_holds_another_model(self) -> None:
+        folder = shutil.copytree(EMBEDDER, self.scratch / "model")
+        script = f"""
+import os, threading, time
+busy = lockstep.Model({str(folder)!r}, threads=2)
+threading.Thread(target=lambda: busy.encode([""] * {MANY}, prompt="a " * 2000), daemon=True).start()
+while not busy._engine._callers:
+    time.sleep(0.001)
+os.utime({str(folder / "model.safetensors")!r}, (0, 0))
+if os.fork() == 0:
+    try:
+        busy.encode("a")
+    except ValueError as error:
+        print("has changed" in str(error), flush=True)
+    os._exit(0)
+os.wait()
+"""
+        self.assert_prints(script, "True")
 
     def test_exit_handlers_and_daemon_threads(self) -> None:
         script = f"""

@@ -57,6 +57,9 @@ class SameAsTheCommand(Case):
             eval_every=2,
         )
 
+    def test_a_target_before_its_source(self) -> None:
+        self.compare(T5, {"target": LABEL, "source": TEXT}, "--task seq2seq")
+
     def test_lora_with_integer_labels(self) -> None:
         columns = {"text": TEXT, "label": [i % 2 for i in range(len(TEXT))]}
         self.compare(
