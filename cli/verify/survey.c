@@ -82,7 +82,7 @@ static double speed_of(const survey *s, const char *out, ending end) {
     if (steps > 1)
         speed *= (steps - 1) / steps * seconds / (seconds - result_number(record, "first_step_seconds"));
     json_decref(record);
-    return speed;
+    return speed > 0 ? speed : NAN;
 }
 
 static json_t *describe_run(const survey *s, const layout *way, const char *out, attempt result) {
@@ -146,7 +146,8 @@ static json_t *run_first(survey *s) {
     if (!result.succeeded)
         workshop_give_up("the job itself does not run", result);
     s->record = s->trains ? load_record(s->first_out) : NULL;
-    s->extent = s->trains ? (int32_t)result_number(s->record, "steps") : count_rows(s->first_out);
+    s->extent = s->trains ? (int32_t)fmin(fmax(result_number(s->record, "steps"), 0), s->extent)
+                          : count_rows(s->first_out);
     if (s->extent == 0)
         fail(EXIT_BAD_INPUT, "the input has no records, so there is nothing to compare");
     if (s->time_limit == 0)
