@@ -61,7 +61,7 @@ static void a_finished_stage_takes_the_launches_that_can_move(void **state) {
                           4,
                           .backward = true,
                           .deferring = 4,
-                          .tallies = {{4, 3, LAUNCHES, launches}, {4, 4}}};
+                          .tallies = {{4, 3, LAUNCHES, launches}, {.forward = 4, .backward = 4}}};
     ls_stint helped = ls_timetable_take(&table, 1);
     assert_true(helped.duty == LS_DUTY_WEIGHTS && helped.owner == 0 && helped.launch == 1);
     assert_true(helped.chunks.begin == 1 && helped.chunks.end == 3);

@@ -74,7 +74,7 @@ run_main_job from-wheel
 cmp from-{git,wheel}/by-python/model.safetensors
 from-wheel/bin/python -m unittest discover --start-directory "$root/python/tests"
 echo "It needs: $(system_libraries from-wheel | xargs)"
-if system_libraries from-wheel | grep -vE '^lib(c|m|z|dl|pthread)\.so'; then
+if system_libraries from-wheel | grep -vE '^lib(c|m|dl|pthread|resolv|z)\.so'; then # glibc and zlib
     echo "Those should have been in the wheel" >&2
     exit 1
 fi

@@ -155,8 +155,9 @@ static void open_folder(ls_trainer *trainer, const settings *given) {
     ls_status status = ls_trainer_open(trainer, given->out, &options);
     const char *hint = NULL;
     if (status == LS_ERR_EXISTS)
-        hint = strstr(ls_last_error(), "unfinished") ? "--resume continues it, and --overwrite discards it"
-                                                     : "--overwrite replaces it";
+        hint = strstr(ls_last_error(), "holds an unfinished run")
+                   ? "--resume continues it, and --overwrite discards it"
+                   : "--overwrite replaces it";
     else if (status == LS_ERR_ARGUMENT && strstr(ls_last_error(), "cannot resume"))
         hint = "--overwrite without --resume starts afresh";
     check_and_unlock(trainer, status, hint);

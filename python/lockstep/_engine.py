@@ -13,8 +13,9 @@ from lockstep._loading import load
 
 def _stamps(folder: str) -> list[tuple[str, int, int]]:
     """Saving a model again changes these."""
-    files = {name: os.stat(os.path.join(folder, name)) for name in glob.glob("*.safetensors", root_dir=folder)}
-    return sorted((name, info.st_size, info.st_mtime_ns) for name, info in files.items())
+    patterns = (os.path.join(glob.escape(folder), part, "*.safetensors") for part in ("", "*_Dense"))
+    files = {path: os.stat(path) for each in patterns for path in glob.glob(each) if os.path.exists(path)}
+    return sorted((path, info.st_size, info.st_mtime_ns) for path, info in files.items())
 
 
 def _outputs(model: CData) -> tuple[list[str], int]:

@@ -104,7 +104,8 @@ def train(
 ) -> Progress:
     """Fine-tunes a model, and saves it in `output_dir` as a Hugging Face folder.
 
-    A column named "label", "labels", "score" or "scores" is the target, and the others are texts, in order.
+    A column named "label", "labels", "score" or "scores" is the target, and the others are texts, in order
+    unless a name such as "text_pair" says which is second.
     `callback` hears of each step and validation, perhaps on another thread. An exception from it, or Ctrl-C,
     leaves a checkpoint, from which resume=True continues to the same bits.
     """

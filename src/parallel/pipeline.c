@@ -275,7 +275,7 @@ static void drive_stage(void *job, size_t stage, size_t thread) {
     pthread_mutex_unlock(&pipeline->lock);
 }
 
-/* In a later step a stage may run a launch that it has not yet, and must not allocate for it. */
+/* In a later step a stage may run a launch that it has not yet. With as many threads, this is room for it. */
 static ls_status level_scratch(const ls_pipeline *pipeline) {
     for (size_t a = 0; a < pipeline->table.stages; a++)
         for (size_t b = 0; b < pipeline->table.stages; b++)

@@ -92,10 +92,12 @@ static ls_status take_folder(ls_trainer *trainer, const void *options) {
 
 static ls_status open_folder(ls_trainer *trainer, const char *path, const ls_folder_options *options) {
     trainer->folder.keep_checkpoints = (size_t)options->keep_checkpoints;
-    ls_path here = {""}; /* the program may change its directory during the run */
-    if (*path != '/' && !getcwd(here.text, sizeof here.text))
-        return ls_fail_errno("find", path);
-    if (!(trainer->folder.path = ls_format("%s%s%s", here.text, strlen(here.text) > 1 ? "/" : "", path)))
+    /* The program may change its directory during the run. This user may not be able to reach it from "/". */
+    ls_path here;
+    bool anchors = *path != '/' && getcwd(here.text, sizeof here.text) && ls_is_folder(here.text);
+    trainer->folder.path =
+        anchors ? ls_format("%s/%s", here.text[1] ? here.text : "", path) : ls_format("%s", path);
+    if (!trainer->folder.path)
         return ls_fail_nomem();
     LS_TRY(ls_on_first_rank(trainer, take_folder, options));
     return ls_team_catch_up(trainer);

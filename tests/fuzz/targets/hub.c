@@ -61,7 +61,8 @@ ls_status __wrap_ls_http_send(ls_http *http, const ls_http_request *request, ls_
 ls_status __wrap_ls_http_send(ls_http *http, const ls_http_request *request, ls_http_reply *out) {
     (void)http;
     static ls_path location;
-    if (strcmp(getenv("HF_ENDPOINT"), ORIGIN) == 0) {
+    const char *endpoint = getenv("HF_ENDPOINT");
+    if (endpoint && strcmp(endpoint, ORIGIN) == 0) {
         FUZZ_CHECK(strncmp(request->url, "https://", strlen("https://")) == 0);
         FUZZ_CHECK(!request->token || strncmp(request->url, ORIGIN "/", strlen(ORIGIN "/")) == 0);
     }
