@@ -239,7 +239,7 @@ class Model:
         return results[0] if isinstance(prompts, str) else results
 
     @overload
-    def tokenize(self, texts: str) -> Ids: ...  # type: ignore[overload-overlap]
+    def tokenize(self, texts: str) -> Ids: ...  # type: ignore[overload-overlap, unused-ignore]
     @overload
     def tokenize(self, texts: Iterable[str]) -> list[Ids]: ...
     def tokenize(self, texts: str | Iterable[str]) -> Ids | list[Ids]:
