@@ -4,7 +4,6 @@ The figures and the rule are those of check_architectures.py. Exits with 1 if a 
 """
 
 import argparse
-import gc
 import json
 import subprocess
 import sys
@@ -15,7 +14,7 @@ from typing import Any
 
 import torch
 import transformers
-from check_architectures import ROOT, Subject, Verdict, compare, download
+from check_architectures import ROOT, Subject, Verdict, compare, download, run_checks
 from safetensors.torch import load_file
 from seq2seq_reference import batch_of, greedy_tokens, reference_pass
 
@@ -85,19 +84,10 @@ def check_saved_folder(subject: Subject) -> Iterator[Verdict]:
 
 
 def check_model(name: str, build: Path) -> bool:
-    passed = True
     print(name)
     with tempfile.TemporaryDirectory(prefix="lockstep-check-") as scratch:
-        for check in (check_pass, check_greedy_tokens, check_saved_folder):
-            try:
-                verdicts = list(check(Subject(download(name), build, Path(scratch))))
-            except subprocess.CalledProcessError as error:
-                verdicts = [(check.__name__, False, error.stderr.strip())]
-            for what, ok, figure in verdicts:
-                print(f"  {'ok  ' if ok else 'FAIL'}  {what:18} {figure}", flush=True)
-                passed &= ok
-            gc.collect()
-    return passed
+        subject = Subject(download(name), build, Path(scratch))
+        return run_checks(subject, [check_pass, check_greedy_tokens, check_saved_folder])
 
 
 def main() -> None:

@@ -43,3 +43,7 @@ bool ls_is_revision(const char *revision) {
 bool ls_is_etag(const char *etag) {
     return is_name_part(etag, strlen(etag), LS_MAX_ETAG);
 }
+
+bool ls_etag_is_hash(const char *etag) {
+    return ls_is_hex(etag, LS_SHA1_DIGITS) || ls_is_hex(etag, LS_SHA256_DIGITS);
+}

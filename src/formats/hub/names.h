@@ -28,4 +28,7 @@ bool ls_is_revision(const char *revision);
 /* Fit to be a blob's file name. */
 bool ls_is_etag(const char *etag);
 
+/* Of the file's bytes: its git object id, or its SHA-256. */
+bool ls_etag_is_hash(const char *etag);
+
 #endif

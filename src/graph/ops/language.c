@@ -4,21 +4,10 @@
  * In training the table has no packed copies. Each product packs it a slab of words at a time. */
 #include "graph/ops/language.h"
 
+#include "graph/ops/head_inputs.h"
 #include "graph/ops/weight_sum.h"
 #include "graph/precision.h"
 #include "kernels/product.h"
-
-enum {
-    X,
-    TARGETS,
-    TABLE,
-    BIAS,
-    TABLE_SUMS,
-    TABLE_LARGEST,
-    BIAS_SUMS,
-    BIAS_LARGEST,
-    PACKED_TABLE = TABLE_SUMS /* in scoring; it is used if the weights have it */
-};
 
 enum {
     SPAN_ROWS = 2 * LS_BLOCK, /* enough to repay packing the table and sweeping its sums */

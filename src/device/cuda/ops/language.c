@@ -2,19 +2,8 @@
 #include "device/cuda/ops/launchers.h"
 #include "device/cuda/ops/losses.h"
 #include "device/cuda/product.h"
+#include "graph/ops/head_inputs.h"
 #include "kernels/product.h"
-
-enum {
-    X,
-    TARGETS,
-    TABLE,
-    BIAS,
-    TABLE_SUMS,
-    TABLE_LARGEST,
-    BIAS_SUMS,
-    BIAS_LARGEST,
-    PACKED_TABLE = TABLE_SUMS /* in scoring, if the weights have it */
-};
 
 typedef struct head {
     const ls_cuda_call *call;

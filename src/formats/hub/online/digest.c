@@ -14,7 +14,7 @@
 
 ls_status ls_etag_matches(const char *etag, int fd, uint64_t size, const char *path, bool *matches) {
     bool git = ls_is_hex(etag, LS_SHA1_DIGITS);
-    *matches = !git && !ls_is_hex(etag, LS_SHA256_DIGITS);
+    *matches = !ls_etag_is_hash(etag);
     if (*matches)
         return LS_OK;
 

@@ -212,7 +212,7 @@ static const char *unquote(char *etag) {
 /* Unless an etag is a hash of the bytes, it tells apart only the versions of one file. */
 static void name_blob(ls_remote_file *out, const char *etag, const char *file) {
     char of_file[LS_HASH_TEXT_SIZE] = "";
-    if (!ls_is_hex(etag, LS_SHA1_DIGITS) && !ls_is_hex(etag, LS_SHA256_DIGITS))
+    if (!ls_etag_is_hash(etag))
         ls_hash_text(of_file, XXH3_128bits(file, strlen(file)));
     snprintf(out->etag, sizeof out->etag, "%.*s%s%s", LS_MAX_ETAG, etag, *of_file ? "-" : "", of_file);
 }
